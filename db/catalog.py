@@ -1,0 +1,100 @@
+"""`results.duckdb`: the views and macros, for any DuckDB client.
+
+It is updated in place and never replaced, since users keep tables of their own in it.
+"""
+
+import fcntl
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from db import schema, segments
+from db.database import add_comments, connect
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+CATALOG = "results.duckdb"
+# DuckDB 2 would otherwise write a file that 1.x clients cannot open.
+FILE_OPTIONS = "STORAGE_VERSION 'v1.0.0'"
+
+
+def is_current(folder: Path) -> bool:
+    with suppress(OSError):
+        return (folder / CATALOG).exists() and _stamp_file(folder).read_text() == _stamp(folder)
+    return False
+
+
+def update(folder: Path) -> bool:
+    """Bring the catalog up to date. False if it is locked or cannot be written."""
+    import duckdb
+
+    try:
+        with _stamp_file(folder).open("a") as stamp_file:
+            fcntl.flock(stamp_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not is_current(folder):
+                _write(folder)
+                stamp_file.truncate(0)
+                stamp_file.write(_stamp(folder))
+    except (OSError, duckdb.IOException, duckdb.BinderException, duckdb.TransactionException):
+        return False
+    return True
+
+
+def _write(folder: Path) -> None:
+    # A new catalog appears whole, so that no client ever finds it locked or half made.
+    is_new = not (folder / CATALOG).exists()
+    target = folder / "data" / "catalog.draft" if is_new else folder / CATALOG
+    if is_new:
+        for leftover in target.parent.glob(f"{target.name}*"):
+            leftover.unlink()
+    with connect(threads=1) as connection:
+        for table in schema.tables():
+            _add_placeholders(connection, table, folder / "data" / table)
+        connection.execute(f"ATTACH {schema.literal(target)} AS store ({FILE_OPTIONS}); USE store")
+        connection.begin()
+        _define(connection, folder)
+        connection.commit()
+    if is_new:
+        target.rename(folder / CATALOG)
+
+
+def _define(connection: "DuckDBPyConnection", folder: Path) -> None:
+    own_tables = connection.execute("SELECT lower(table_name) FROM duckdb_tables()").fetchall()
+    taken = {name for (name,) in own_tables}
+    for definition in schema.in_order(schema.definitions()):
+        # A user's table keeps its name, at the cost of our view and of those built on it.
+        if taken and taken & {each.name for each in schema.in_order([definition.name])}:
+            continue
+        if definition.kind == "TABLE":
+            table = definition.name[1:]
+            rows = segments.select_live(table, folder / "data" / table)
+            connection.execute(f"CREATE OR REPLACE VIEW {definition.name} AS {rows}")
+        else:
+            connection.execute(definition.sql.replace("CREATE", "CREATE OR REPLACE", 1))
+    add_comments(connection)
+
+
+def _add_placeholders(connection: "DuckDBPyConnection", table: str, folder: Path) -> None:
+    """A pattern that matches no file is an error in DuckDB."""
+    folder.mkdir(exist_ok=True)
+    (folder / f"empty{segments.JOURNAL}").touch()
+    parquet = folder / f"empty{segments.PARQUET}"
+    if not parquet.exists():
+        draft = parquet.with_suffix(".draft")
+        rows = segments.no_rows(table)
+        connection.execute(f"COPY ({rows}) TO {schema.literal(draft)} (FORMAT parquet)")
+        draft.replace(parquet)
+
+
+def _stamp_file(folder: Path) -> Path:
+    return folder / "data" / "catalog.stamp"
+
+
+def _stamp(folder: Path) -> str:
+    """Changes when the SQL does, or when the store moves, since views hold absolute paths."""
+    texts = [each.comment + each.sql for each in schema.definitions().values()]
+    return hashlib.sha256(
+        "".join([segments.select_live("runs", folder), *texts]).encode()
+    ).hexdigest()

@@ -1,0 +1,71 @@
+"""Folds closed journal segments into Parquet. Any process may do it, and be killed at any point."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from db.database import connect
+from db.schema import literal, tables
+from db.segments import EMPTY_AFTER_S, JOURNAL, PARQUET, escape_glob, read_journal
+
+
+def compact(
+    data_folder: Path,
+    *,
+    empty_after_s: float = EMPTY_AFTER_S,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> None:
+    """A segment that cannot be folded now, on a full disk say, stays readable as it is."""
+    for table in tables():
+        for journal in sorted((data_folder / table).glob(f"*{JOURNAL}")):
+            if should_stop():
+                return
+            if journal.stat().st_size:
+                with suppress(OSError):
+                    _advance(table, journal, empty_after_s)
+
+
+def _advance(table: str, journal: Path, empty_after_s: float) -> None:
+    parquet = journal.with_suffix(PARQUET)
+    draft = journal.with_suffix(".draft")
+    with journal.open("rb") as held:
+        # Raises if a writer or another compaction holds the segment.
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try:
+            if not parquet.exists():
+                _write_parquet(table, journal, draft)
+                draft.touch()
+                draft.replace(parquet)
+                _sync(journal.parent)
+            if time.time() - parquet.stat().st_mtime >= empty_after_s:
+                # A new file, not a truncation: a query that has the old one open reads on.
+                draft.write_bytes(b"")
+                draft.replace(journal)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _write_parquet(table: str, journal: Path, target: Path) -> None:
+    import duckdb
+
+    rows = read_journal(table, literal(escape_glob(journal)))
+    try:
+        with connect(threads=1) as connection:
+            connection.execute(
+                f"COPY ({rows}) TO {literal(target)} "
+                "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, USE_TMP_FILE false)"
+            )
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error
+    _sync(target)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

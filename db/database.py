@@ -1,0 +1,134 @@
+"""Queries over a store, from an in-memory DuckDB that needs no one's lock."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from db import schema
+from db.segments import Listing
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_ASKS_ABOUT_THE_CATALOG = re.compile(
+    r"\b(show|duckdb_\w+|information_schema|pg_\w+|sqlite_\w+)\b", re.IGNORECASE
+)
+
+
+def connect(*, threads: int | None = None) -> "DuckDBPyConnection":
+    import duckdb
+
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,
+            "temp_directory": str(Path(tempfile.gettempdir()) / f"runner-spill-{_unique()}"),
+            **({"threads": threads} if threads else {}),
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def _unique() -> str:
+    import secrets
+
+    return secrets.token_hex(8)
+
+
+class Database:
+    """Every query sees the store as it is then. Views are built when a query first names them."""
+
+    def __init__(self, data_folder: Path) -> None:
+        self._data_folder = data_folder
+        self._connection = connect()
+        self._listings: dict[str, Listing] = {}
+        self._defined: set[str] = set()
+        self._documented = False
+
+    def execute(self, sql: str, /, **parameters: Any) -> "DuckDBPyConnection":
+        """Run SQL with `$name` parameters. Fetch its result before the next query."""
+        if _ASKS_ABOUT_THE_CATALOG.search(sql):
+            self._document()
+        tables = self._define(schema.needed_by(sql))
+        named = set(re.findall(r"\$(\w+)", sql))
+        used = {name: value for name, value in parameters.items() if name in named}
+        result = self._connection.execute(sql, used)
+        if any(self._listings[table].outlived() for table in tables):
+            return self.execute(sql, **parameters)
+        return result
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
+        result = self.execute(sql, **parameters)
+        names = [column[0] for column in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+    def value(self, sql: str, /, **parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.execute(sql, **parameters).fetchall()
+        return rows[0][0] if rows else None
+
+    def stream(self, sql: str, /, **parameters: Any) -> Iterator[tuple[Any, ...]]:
+        """Rows a few at a time. Finish with them before the next query."""
+        result = self.execute(sql, **parameters)
+        while batch := result.fetchmany(1024):
+            yield from batch
+
+    def _define(self, definitions: list[schema.Definition]) -> list[str]:
+        tables = []
+        for definition in definitions:
+            if definition.kind == "TABLE":
+                tables.append(definition.name[1:])
+                self._list_files(tables[-1])
+            elif definition.name not in self._defined:
+                self._connection.execute(definition.sql)
+                self._defined.add(definition.name)
+        return tables
+
+    def _list_files(self, table: str) -> None:
+        listing = Listing.of(self._data_folder / table)
+        if listing != self._listings.get(table):
+            self._connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {listing.select(table)}")
+            self._listings[table] = listing
+
+    def _document(self) -> None:
+        if not self._documented:
+            self._define(schema.in_order(schema.definitions()))
+            add_comments(self._connection)
+            self._documented = True
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+
+def add_comments(connection: "DuckDBPyConnection", *, kind: str = "VIEW") -> None:
+    """Put the documentation of each public view on the relation of that name."""
+    described = connection.execute(
+        "SELECT table_name, list(column_name) FROM duckdb_columns() "
+        "WHERE database_name = current_database() AND schema_name = 'main' GROUP BY ALL"
+    ).fetchall()
+    statements = []
+    for name, columns in described:
+        view = schema.definitions().get(name)
+        if view and view.kind == "VIEW" and not name.startswith("_"):
+            statements.append(f"COMMENT ON {kind} {name} IS {schema.literal(view.description)}")
+            statements += [
+                f"COMMENT ON COLUMN {name}.{schema.identifier(column)} IS {schema.literal(note)}"
+                for column in columns
+                if (note := view.column_note(column))
+            ]
+    connection.execute(";".join(statements))

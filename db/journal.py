@@ -1,0 +1,101 @@
+"""Appends a run's records to its own files, each before the run acts on it."""
+
+import fcntl
+import os
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import orjson
+
+from db.segments import JOURNAL, MAX_RECORD_BYTES, run_key
+
+SEGMENT_BYTES = 16 * 2**20
+
+
+class JournalFull(BaseException):
+    """A record could not be written. No `except Exception` in an arm may hide that."""
+
+
+def encode(run: str, row: dict[str, Any]) -> bytes:
+    row["run"] = run
+    line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+    if len(line) > MAX_RECORD_BYTES:
+        raise ValueError(f"a record of {len(line):,} bytes is over the store's limit of 32 MiB")
+    return line
+
+
+class Journal:
+    """Writes are unbuffered, so a record survives the death of the process."""
+
+    def __init__(self, data_folder: Path, run: str) -> None:
+        self.run = run
+        self._data_folder = data_folder
+        self._segments: dict[str, _Segment] = {}
+        self.closed_segments = 0
+
+    def append(self, table: str, row: dict[str, Any]) -> None:
+        self.write(table, encode(self.run, row))
+
+    def write(self, table: str, lines: bytes) -> None:
+        """Append records that are already encoded."""
+        try:
+            segment = self._segments.get(table) or self._open(table)
+            written = os.write(segment.descriptor, lines)
+            while written < len(lines):
+                written += os.write(segment.descriptor, lines[written:])
+        except OSError as error:
+            # The segment may end in half a line, so nothing more may follow it.
+            self._close(table)
+            raise JournalFull(f"cannot write to the store: {error.strerror}") from error
+        segment.size += written
+        if segment.size >= SEGMENT_BYTES:
+            self._close(table)
+
+    def sync(self) -> None:
+        """Push the records to the disk, against a power cut. Safe from another thread."""
+        for segment in list(self._segments.values()):
+            with suppress(OSError):
+                os.fsync(segment.descriptor)
+
+    def close(self) -> None:
+        self.sync()
+        for table in list(self._segments):
+            self._close(table)
+
+    def _open(self, table: str) -> "_Segment":
+        folder = self._data_folder / table
+        folder.mkdir(exist_ok=True)
+        name = f"{run_key(self.run)}-{time.time_ns():x}-{secrets.token_hex(3)}{JOURNAL}"
+        descriptor = os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        # The lock tells compaction that the segment is still being written.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        segment = self._segments[table] = _Segment(descriptor)
+        return segment
+
+    def _close(self, table: str) -> None:
+        if segment := self._segments.pop(table, None):
+            os.close(segment.descriptor)
+            self.closed_segments += 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()
+
+
+class _Segment:
+    __slots__ = ("descriptor", "size")
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self.size = 0

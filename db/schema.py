@@ -1,0 +1,119 @@
+"""The tables, macros and views, read from the `.sql` files.
+
+A file holds any number of `CREATE` statements. The comment above each is its documentation:
+prose first, then one `--   column: meaning` line for each column that `glossary.toml` lacks.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+SQL_FOLDER = Path(__file__).parent / "sql"
+
+_STATEMENT = re.compile(
+    r"^(?P<comment>(?:--.*\n)*)"
+    r"(?P<sql>CREATE (?P<kind>TABLE|VIEW|MACRO) (?P<name>\w+)(?s:.*?);)[ \t]*$",
+    re.MULTILINE,
+)
+_COLUMN_NOTE = re.compile(r"--   (\w+(?:, \w+)*): (.+)")
+_WORD = re.compile(r"\w+")
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    kind: str
+    name: str
+    sql: str
+    comment: str
+
+    @property
+    def description(self) -> str:
+        lines = (line for line in self.comment.splitlines() if not _COLUMN_NOTE.match(line))
+        return " ".join(line.removeprefix("--").strip() for line in lines).strip()
+
+    def column_note(self, column: str) -> str | None:
+        for names, note in _COLUMN_NOTE.findall(self.comment):
+            if column in names.split(", "):
+                return str(note)
+        return _glossary().get(column)
+
+
+@cache
+def definitions() -> dict[str, Definition]:
+    found: dict[str, Definition] = {}
+    for path in sorted(SQL_FOLDER.glob("*/*.sql")):
+        for match in _STATEMENT.finditer(path.read_text(encoding="utf-8")):
+            if match["name"] in found:
+                raise ValueError(f"{match['name']} is defined twice, again in {path.name}")
+            found[match["name"]] = Definition(
+                match["kind"], match["name"], match["sql"], match["comment"]
+            )
+    return found
+
+
+def tables() -> list[str]:
+    """Table `x` is journalled as `x` and queried as `_x`."""
+    return [each.name[1:] for each in definitions().values() if each.kind == "TABLE"]
+
+
+@cache
+def columns(table: str) -> dict[str, str]:
+    """Each column's type. A table's definition has one column to a line."""
+    body = _without_comments(definitions()[f"_{table}"].sql).splitlines()[1:-1]
+    pairs = (line.strip().rstrip(",").split(" ", 1) for line in body if line.strip())
+    return {name.strip('"'): column_type for name, column_type in pairs}
+
+
+def needed_by(sql: str) -> list[Definition]:
+    """Whatever `sql` may refer to, each after the definitions that it needs itself."""
+    return in_order(_names_in(sql))
+
+
+def in_order(names: Iterable[str]) -> list[Definition]:
+    ordered: dict[str, Definition] = {}
+    entered: set[str] = set()
+
+    def add(name: str) -> None:
+        if name not in entered:
+            entered.add(name)
+            for needed in _references(name):
+                add(needed)
+            ordered[name] = definitions()[name]
+
+    for name in names:
+        add(name)
+    return list(ordered.values())
+
+
+def literal(text: object) -> str:
+    """Text as a SQL string, for the few places that take no parameter."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@cache
+def _references(name: str) -> list[str]:
+    """Views often share a name with a column, so only a name after FROM or JOIN counts."""
+    sql = _without_comments(definitions()[name].sql)
+    relations = re.findall(r"\b(?:FROM|JOIN|PIVOT)\s+(\w+)", sql)
+    calls = re.findall(r"(\w+)\(", sql)
+    return [word for word in dict.fromkeys(relations + calls) if word in definitions()]
+
+
+def _names_in(sql: str) -> list[str]:
+    return [word for word in dict.fromkeys(_WORD.findall(sql.lower())) if word in definitions()]
+
+
+def _without_comments(sql: str) -> str:
+    return re.sub(r"[ \t]*--.*", "", sql)
+
+
+@cache
+def _glossary() -> dict[str, str]:
+    return tomllib.loads((SQL_FOLDER / "glossary.toml").read_text(encoding="utf-8"))

@@ -1,0 +1,98 @@
+-- One row each time that a run starts, resumes or ends. Each row is the run's whole state.
+CREATE TABLE _runs (
+    run VARCHAR,
+    recorded_at TIMESTAMP,
+    kind VARCHAR,
+    status VARCHAR,
+    reason VARCHAR,
+    simulated BOOLEAN,
+    time_scale DOUBLE,
+    done BIGINT,
+    total BIGINT,
+    command VARCHAR,
+    runner_version VARCHAR,
+    settings JSON,
+    works JSON,
+    identity JSON,
+    models JSON
+);
+
+-- One row a second while a run is live.
+CREATE TABLE _samples (
+    run VARCHAR,
+    recorded_at TIMESTAMP,
+    done BIGINT,
+    total BIGINT,
+    in_flight BIGINT,
+    lag_mean_ms DOUBLE,
+    lag_p95_ms DOUBLE,
+    lag_max_ms DOUBLE
+);
+
+-- Under a budget, one row before each request is sent.
+CREATE TABLE _reservations (
+    run VARCHAR,
+    reservation VARCHAR,
+    model VARCHAR,
+    reserved_usd DOUBLE
+);
+
+-- One row per request sent, and one with `reused_from` per answer taken from an earlier run.
+CREATE TABLE _attempts (
+    run VARCHAR,
+    unit VARCHAR,
+    arm VARCHAR,
+    step VARCHAR,
+    model VARCHAR,
+    request_hash VARCHAR,
+    occurrence INTEGER,
+    part INTEGER,
+    attempt INTEGER,
+    final BOOLEAN, -- no retry followed
+    outcome VARCHAR,
+    http_status INTEGER,
+    served_model VARCHAR,
+    request_id VARCHAR,
+    started_at TIMESTAMP,
+    wait_ms DOUBLE,
+    service_ms DOUBLE,
+    reported_ms DOUBLE,
+    backoff_ms DOUBLE,
+    elapsed_ms DOUBLE, -- since the first attempt began to wait
+    new_connection BOOLEAN,
+    estimated_tokens BIGINT,
+    input_tokens BIGINT,
+    output_tokens BIGINT,
+    cost_usd DOUBLE,
+    charged_usd DOUBLE, -- what the budget counts: the cost, or a bound where that is unknown
+    reservation VARCHAR,
+    error VARCHAR,
+    answers JSON,
+    reply VARCHAR,
+    reused_from VARCHAR
+);
+
+-- One row per `ask`.
+CREATE TABLE _calls (
+    run VARCHAR,
+    unit VARCHAR,
+    arm VARCHAR,
+    step VARCHAR,
+    model VARCHAR,
+    request_hash VARCHAR,
+    occurrence INTEGER,
+    started_at TIMESTAMP,
+    outcome VARCHAR,
+    error VARCHAR,
+    served_model VARCHAR,
+    source VARCHAR,
+    counted BOOLEAN,
+    retries INTEGER,
+    service_ms DOUBLE,
+    total_ms DOUBLE,
+    input_tokens BIGINT,
+    output_tokens BIGINT,
+    cost_usd DOUBLE,
+    request JSON,
+    answers JSON
+);

@@ -1,0 +1,141 @@
+-- One row per run.
+--   kind: games, eval, batch or import.
+--   status: running, done, stopped (early, and resumable) or interrupted.
+--   reason: Why it stopped.
+--   time_scale: How many times faster than real time the simulator ran. Times are as measured.
+--   ended_at: When it last ended, in UTC.
+--   done, total: Games and decisions finished, and planned.
+--   command: The command that started it.
+--   runner_version: The version of decision-runner that last worked on it.
+--   settings: Its latest limits, budget and other options.
+--   works: Its matches and studies, with their seeds.
+--   identity: The values and hashes that a resume may not change.
+--   models: Each model's provider, id, limits and dated price.
+CREATE VIEW runs AS
+WITH states AS (
+    SELECT run, min(recorded_at) AS started_at, arg_min(command, recorded_at) AS command,
+        arg_max(r, recorded_at) AS state
+    FROM _runs r GROUP BY run
+), pulses AS (
+    SELECT run, arg_max(s, recorded_at) AS pulse FROM _samples s GROUP BY run
+)
+SELECT run, state.kind,
+    CASE WHEN state.status = 'running'
+        AND epoch(greatest(state.recorded_at, pulse.recorded_at)) < epoch(now()) - 30
+        THEN 'interrupted' ELSE state.status END AS status,
+    state.simulated, started_at,
+    CASE WHEN state.status <> 'running' THEN state.recorded_at END AS ended_at,
+    state.reason, state.time_scale,
+    CASE WHEN pulse.recorded_at > state.recorded_at THEN pulse.done ELSE state.done END AS done,
+    state.total, command, state.runner_version, state.settings, state.works, state.identity,
+    state.models
+FROM states LEFT JOIN pulses USING (run);
+
+-- One row per request sent.
+--   part: Which part of a request that was split, from 0.
+--   attempt: Which try of that part, from 1.
+--   outcome: ok, invalid, mismatch, retry (a passing error), timeout, fail, stop or cancelled.
+--   http_status: NULL if no reply came.
+--   request_id: The provider's id for the request.
+--   wait_ms: Time queued for a slot, the rate limits, the budget or an outage.
+--   service_ms: Time from sending to the whole reply, or API time where a command reports it.
+--   wall_ms: Time from sending to the whole reply, as measured here.
+--   backoff_ms: Time slept before this attempt, after the one that failed.
+--   new_connection: Whether the time includes opening a connection.
+--   error: What went wrong.
+--   answers: The answers, by question.
+--   reply: The reply's body.
+CREATE VIEW attempts AS
+SELECT run, unit, arm, step, attempt, model, served_model, http_status, outcome, started_at,
+    wait_ms, coalesce(reported_ms, service_ms) AS service_ms, backoff_ms, input_tokens,
+    output_tokens, cost_usd, error, service_ms AS wall_ms, new_connection, request_id,
+    request_hash, occurrence, part, answers, reply
+FROM _attempts WHERE reused_from IS NULL;
+
+-- One row per `ask`. Arms that share a call each have a row, so sum spend from `costs`.
+--   outcome: ok, error, timeout, invalid_reply or version_mismatch.
+--   error: What went wrong.
+--   source: sent, shared (with another arm) or reused (from an earlier run).
+--   reused: Whether the answer came from an earlier run, at no spend.
+--   counted: Whether the arm is charged this call's time and cost.
+--   retries: Attempts after the first.
+--   service_ms: The time of the attempt that ended the call.
+--   total_ms: Every attempt, with waits and backoffs.
+--   cost_usd: What the arm is charged: the list price, even if the call was shared or reused.
+--   request: The body as sent, or a list of its parts. Images appear as hashes.
+--   answers: The answers, by question.
+CREATE VIEW calls AS
+SELECT run, unit, arm, step, model, served_model, outcome, error, started_at, source,
+    source = 'reused' AS reused, counted, retries, service_ms, total_ms, input_tokens,
+    output_tokens, cost_usd, request_hash, occurrence, request, answers
+FROM _calls;
+
+-- One row per model and version that served it. Percentiles are nearest rank, of successful
+-- attempts. A failed attempt counts under the run's only served version, if there is just one.
+--   n: Successful attempts.
+--   mean_ms, p50_ms, p95_ms, p99_ms: Their service time.
+--   errors: Attempts that failed other than by a timeout, invalid replies included.
+--   timeouts: Attempts that timed out.
+--   retries: Attempts after a call's first.
+--   mean_wait_ms: Time queued before an attempt.
+CREATE VIEW latency AS
+WITH versions AS (
+    SELECT run, model, min(served_model) AS only_version FROM attempts
+    GROUP BY run, model HAVING min(served_model) = max(served_model)
+), figures AS (
+    SELECT run, model, coalesce(served_model, only_version) AS served_model,
+        count(*) FILTER (outcome = 'ok') AS n,
+        avg(service_ms) FILTER (outcome = 'ok') AS mean_ms,
+        quantile_disc(service_ms, [0.5, 0.95, 0.99]) FILTER (outcome = 'ok') AS percentiles,
+        count(*) FILTER (outcome NOT IN ('ok', 'timeout', 'cancelled')) AS errors,
+        count(*) FILTER (outcome = 'timeout') AS timeouts,
+        count(*) FILTER (attempt > 1) AS retries,
+        avg(wait_ms) AS mean_wait_ms
+    FROM attempts LEFT JOIN versions USING (run, model) GROUP BY 1, 2, 3
+)
+SELECT run, model, served_model, n, percentiles[1] AS p50_ms, percentiles[2] AS p95_ms,
+    percentiles[3] AS p99_ms, errors, timeouts, retries, mean_ms, mean_wait_ms
+FROM figures;
+
+-- One row per model: what the run spent. Shared calls count once, and reused answers not at all.
+--   attempts: Requests sent.
+--   input_tokens, output_tokens: The total of those reported. NULL if none was.
+--   cost_usd: The total over the attempts whose cost is known. NULL if none is.
+--   missing_usage: Attempts that may have been billed but whose cost is unknown.
+--   in_flight_lost: Under a budget, requests sent and never settled: in flight, or lost to a kill.
+--   budget_usd: What a budget counts: the cost, plus the most that the unknown ones could cost.
+CREATE VIEW costs AS
+WITH spent AS (
+    SELECT run, model, count(*) AS attempts, sum(input_tokens)::BIGINT AS input_tokens,
+        sum(output_tokens)::BIGINT AS output_tokens, sum(cost_usd) AS cost_usd,
+        count(*) FILTER (cost_usd IS NULL AND charged_usd IS DISTINCT FROM 0) AS missing_usage,
+        sum(charged_usd) AS charged_usd
+    FROM _attempts WHERE reused_from IS NULL GROUP BY run, model
+), unsettled AS (
+    SELECT run, model, count(*) AS lost, sum(reserved_usd) AS reserved_usd
+    FROM _reservations ANTI JOIN _attempts USING (run, reservation) GROUP BY run, model
+)
+SELECT run, model, input_tokens, output_tokens, cost_usd, coalesce(attempts, 0) AS attempts,
+    coalesce(missing_usage, 0) AS missing_usage, coalesce(lost, 0) AS in_flight_lost,
+    coalesce(charged_usd + reserved_usd, charged_usd, reserved_usd) AS budget_usd
+FROM spent FULL JOIN unsettled USING (run, model);
+
+-- One row per second of a run: how late the event loop woke, which adds to every measured time.
+--   recorded_at: The end of that second, in UTC.
+--   in_flight: Requests awaiting a reply.
+--   lag_mean_ms, lag_p95_ms, lag_max_ms: How late a timer fired.
+CREATE VIEW loop_lag AS
+SELECT run, recorded_at, in_flight, lag_mean_ms, lag_p95_ms, lag_max_ms FROM _samples;
+
+-- One row per model and served version: whether a busy client inflated its latency.
+--   p95_ms: The measured 95th percentile.
+--   lag_ms: The event loop's 95th percentile lag, averaged over the seconds with calls in flight.
+--   distorted: Whether the lag is over 5 ms and over a tenth of p95_ms.
+CREATE VIEW latency_distortion AS
+WITH lag AS (
+    SELECT run, weighted_avg(lag_p95_ms, in_flight) AS lag_ms FROM _samples
+    WHERE in_flight > 0 GROUP BY run
+)
+SELECT run, model, served_model, p95_ms, lag_ms,
+    coalesce(lag_ms > 5 AND lag_ms > p95_ms / 10, false) AS distorted
+FROM latency LEFT JOIN lag USING (run) WHERE n > 0;

@@ -1,0 +1,1 @@
+"""Othello: rules, checks, players and match schedules."""

@@ -1,0 +1,1 @@
+"""What code decides: gates, cascades, ordered rules, calibration and baselines."""

@@ -1,0 +1,39 @@
+"""The names that users import. Each is loaded on first use, so that the command starts quickly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from specs.answers import Answer as Answer
+    from specs.answers import Answers as Answers
+    from specs.context import Context as Context
+    from specs.errors import CallFailed as CallFailed
+    from specs.errors import RunnerError as RunnerError
+    from specs.errors import UserError as UserError
+    from specs.questions import Choice as Choice
+    from specs.questions import Field as Field
+    from specs.questions import Image as Image
+    from specs.questions import Noul as Noul
+    from specs.questions import Score as Score
+
+_HOMES = {
+    "Answer": "specs.answers",
+    "Answers": "specs.answers",
+    "CallFailed": "specs.errors",
+    "Choice": "specs.questions",
+    "Context": "specs.context",
+    "Field": "specs.questions",
+    "Image": "specs.questions",
+    "Noul": "specs.questions",
+    "RunnerError": "specs.errors",
+    "Score": "specs.questions",
+    "UserError": "specs.errors",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'runner' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,98 @@
+"""The `runner` command. Each subcommand is imported only when it is used, for a quick start."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from specs.errors import UserError, unknown
+
+COMMANDS = {
+    "games": "Play Othello matches between models or code players.",
+    "eval": "Test models on labelled cases.",
+    "batch": "Run a job file of matches and studies.",
+    "resume": "Go on with a run.",
+    "runs": "List runs, with progress and spend.",
+    "sql": "Query the store, even while runs are live.",
+    "report": "Write an HTML or Markdown report.",
+    "calibrate": "Choose thresholds from recorded answers.",
+    "route": "See what a combination of arms would have done.",
+    "judges": "Score arms under several label sets.",
+    "errors": "Count and price each direction of error.",
+    "compare": "Compare two runs case by case.",
+    "grade": "Solve Othello endgames and grade each move.",
+    "plan": "Find how many games or cases are needed, and their cost.",
+    "init": "Write a small working study.",
+    "freeze": "Lock a study before its test split is opened.",
+    "sheet": "Print a study's result sheet, or add human outcomes to it.",
+    "label": "Decide a study's cases yourself, in a local page.",
+    "import": "Bring in games or answers recorded elsewhere.",
+    "export": "Write results as DuckDB, Parquet or CSV.",
+    "models": "List models, their prices, limits and keys.",
+    "simulate": "Serve the simulator for other programs.",
+}
+_MODULES = {"import": "imports", "eval": "evaluate"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise unknown("command", cmd_name, COMMANDS)
+        module = import_module(f"runner.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="decision-runner", prog_name="runner")
+def cli() -> None:
+    """Find out whether a fast decision model can replace an LLM or a person.
+
+    \b
+    Try it with no key:
+      runner games --pairing python-atomic:haiku --games 100 --simulate
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    sys.exit(_exit_status(sys.argv[1:] if arguments is None else arguments))
+
+
+def _exit_status(arguments: list[str]) -> Any:
+    try:
+        status = cli.main(arguments or ["--help"], prog_name="runner", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.ClickException as error:
+        return _fail(error.format_message(), 2)
+    except (click.Abort, KeyboardInterrupt):
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except BaseException as error:
+        from db.journal import JournalFull
+        from db.store import StoreError
+
+        if isinstance(error, UserError | StoreError):
+            return _fail(str(error), 2)
+        if isinstance(error, JournalFull):
+            return _fail(str(error), 3)
+        raise
+    return status
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"error: {' '.join(message.splitlines())}", err=True)
+    return status

@@ -1,0 +1,1 @@
+"""Workers, limits, retries, the budget and replay: everything behind `ctx.ask`."""

@@ -1,0 +1,52 @@
+"""What the engine runs: lanes of items, each lane with its own workers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from specs.context import Context
+
+
+class Item(Protocol):
+    """One game, or one repeat of one case. It must be picklable."""
+
+    @property
+    def unit(self) -> str:
+        """Unique in the run, except that arms which may share calls give the same unit."""
+
+
+class Session(Protocol):
+    """A task's access to the models and the journal."""
+
+    def context(self, unit: str, arm: str, *, sensitive: bool = False) -> Context:
+        """A fresh context. A sensitive one keeps requests and free text out of the store."""
+
+    def record(self, table: str, row: dict[str, Any]) -> None:
+        """Append a row to the run's journal. `run` is filled in."""
+
+
+class Task(Protocol):
+    """Performs items. It must be picklable, so that worker processes can run it too."""
+
+    async def __call__(self, session: Session, item: Any) -> Any:
+        """Perform one item, and record its result as one row, so that it is there whole or not."""
+
+
+@dataclass(slots=True)
+class Lane:
+    """One match, or one arm of a study: a progress bar and a pool of workers."""
+
+    name: str
+    task: Task
+    items: Iterator[Item | None]
+    """What is left to do, made lazily. None means nothing more until another item ends."""
+    total: int
+    done: int = 0
+    models: tuple[str, ...] = ()
+    """The models known to be asked, which size the pool."""
+    workers: int | None = None
+    """A cap on the items in flight."""
+    shares_calls: bool = False
+    """Whether other lanes have items with the same units."""
+    on_result: Callable[[Any, Any], bool] | None = None
+    """Given each item and the task's result. False marks the item as left for a resume."""

@@ -1,0 +1,164 @@
+"""Rows for people and for programs: a table, CSV, JSON or Markdown."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Any, TextIO
+
+import orjson
+
+FORMATS = ("table", "csv", "json", "markdown")
+UNKNOWN = "-"
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A cell with a value for programs and a rounded form for people."""
+
+    value: Any
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+
+    @classmethod
+    def of(cls, title: str, rows: Sequence[dict[str, Any]]) -> "Table":
+        return cls(title, list(rows[0]) if rows else [], [list(row.values()) for row in rows])
+
+
+def write_tables(tables: Sequence[Table], output_format: str, out: TextIO) -> None:
+    """In JSON, several tables make one array, whose objects name their `table`."""
+    if output_format == "json":
+        _write_json(tables, out)
+        return
+    for index, table in enumerate(tables):
+        out.write("\n" if index else "")
+        if output_format == "csv":
+            _write_csv(table, out)
+        else:
+            _write_text(table, out, markdown=output_format == "markdown")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    looks_like_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(tuple("=+-@"))
+    return f"'{text}" if looks_like_formula and not _NUMBER.fullmatch(text) else text
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))
+
+
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _write_json(tables: Sequence[Table], out: TextIO) -> None:
+    separator = "["
+    for table in tables:
+        named = {"table": table.title} if len(tables) > 1 else {}
+        for row in table.rows:
+            record = named | dict(zip(_distinct(table.columns), map(_value, row), strict=True))
+            out.write(f"{separator}{_json(record)}")
+            separator = ",\n "
+    out.write("[]\n" if separator == "[" else "]\n")
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """`SELECT *` over a join repeats names, and an object would keep only the last."""
+    names: list[str] = []
+    for name in columns:
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names
+
+
+def _write_csv(table: Table, out: TextIO) -> None:
+    writer = csv.writer(out, lineterminator="\n")
+    for row in chain([table.columns], table.rows):
+        writer.writerow(map(_csv_cell, row))
+
+
+def _csv_cell(cell: Any) -> Any:
+    value = _value(cell)
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return _json(value) if isinstance(value, bool | list | tuple | dict) else value
+
+
+_MAX_TEXT_ROWS = 10_000
+
+
+def _write_text(table: Table, out: TextIO, *, markdown: bool) -> None:
+    from tabulate import tabulate
+
+    clean = markdown_text if markdown else printable
+    if table.title:
+        out.write(f"**{clean(table.title)}**\n\n" if markdown else f"{clean(table.title)}\n")
+    remaining = iter(table.rows)
+    rows = list(islice(remaining, None if markdown else _MAX_TEXT_ROWS))
+    alignment = [
+        "right" if all(_is_figure(row[index]) for row in rows) else "left"
+        for index in range(len(table.columns))
+    ]
+    text = tabulate(
+        [[clean(_text(cell)) for cell in row] for row in rows],
+        [clean(name) for name in table.columns],
+        tablefmt="pipe" if markdown else "simple",
+        colalign=alignment if rows else None,
+        disable_numparse=True,
+    )
+    out.write(f"{text or '(no rows)'}\n")
+    if next(remaining, None) is not None:
+        out.write(f"(the first {_MAX_TEXT_ROWS:,} rows: --format csv prints them all)\n")
+
+
+def _is_figure(cell: Any) -> bool:
+    return cell is None or isinstance(cell, Shown | int | float | Decimal)
+
+
+def _value(cell: Any) -> Any:
+    return cell.value if isinstance(cell, Shown) else cell
+
+
+def _text(cell: Any) -> str:
+    match cell:
+        case None:
+            return UNKNOWN
+        case Shown():
+            return cell.text
+        case float():
+            return f"{cell:.6g}" if abs(cell) < 1e5 else f"{cell:.1f}"
+        case datetime():
+            return f"{cell:%Y-%m-%d %H:%M:%S}"
+        case bool() | list() | tuple() | dict():
+            return _json(cell)
+    return str(cell)
+
+
+def _json(value: Any) -> str:
+    try:
+        return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
+    except orjson.JSONEncodeError:
+        # DuckDB's integers can pass the 64 bits that orjson writes.
+        import json
+
+        return json.dumps(value, default=_plain, ensure_ascii=False)
+
+
+def _plain(value: Any) -> Any:
+    return float(value) if isinstance(value, Decimal) else str(value)

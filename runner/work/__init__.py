@@ -1,0 +1,1 @@
+"""Matches, studies and jobs, and the run that carries them out."""

@@ -1,0 +1,1 @@
+"""What is asked: questions, answers, models, studies and cases."""

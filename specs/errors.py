@@ -1,0 +1,46 @@
+"""The exceptions that users and their arms meet.
+
+RunnerError
+├── UserError       a mistake that the user can fix; nothing was sent
+│   └── BadRequest  a question or state that cannot be sent
+└── CallFailed      one `ask` gave no usable answer; the run goes on
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Literal, TypeAlias
+
+FailureReason: TypeAlias = Literal["error", "timeout", "invalid_reply", "version_mismatch"]
+
+
+class RunnerError(Exception):
+    """The base of every exception that decision-runner raises on purpose."""
+
+
+class UserError(RunnerError):
+    """Bad input. The message is one line that names the cause and the fix."""
+
+
+class BadRequest(UserError):
+    """A question or state that is malformed, or that the chosen model cannot take."""
+
+
+class CallFailed(RunnerError):
+    """An `ask` ended without a usable answer. Its attempts are already recorded."""
+
+    def __init__(self, reason: FailureReason, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that is not one of `known`, with the likeliest fix."""
+    names = list(known)
+    if close := get_close_matches(name.casefold(), names, n=1):
+        return UserError(f"unknown {what} {name!r}: did you mean {close[0]!r}?")
+    choices = f"choose from {', '.join(names[:30])}" if names else "there are none"
+    return UserError(f"unknown {what} {name!r}: {choices}")

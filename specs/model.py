@@ -1,0 +1,77 @@
+"""A model as configured: where it is, what it takes and what it costs."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+
+Positive: TypeAlias = Annotated[int, msgspec.Meta(gt=0)]
+NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
+
+
+class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars per million tokens."""
+
+    input: NonNegative
+    output: NonNegative = 0.0
+    cache_write: NonNegative | None = None
+    cache_write_1h: NonNegative | None = None
+    cache_read: NonNegative | None = None
+    as_of: date | None = None
+    long_prompt_tokens: Positive | None = None
+    """A prompt longer than this multiplies every price by `long_prompt_factor`."""
+    long_prompt_factor: NonNegative = 1.0
+
+    def cost_usd(
+        self,
+        input_tokens: float,
+        output_tokens: float,
+        *,
+        cache_write: int = 0,
+        cache_write_1h: int = 0,
+        cache_read: int = 0,
+    ) -> float:
+        """The price of one call. `input_tokens` is the whole prompt, cached parts included."""
+        micro_usd = input_tokens * self.input + output_tokens * self.output
+        for tokens, price in (
+            (cache_write, self.cache_write),
+            (cache_write_1h, self.cache_write_1h),
+            (cache_read, self.cache_read),
+        ):
+            if tokens and price is not None:
+                micro_usd += tokens * (price - self.input)
+        if self.long_prompt_tokens and input_tokens > self.long_prompt_tokens:
+            micro_usd *= self.long_prompt_factor
+        return micro_usd / 1e6
+
+
+class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One entry of `models.toml`."""
+
+    name: str
+    provider: Literal["systemone", "cloudflare", "clairic", "anthropic", "claude-cli", "openai"]
+    id: str
+    pinned: bool = False
+    """Whether a reply from any other version stops the run."""
+    served_as: tuple[str, ...] = ()
+    """Other names under which the pinned version answers."""
+    base_url: str | None = None
+    path: str | None = None
+    key_variable: str | None = None
+    price: Price | None = None
+    limit_group: str | None = None
+    """Models of one group draw on the same request and token limits."""
+    rpm: NonNegative = 0
+    """Requests a minute. Here and for tokens, 0 is no limit."""
+    input_tpm: NonNegative = 0
+    output_tpm: NonNegative = 0
+    concurrency: Positive = 64
+    timeout_s: Annotated[float, msgspec.Meta(gt=0)] = 60
+    max_questions: Positive | None = None
+    max_output_tokens: Positive | None = None
+    options: dict[str, Any] = {}
+    """Further fields for the request body."""
+
+    def is_version(self, served_model: str) -> bool:
+        """Whether `served_model` is the version that was asked for."""
+        return served_model == self.id or served_model in self.served_as
