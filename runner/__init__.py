@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
     from specs.context import Context as Context
+    from specs.decision import Case as Case
+    from specs.decision import Decision as Decision
     from specs.errors import CallFailed as CallFailed
     from specs.errors import RunnerError as RunnerError
     from specs.errors import UserError as UserError
@@ -20,8 +22,10 @@ _HOMES = {
     "Answer": "specs.answers",
     "Answers": "specs.answers",
     "CallFailed": "specs.errors",
+    "Case": "specs.decision",
     "Choice": "specs.questions",
     "Context": "specs.context",
+    "Decision": "specs.decision",
     "Field": "specs.questions",
     "Image": "specs.questions",
     "Noul": "specs.questions",

@@ -1,0 +1,88 @@
+-- runner/work/case_rows.py builds the rows of the first three tables.
+
+-- One row each time that a study starts or resumes. Each row is the study's whole plan.
+CREATE TABLE _studies (
+    run VARCHAR,
+    study VARCHAR,
+    recorded_at TIMESTAMP,
+    repeats INTEGER,
+    questions STRUCT(question VARCHAR, kind VARCHAR, options VARCHAR[], review VARCHAR[])[],
+    arms STRUCT(arm VARCHAR, kind VARCHAR, model VARCHAR, judge BOOLEAN, hashes MAP(VARCHAR, VARCHAR), spec JSON)[],
+    strata STRUCT(split VARCHAR, cohort VARCHAR, slices VARCHAR[], disputed BOOLEAN, cases BIGINT)[],
+    cases_hash VARCHAR,
+    high_confidence DOUBLE,
+    limits STRUCT(measure VARCHAR, maximum DOUBLE, minimum DOUBLE, arms VARCHAR[], cohort VARCHAR, slice VARCHAR, question VARCHAR, label_set VARCHAR, bound BOOLEAN)[],
+    sql_tables STRUCT(title VARCHAR, query VARCHAR)[],
+    sensitive BOOLEAN,
+    lock_hash VARCHAR, -- set when this start opened a frozen test split
+    notes VARCHAR[]
+);
+
+-- One row per case, written when an arm first reaches it.
+CREATE TABLE _cases (
+    run VARCHAR,
+    study VARCHAR,
+    case_id VARCHAR,
+    split VARCHAR,
+    cohort VARCHAR,
+    slices VARCHAR[],
+    subtype VARCHAR,
+    disputed BOOLEAN,
+    case_group VARCHAR,
+    labels STRUCT(question VARCHAR, label_set VARCHAR, label VARCHAR, also VARCHAR[])[],
+    state_hash VARCHAR,
+    state JSON,
+    facts JSON,
+    extra JSON
+);
+
+-- One row per arm, case and repeat, with all of its questions.
+CREATE TABLE _decisions (
+    run VARCHAR,
+    study VARCHAR,
+    arm VARCHAR,
+    case_id VARCHAR,
+    repeat INTEGER,
+    revision INTEGER,
+    position BIGINT, -- the case's place among those of the run, from 0
+    judge BOOLEAN,
+    answers STRUCT(question VARCHAR, kind VARCHAR, answer VARCHAR, outcome VARCHAR, reason VARCHAR)[],
+    evidence STRUCT(probability DOUBLE, confidence DOUBLE, probabilities MAP(VARCHAR, DOUBLE), p_yes DOUBLE, score DOUBLE, measures MAP(VARCHAR, DOUBLE), measure VARCHAR, threshold DOUBLE, threshold_key VARCHAR, options VARCHAR[], flags VARCHAR[], details JSON)[], -- beside each answer
+    facts JSON,
+    model VARCHAR,
+    served_model VARCHAR,
+    calls INTEGER,
+    retries INTEGER,
+    time_ms DOUBLE,
+    total_ms DOUBLE,
+    input_tokens BIGINT,
+    output_tokens BIGINT,
+    cost_usd DOUBLE,
+    by_person BOOLEAN,
+    person_ms DOUBLE,
+    error VARCHAR,
+    traceback VARCHAR,
+    decided_at TIMESTAMP
+);
+
+-- What a person made of a case afterwards. A NULL arm means every arm.
+CREATE TABLE _dispositions (
+    run VARCHAR,
+    study VARCHAR,
+    arm VARCHAR,
+    case_id VARCHAR,
+    question VARCHAR,
+    disposition VARCHAR,
+    minutes DOUBLE,
+    recorded_at TIMESTAMP
+);
+
+-- An arm's actual bill, or its reviewers' minutes in all.
+CREATE TABLE _actuals (
+    run VARCHAR,
+    study VARCHAR,
+    arm VARCHAR,
+    bill_usd DOUBLE,
+    reviewer_minutes DOUBLE,
+    recorded_at TIMESTAMP
+);

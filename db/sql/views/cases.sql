@@ -1,0 +1,149 @@
+-- Each study's latest plan.
+CREATE VIEW _study_plans AS
+SELECT unnest(arg_max(s, recorded_at)) FROM _studies s GROUP BY run, study;
+
+-- One row per question of a study.
+--   options: Its labels, in order. NULL where they are open.
+--   review: The labels that mean "send this to a person".
+CREATE VIEW study_questions AS
+SELECT run, study, q.question, q.kind, q.options, q.review
+FROM (SELECT run, study, unnest(questions) AS q FROM _study_plans);
+
+-- One row per arm of a study.
+--   kind: model, python, keywords, classifier, minilm, imported and so on.
+--   judge: Whether its answers are a label set, and not themselves scored.
+--   hashes: A hash each of its question, state and policy, to show what two runs held fixed.
+--   spec: Its table in the study file.
+--   repeats: How many times it is to decide each case.
+--   cases_hash: A hash of the cases and their labels.
+CREATE VIEW study_arms AS
+SELECT run, study, a.arm, arg_max(a.kind, recorded_at) AS kind,
+    arg_max(a.model, recorded_at) AS model, bool_or(coalesce(a.judge, false)) AS judge,
+    arg_max(a.hashes, recorded_at) AS hashes, arg_max(a.spec, recorded_at) AS spec,
+    max(CASE WHEN a.judge THEN 1 ELSE repeats END) AS repeats,
+    arg_max(cases_hash, recorded_at) AS cases_hash
+FROM (SELECT run, study, recorded_at, repeats, cases_hash, unnest(arms) AS a FROM _studies)
+GROUP BY run, study, a.arm;
+
+-- One row per case that an arm has reached.
+--   case_group: The conversation or other group that keeps related cases in one split.
+--   state_hash: A hash of the state, after redaction.
+--   state: The state, after redaction. NULL in a sensitive study, and past 4,000 characters.
+--   facts: The true values of intermediate facts.
+--   extra: The columns that the study keeps for its own tables.
+CREATE VIEW cases AS
+SELECT run, study, case_id, split, cohort, slices, subtype, disputed, case_group, state_hash,
+    state, facts, extra
+FROM _cases;
+
+-- Decisions that no later revision has replaced, the judges' included.
+CREATE VIEW _standing_decisions AS
+SELECT * FROM _decisions ANTI JOIN (
+    SELECT run, study, arm, case_id, repeat, revision - 1 AS revision FROM _decisions
+    WHERE revision > 0
+) USING (run, study, arm, case_id, repeat, revision);
+
+-- One row per case, question and label set: the case file's labels, and the judges' answers.
+--   also: Other answers that count as right.
+--   judge: Whether the label is a judge arm's answer.
+CREATE VIEW labels AS
+SELECT run, study, case_id, l.question, l.label_set, l.label, l.also, false AS judge
+FROM (SELECT run, study, case_id, unnest(labels) AS l FROM _cases)
+UNION ALL
+SELECT run, study, case_id, a.question, arm, a.answer, NULL, true
+FROM (SELECT run, study, case_id, arm, unnest(answers) AS a FROM _standing_decisions WHERE judge)
+WHERE a.answer IS NOT NULL;
+
+-- Each case with each of its labels.
+CREATE VIEW _labelled_cases AS
+SELECT run, study, case_id, split, cohort, slices, subtype, disputed, l.question, l.label_set,
+    l.label, l.also
+FROM (SELECT *, unnest(labels) AS l FROM _cases)
+UNION ALL
+SELECT run, study, case_id, split, cohort, slices, subtype, disputed, a.question, arm, a.answer,
+    NULL
+FROM _cases JOIN (
+    SELECT run, study, case_id, arm, unnest(answers) AS a FROM _standing_decisions WHERE judge
+) USING (run, study, case_id)
+WHERE a.answer IS NOT NULL;
+
+-- The labelled rows of `decisions`, with only the columns that are quick to read.
+CREATE VIEW _graded AS
+SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, slices,
+    subtype, disputed, answer, label,
+    coalesce(answer = label OR list_contains(also, answer), false) AS correct,
+    outcome, reason, served_model
+FROM (
+    SELECT run, study, arm, case_id, repeat, served_model, unnest(answers, max_depth := 2)
+    FROM _standing_decisions WHERE NOT judge
+) JOIN _labelled_cases USING (run, study, case_id, question);
+
+-- One row per arm, case, repeat, question and label set. Time, tokens and cost are those of the
+-- arm's whole decision, so they recur on each of its questions and label sets.
+--   correct: Whether the answer is the label. False after an error. NULL with no label.
+--   outcome: What the gate did: auto or review.
+--   reason: Why review: review_chosen, under_threshold, no_measure, high_impact, error, timeout, invalid_reply, version_mismatch, or the arm's own reason.
+--   probabilities: The whole distribution, as sent.
+--   p_yes: The probability of yes, for a Noul.
+--   score: The expected level, for a Score.
+--   measures: Further measures by name, among them lowest_probability and lowest_confidence across the arm's steps and fields.
+--   measure, threshold: What the gate compared, and with what.
+--   threshold_key: The name of the threshold that applies.
+--   options: The options in the order sent, when they were shuffled.
+--   flags: Oddities of a usable answer.
+--   details: Whatever the arm added.
+--   facts: What each step found: {step: {field: value}}.
+--   model, served_model: The models asked and the versions that answered, joined by + if several.
+--   calls, retries: The arm's asks, and its attempts after their first.
+--   time_ms: The service time of the arm's calls, plus a person's time. With neither, the time that its code took.
+--   total_ms: The same, with failed attempts, waits and backoffs.
+--   cost_usd: What the arm is charged, a person's time included. NULL if unknown.
+--   by_person, person_ms: Whether a person decided, and how long they took.
+--   error, traceback: Why there is no answer.
+--   revision: How many earlier outcomes --retry-errors has replaced.
+--   decided_at: When the decision was recorded, in UTC.
+CREATE VIEW decisions AS
+SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, slices,
+    subtype, disputed, answer, label,
+    CASE WHEN label IS NOT NULL
+        THEN coalesce(answer = label OR list_contains(also, answer), false) END AS correct,
+    e.probability, e.confidence, outcome, reason, e.probabilities, e.p_yes, e.score, e.measures,
+    e.measure, e.threshold, e.threshold_key, e.options, e.flags, e.details, d.facts,
+    study || '/' || case_id || '#' || repeat AS unit, model, served_model, calls, retries,
+    time_ms, total_ms, input_tokens, output_tokens, cost_usd, by_person, person_ms, error,
+    traceback, revision, decided_at
+FROM (
+    SELECT * EXCLUDE (answers, evidence), unnest(answers, max_depth := 2), unnest(evidence) AS e
+    FROM _standing_decisions WHERE NOT judge
+) d
+JOIN _cases USING (run, study, case_id)
+LEFT JOIN labels USING (run, study, case_id, question);
+
+-- One row per arm, question, label set, split and case: its repeats, counted.
+CREATE VIEW _case_scores AS
+SELECT run, study, arm, question, label_set, split, case_id, disputed, count(*) AS n,
+    count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors
+FROM _graded GROUP BY ALL;
+
+-- One row per arm, question, label set and split. Disputed and unlabelled cases are left out.
+--   n: Decisions, errors and timeouts included.
+--   correct: Decisions whose answer is the label.
+--   errors: Decisions with no answer.
+--   cases: Distinct cases, which is what the interval counts.
+--   accuracy: The mean over cases of the share of repeats that were right.
+--   disputed: Disputed cases, which no other column counts.
+CREATE VIEW accuracy AS
+WITH counted AS (
+    SELECT run, study, arm, question, label_set, split,
+        coalesce(sum(n) FILTER (NOT disputed), 0)::BIGINT AS n,
+        coalesce(sum(correct) FILTER (NOT disputed), 0)::BIGINT AS correct,
+        coalesce(sum(errors) FILTER (NOT disputed), 0)::BIGINT AS errors,
+        count(*) FILTER (NOT disputed) AS cases,
+        fsum(s.correct / s.n) FILTER (NOT disputed) AS passed,
+        count(*) FILTER (disputed) AS disputed
+    FROM _case_scores s GROUP BY run, study, arm, question, label_set, split
+)
+SELECT run, study, arm, question, label_set, split, n, correct, errors, cases,
+    ratio(passed, cases) AS accuracy, cp_lower(passed, cases) AS ci_low,
+    cp_upper(passed, cases) AS ci_high, disputed
+FROM counted;
