@@ -1,0 +1,116 @@
+"""What the readers of all formats share: the limits, the rows and the decoding of text."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from specs.cells import fold
+from specs.errors import UserError
+
+MB = 2**20
+MAX_STREAMED_BYTES = 4096 * MB
+MAX_LOADED_BYTES = 256 * MB
+"""For the formats that are read whole: one JSON document, or an unpacked workbook."""
+MAX_ROW_CHARACTERS = 16 * MB
+MAX_COLUMNS = 2000
+MAX_DEPTH = 64
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp932", "cp1252"]
+_SAMPLE_BYTES = 8 * MB
+
+
+@dataclass(slots=True)
+class Row:
+    number: int
+    """As the user sees it: a spreadsheet's row, a JSON Lines file's line, an array's item."""
+    values: dict[str, Any]
+    """Every column's text as typed. Nested values stay structures, and a null is None."""
+
+
+class Source(Protocol):
+    columns: list[str]
+
+    def __iter__(self) -> Iterator[Row]: ...
+
+
+def column_key(name: str) -> str:
+    """The form in which `Case ID`, `case-id` and `case_id` are one column."""
+    return "".join(fold(name).replace("_", " ").replace("-", " ").split()) or name
+
+
+def count_needed(names: Sequence[str], needed: Sequence[str]) -> int:
+    keys = {column_key(name) for name in names if len(name) < 200}
+    return len(keys & {column_key(name) for name in needed})
+
+
+def refuse_size(path: Path, size: int, limit: int, what: str, fix: str) -> None:
+    if size > limit:
+        raise UserError(
+            f"{path} holds {math.ceil(size / MB):,} MB, over the limit of {limit // MB:,} MB "
+            f"for {what}: {fix}"
+        )
+
+
+def refuse_width(path: Path, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise UserError(f"{path} has over {MAX_COLUMNS:,} columns: keep only those you need")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    @classmethod
+    def open(cls, path: Path, encoding: str | None) -> "TextFile":
+        if encoding is None:
+            return cls(path, _detect_encoding(path))
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise UserError(f"unknown encoding {encoding!r}: try utf-8, cp1252 or cp932") from None
+        return cls(path, encoding)
+
+    def lines(self, limit: int = MAX_ROW_CHARACTERS) -> Iterator[str]:
+        """The lines, without a byte-order mark, and with every line ending as a newline."""
+        try:
+            with self.path.open(encoding=self.encoding) as stream:
+                line = stream.readline(limit + 1).lstrip("\ufeff")
+                if "\0" in line:
+                    raise UnicodeError
+                while line:
+                    if len(line) >= limit:
+                        raise UserError(
+                            f"{self.path} has a line of over {limit // MB} MB: shorten it"
+                        )
+                    yield line
+                    line = stream.readline(limit + 1)
+        except UnicodeError:
+            raise _not_text(self.path) from None
+        except OSError as error:
+            raise UserError(f"cannot read {self.path}: {error.strerror}") from None
+
+
+def _detect_encoding(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    with path.open("rb") as stream:
+        sample = stream.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:  # do not cut a character in two
+        sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b'"'))]
+    # With no threshold, valid UTF-8 is always among the matches, however odd its text.
+    matches = from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if (best := matches.best()) is None:
+        raise _not_text(path)
+    return "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else best.encoding
+
+
+def _not_text(path: Path) -> UserError:
+    return UserError(
+        f"{path} is not text in an encoding that could be recognised: "
+        "save it as UTF-8, or name its encoding"
+    )
