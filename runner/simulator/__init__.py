@@ -1,0 +1,1 @@
+"""A loopback stand-in for every provider: real formats, limits and faults, heuristic answers."""

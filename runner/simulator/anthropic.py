@@ -1,0 +1,211 @@
+"""Anthropic's Messages API: POST /v1/messages."""
+
+import time
+from collections.abc import Callable, Mapping
+from math import ceil
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from runner.simulator import schemas
+from runner.simulator.images import IMAGE_TOKENS, image_bytes
+from runner.simulator.limits import Meter, Shortage
+from runner.simulator.llm import Completion, complete
+from runner.simulator.wire import BAD_KEY, Answered, Incoming, Rejected, count_tokens, parse_json
+
+VERSIONS = ("2026-10-21", "2023-06-01")
+CONTEXT_TOKENS = 1_000_000
+MAX_OPTIONAL_PROPERTIES = 24
+MAX_UNION_PROPERTIES = 16
+_UNSUPPORTED_KEYWORDS = frozenset(
+    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+    | {"minLength", "maxLength", "maxItems", "uniqueItems", "oneOf", "not"}
+)
+
+
+class _Block(msgspec.Struct):
+    type: str
+    text: str = ""
+    source: dict[str, Any] = {}
+
+
+class _Message(msgspec.Struct):
+    role: Literal["user", "assistant"]
+    content: str | list[_Block]
+
+    @property
+    def blocks(self) -> list[_Block]:
+        return [_Block("text", self.content)] if isinstance(self.content, str) else self.content
+
+
+class _Format(msgspec.Struct, forbid_unknown_fields=True):
+    type: Literal["json_schema"]
+    schema: dict[str, Any]
+
+
+class _OutputConfig(msgspec.Struct):
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    format: _Format | None = None
+
+
+class _Thinking(msgspec.Struct):
+    type: Literal["adaptive", "disabled"] = "adaptive"
+    display: str | None = None
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    """`temperature`, `top_p`, `top_k` and `output_format` are refused by being absent."""
+
+    model: str
+    max_tokens: Annotated[int, msgspec.Meta(ge=1, le=128_000)]
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    system: str | list[dict[str, Any]] = ""
+    output_config: _OutputConfig = msgspec.field(default_factory=_OutputConfig)
+    thinking: _Thinking = msgspec.field(default_factory=_Thinking)
+    stream: bool = False
+    cache_control: Any = None
+    inference_geo: Any = None
+    metadata: Any = None
+    service_tier: Any = None
+    stop_sequences: Any = None
+    tool_choice: Any = None
+    tools: Any = None
+
+
+class Anthropic:
+    providers: tuple[str, ...] = ("anthropic", "claude-cli")
+    request_id_header = "request-id"
+
+    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
+        if (incoming.headers.get("x-api-key") or incoming.bearer) in ("", BAD_KEY):
+            raise _error(incoming, 401, "authentication_error", "invalid x-api-key")
+        try:
+            if incoming.headers.get("anthropic-version") not in VERSIONS:
+                raise ValueError(f"anthropic-version: the header must be {' or '.join(VERSIONS)}")
+            body = msgspec.convert(parse_json(incoming.body), _Body)
+            if not body.model.startswith("claude-") and not configured(body.model):
+                raise _error(incoming, 404, "not_found_error", f"model: {body.model}")
+            return _answer(body)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise _error(incoming, 400, "invalid_request_error", str(error)) from None
+
+    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+        message = f"This request would exceed your rate limit on {shortage.resource} per minute."
+        rejection = _error(incoming, 429, "rate_limit_error", message)
+        rejection.headers = retry_after(shortage)
+        return rejection
+
+    def overloaded(self, incoming: Incoming) -> Rejected:
+        return _error(incoming, 529, "overloaded_error", "Overloaded")
+
+    def too_large(self, incoming: Incoming) -> Rejected:
+        return _error(incoming, 413, "request_too_large", "The request is larger than 32 MB.")
+
+    def limit_headers(self, meter: Meter) -> Mapping[str, str]:
+        headers = {}
+        for resource, bucket in meter.buckets.items():
+            prefix = f"anthropic-ratelimit-{resource.replace(' ', '-')}"
+            remaining = bucket.remaining if resource == "requests" else round(bucket.remaining, -3)
+            full_at = time.gmtime(time.time() + min(bucket.full_in_s, 86_400))
+            headers[f"{prefix}-limit"] = f"{bucket.per_minute:.0f}"
+            headers[f"{prefix}-remaining"] = str(remaining)
+            headers[f"{prefix}-reset"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", full_at)
+        return headers
+
+
+def retry_after(shortage: Shortage) -> dict[str, str]:
+    """Real time, and finer than the providers' whole seconds, which a time scale would swamp."""
+    wait_ms = ceil(shortage.wait_s * 1000)
+    return {"retry-after": f"{wait_ms / 1000:g}", "retry-after-ms": str(wait_ms)}
+
+
+def _answer(body: _Body) -> Answered:
+    if body.stream:
+        raise ValueError("stream: the simulator does not stream")
+    if body.messages[-1].role == "assistant":
+        raise ValueError("messages: this model does not take a final assistant turn")
+    effort: str = body.output_config.effort or "medium"
+    if body.thinking.type == "disabled":
+        if effort in ("xhigh", "max"):
+            raise ValueError(f"thinking: it cannot be disabled at effort {effort}")
+        effort = "none"
+    schema = body.output_config.format.schema if body.output_config.format else None
+    if schema is not None:
+        _check_schema(schema)
+    input_tokens = count_tokens([body.system, schema]) + sum(
+        _block_tokens(block) for message in body.messages for block in message.blocks
+    )
+    if input_tokens > CONTEXT_TOKENS:
+        raise ValueError(f"prompt is too long: {input_tokens} tokens > {CONTEXT_TOKENS} maximum")
+    texts = [block.text for block in body.messages[-1].blocks if block.type == "text"]
+    done = complete(body.model, texts, schema, effort=effort, max_tokens=body.max_tokens)
+    reply = _message(body.model, done, input_tokens)
+    return Answered(body.model, reply, input_tokens, done.output_tokens, done.latency_s)
+
+
+def _block_tokens(block: _Block) -> int:
+    if block.type == "text" and not block.text:
+        raise ValueError("messages: text content blocks must be non-empty")
+    if block.type != "image":
+        return count_tokens(block.text)
+    if block.source.get("type") == "base64":
+        kinds = ("png", "jpeg", "webp", "gif")
+        image_bytes(block.source.get("data"), block.source.get("media_type"), kinds)
+    return IMAGE_TOKENS
+
+
+def _check_schema(root: dict[str, Any]) -> None:
+    optional = unions = references = 0
+    for schema in schemas.subschemas(root):
+        if unsupported := schema.keys() & _UNSUPPORTED_KEYWORDS:
+            raise ValueError(f"output_config.format.schema: {min(unsupported)} is not supported")
+        if schema.get("minItems", 0) not in (0, 1):
+            raise ValueError("output_config.format.schema: minItems must be 0 or 1")
+        if schemas.is_object(schema) and schema.get("additionalProperties") is not False:
+            raise ValueError("output_config.format.schema: additionalProperties must be false")
+        references += "$ref" in schema
+        if "properties" in schema:
+            properties = msgspec.convert(schema["properties"], dict[str, dict[str, Any]])
+            required = msgspec.convert(schema.get("required", []), set[str])
+            optional += len(properties.keys() - required)
+            unions += sum(
+                "anyOf" in child or isinstance(child.get("type"), list)
+                for child in properties.values()
+            )
+    if optional > MAX_OPTIONAL_PROPERTIES:
+        raise ValueError("output_config.format.schema: more than 24 optional properties")
+    if unions > MAX_UNION_PROPERTIES:
+        raise ValueError("output_config.format.schema: more than 16 properties with union types")
+    if references and schemas.is_recursive(root):
+        raise ValueError("output_config.format.schema: recursion is not supported")
+
+
+def _message(model: str, done: Completion, input_tokens: int) -> dict[str, Any]:
+    content = []
+    if done.thinking_tokens:
+        content.append({"type": "thinking", "thinking": "", "signature": "simulated"})
+    if done.text:
+        content.append({"type": "text", "text": done.text})
+    return {
+        "id": f"msg_simulated{done.seed:08x}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": content,
+        "stop_reason": "max_tokens" if done.cut else "end_turn",
+        "stop_sequence": None,
+        "stop_details": None,
+        "usage": {
+            "input_tokens": input_tokens,
+            "cache_creation_input_tokens": 0,
+            "cache_read_input_tokens": 0,
+            "output_tokens": done.output_tokens,
+            "output_tokens_details": {"thinking_tokens": done.thinking_tokens},
+            "service_tier": "standard",
+        },
+    }
+
+
+def _error(incoming: Incoming, status: int, kind: str, message: str) -> Rejected:
+    error = {"type": kind, "message": message}
+    return Rejected(status, {"type": "error", "error": error, "request_id": incoming.request_id})

@@ -1,0 +1,28 @@
+"""Images are checked and charged for, but never looked at."""
+
+from base64 import b64decode
+from typing import Any
+
+IMAGE_TOKENS = 1000
+_SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "webp": b"RIFF", "gif": b"GIF8"}
+
+
+def image_bytes(encoded: Any, kind: Any, allowed: tuple[str, ...]) -> int:
+    """The size of a base64 image. Raises `ValueError` unless it is the `kind` that it claims."""
+    name = str(kind).removeprefix("image/").replace("jpg", "jpeg")
+    if name not in allowed:
+        raise ValueError(f"the image format must be one of {', '.join(allowed)}")
+    if not isinstance(encoded, str):
+        raise ValueError("the image data must be base64 text")
+    data = b64decode(encoded, validate=True)
+    if not data.startswith(_SIGNATURES[name]):
+        raise ValueError(f"the image data is not {name}")
+    return len(data)
+
+
+def data_url_bytes(url: str, allowed: tuple[str, ...]) -> int:
+    """The same for a `data:image/png;base64,...` URL."""
+    head, found, encoded = url.partition(";base64,")
+    if not found or not head.startswith("data:"):
+        raise ValueError("an image must be a base64 data URL")
+    return image_bytes(encoded, head.removeprefix("data:"), allowed)

@@ -1,0 +1,93 @@
+"""What a simulated LLM writes, whichever route it is asked on."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import orjson
+
+from runner.simulator import latency, schemas
+from runner.simulator.extraction import Reader
+from runner.simulator.judges import OthelloJudge, TextJudge, judge_for, likeliest
+from runner.simulator.wire import BYTES_PER_TOKEN, count_tokens, fingerprint, parse_json
+
+PLAIN_REPLY = "This reply is simulated. Send a JSON schema to get a structured answer."
+EFFORT_FACTORS = {
+    "none": 0.0,
+    "minimal": 0.1,
+    "low": 0.4,
+    "medium": 1.0,
+    "high": 1.8,
+    "xhigh": 2.8,
+    "max": 4.0,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str
+    thinking_tokens: int
+    output_tokens: int
+    """Thinking included."""
+    cut: bool
+    latency_s: float
+    seed: int
+
+
+def complete(
+    model: str,
+    user_texts: list[str],
+    schema: dict[str, Any] | None,
+    *,
+    effort: str,
+    max_tokens: int | None,
+) -> Completion:
+    """Answer the last user turn. Raises `ValueError` for a schema that has no instance."""
+    judge, text = _write(model, user_texts, schema)
+    seed = fingerprint(user_texts, judge.seed)
+    is_othello = isinstance(judge, OthelloJudge)
+    usual = latency.LLM_OTHELLO_THINKING_TOKENS if is_othello else latency.LLM_TEXT_THINKING_TOKENS
+    factor = EFFORT_FACTORS[effort] * latency.spread(seed, latency.LLM_THINKING_SIGMA)
+    thinking = round(usual * factor)
+    output = thinking + count_tokens(text)
+    cut = max_tokens is not None and output > max_tokens
+    if max_tokens is not None and cut:
+        thinking, output = min(thinking, max_tokens), max_tokens
+        text = text[: min(len(text) - 1, (output - thinking) * BYTES_PER_TOKEN)]
+    return Completion(text, thinking, output, cut, latency.llm_seconds(seed, output), seed)
+
+
+def _write(
+    model: str, user_texts: list[str], schema: dict[str, Any] | None
+) -> tuple[TextJudge, str]:
+    for text in user_texts:
+        if text.startswith("{"):
+            try:
+                return _answer_questions(model, parse_json(text.encode()))
+            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+                continue  # Another program's JSON, which is a prompt like any other.
+    judge = judge_for(model, "\n".join(user_texts))
+    if schema is None:
+        return judge, PLAIN_REPLY
+    return judge, orjson.dumps(schemas.instance(schema, judge)).decode()
+
+
+def _answer_questions(model: str, prompt: dict[str, Any]) -> tuple[TextJudge, str]:
+    """Answer the typed questions that decision-runner sends to an LLM."""
+    state, reference = prompt["state"], prompt.get("reference_date")
+    judge = judge_for(model, state)
+    reader = None
+    answers: dict[str, Any] = {}
+    for name, question in prompt["questions"].items():
+        kind, instructions = question["type"], question.get("instructions")
+        if kind == "choice":
+            options = question["criteria"]
+            answers[name] = list(options)[likeliest(judge.choice(instructions, options))]
+        elif kind == "noul":
+            answers[name] = judge.noul(instructions, question.get("criteria") or {}) >= 0.5
+        elif kind == "score":
+            answers[name] = likeliest(judge.score(instructions, question["criteria"]))
+        else:
+            reader = reader or Reader(state, date.fromisoformat(reference) if reference else None)
+            answers[name] = reader.value(name, {"instructions": instructions} | question["field"])
+    return judge, orjson.dumps(answers).decode()

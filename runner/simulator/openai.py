@@ -1,0 +1,192 @@
+"""OpenAI-compatible chat: POST /v1/chat/completions. Any model name is served."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from runner.simulator import schemas
+from runner.simulator.anthropic import retry_after
+from runner.simulator.images import IMAGE_TOKENS, data_url_bytes
+from runner.simulator.limits import Meter, Shortage
+from runner.simulator.llm import Completion, complete
+from runner.simulator.wire import BAD_KEY, Answered, Incoming, Rejected, count_tokens, parse_json
+
+CONTEXT_TOKENS = 1_000_000
+MAX_PROPERTIES = 5000
+MAX_ENUM_VALUES = 1000
+CREATED = 1_798_156_800
+"""A fixed time, so that a reply depends on its request alone."""
+_SCHEMA_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class _Part(msgspec.Struct):
+    type: str
+    text: str = ""
+    image_url: dict[str, str] = {}
+
+
+class _Message(msgspec.Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Part] | None = None
+
+    @property
+    def parts(self) -> list[_Part]:
+        return (
+            self.content if isinstance(self.content, list) else [_Part("text", self.content or "")]
+        )
+
+
+class _NamedSchema(msgspec.Struct):
+    name: str
+    schema: dict[str, Any] = {}
+    strict: bool | None = None
+
+
+class _Format(msgspec.Struct):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: _NamedSchema | None = None
+
+
+class _Body(msgspec.Struct):
+    """Unknown fields pass, since each compatible server has some of its own."""
+
+    model: Annotated[str, msgspec.Meta(min_length=1)]
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1)]
+    response_format: _Format | None = None
+    max_completion_tokens: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    max_tokens: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = (
+        None
+    )
+    logprobs: bool | None = None
+    top_logprobs: Annotated[int, msgspec.Meta(ge=0, le=20)] | None = None
+    stream: bool | None = None
+
+
+class OpenAi:
+    providers: tuple[str, ...] = ("openai",)
+    request_id_header = "x-request-id"
+
+    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
+        if incoming.bearer in ("", BAD_KEY):
+            raise _error(401, "Incorrect API key provided.", code="invalid_api_key")
+        try:
+            return _answer(msgspec.convert(parse_json(incoming.body), _Body))
+        except (ValueError, msgspec.ValidationError) as error:
+            raise _error(400, str(error)) from None
+
+    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+        message = f"Rate limit reached on {shortage.resource} per minute."
+        rejection = _error(429, message, shortage.resource.split()[-1], "rate_limit_exceeded")
+        rejection.headers = retry_after(shortage)
+        return rejection
+
+    def overloaded(self, incoming: Incoming) -> Rejected:
+        return _error(503, "The server is overloaded.", "server_error", "server_is_overloaded")
+
+    def too_large(self, incoming: Incoming) -> Rejected:
+        return _error(413, "The request is too large.")
+
+    def limit_headers(self, meter: Meter) -> Mapping[str, str]:
+        headers = {}
+        for resource, name in (("requests", "requests"), ("input tokens", "tokens")):
+            if bucket := meter.buckets.get(resource):
+                headers[f"x-ratelimit-limit-{name}"] = f"{bucket.per_minute:.0f}"
+                headers[f"x-ratelimit-remaining-{name}"] = str(bucket.remaining)
+                headers[f"x-ratelimit-reset-{name}"] = f"{bucket.full_in_s:.3f}s"
+        return headers
+
+
+def _answer(body: _Body) -> Answered:
+    if body.stream:
+        raise ValueError("The simulator does not stream.")
+    if body.top_logprobs is not None and not body.logprobs:
+        raise ValueError("top_logprobs needs logprobs to be true.")
+    schema = _schema(body.response_format)
+    input_tokens = count_tokens(schema) + sum(
+        _part_tokens(part) for message in body.messages for part in message.parts
+    )
+    if input_tokens > CONTEXT_TOKENS:
+        raise _error(400, "The messages exceed the context.", code="context_length_exceeded")
+    done = complete(
+        body.model,
+        [part.text for part in body.messages[-1].parts if part.type == "text"],
+        schema,
+        effort=body.reasoning_effort or "none",
+        max_tokens=body.max_completion_tokens or body.max_tokens,
+    )
+    reply = _completion(body.model, done, input_tokens)
+    return Answered(body.model, reply, input_tokens, done.output_tokens, done.latency_s)
+
+
+def _part_tokens(part: _Part) -> int:
+    if part.type != "image_url":
+        return count_tokens(part.text)
+    url = part.image_url.get("url", "")
+    if not url.startswith(("http://", "https://")):
+        data_url_bytes(url, ("png", "jpeg", "webp", "gif"))
+    return IMAGE_TOKENS
+
+
+def _schema(wanted: _Format | None) -> dict[str, Any] | None:
+    if wanted is None or wanted.type == "text":
+        return None
+    if wanted.type == "json_object":
+        return {"type": "object"}
+    if wanted.json_schema is None:
+        raise ValueError("Missing required parameter: response_format.json_schema.")
+    if not _SCHEMA_NAME.fullmatch(wanted.json_schema.name):
+        raise ValueError("response_format.json_schema.name must be 1 to 64 of A-Z a-z 0-9 _ -.")
+    if wanted.json_schema.strict:
+        _check_strict(wanted.json_schema.schema)
+    return wanted.json_schema.schema
+
+
+def _check_strict(root: dict[str, Any]) -> None:
+    if root.get("type") != "object":
+        raise ValueError("Invalid schema: the root must be an object.")
+    properties = enum_values = 0
+    for schema in schemas.subschemas(root):
+        enum_values += len(msgspec.convert(schema.get("enum", []), list[Any]))
+        if schemas.is_object(schema):
+            names = msgspec.convert(schema.get("properties", {}), dict[str, Any]).keys()
+            properties += len(names)
+            if schema.get("additionalProperties") is not False:
+                raise ValueError("Invalid schema: additionalProperties must be false.")
+            if missing := names - msgspec.convert(schema.get("required", []), set[str]):
+                raise ValueError(f"Invalid schema: {min(missing)!r} must be required.")
+    if properties > MAX_PROPERTIES or enum_values > MAX_ENUM_VALUES:
+        raise ValueError("Invalid schema: more than 5000 properties or 1000 enum values.")
+
+
+def _completion(model: str, done: Completion, input_tokens: int) -> dict[str, Any]:
+    return {
+        "id": f"chatcmpl-simulated{done.seed:08x}",
+        "object": "chat.completion",
+        "created": CREATED,
+        "model": model,
+        "choices": [
+            {
+                "index": 0,
+                "finish_reason": "length" if done.cut else "stop",
+                "message": {"role": "assistant", "content": done.text, "refusal": None},
+                "logprobs": None,
+            }
+        ],
+        "usage": {
+            "prompt_tokens": input_tokens,
+            "completion_tokens": done.output_tokens,
+            "total_tokens": input_tokens + done.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": 0},
+            "completion_tokens_details": {"reasoning_tokens": done.thinking_tokens},
+        },
+    }
+
+
+def _error(
+    status: int, message: str, kind: str = "invalid_request_error", code: str | None = None
+) -> Rejected:
+    error = {"message": message, "type": kind, "param": None, "code": code}
+    return Rejected(status, {"error": error})

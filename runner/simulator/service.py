@@ -1,0 +1,248 @@
+"""The simulator without a socket: a request in, a reply and its delay out."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypedDict
+
+import orjson
+
+from runner.simulator.anthropic import Anthropic
+from runner.simulator.cloudflare import Cloudflare
+from runner.simulator.faults import FAULT_KINDS, HTML_PAGE, Faults, oversized_body
+from runner.simulator.limits import Meter, Shortage
+from runner.simulator.openai import OpenAi
+from runner.simulator.stats import Stats
+from runner.simulator.systemone import SystemOne
+from runner.simulator.wire import MAX_BODY_BYTES, Answered, Incoming, Rejected, Response, Route
+from runner.work.settings import DEFAULT_TIME_SCALE
+from specs.catalog import load_catalog
+from specs.errors import UserError
+from specs.model import Model
+
+__all__ = ["Options", "Response", "Service"]
+
+REFUSAL_S = 0.02
+MAX_MODEL_NAMES = 1000
+_SYSTEM_ONE, _CLOUDFLARE, _ANTHROPIC, _OPENAI = SystemOne(), Cloudflare(), Anthropic(), OpenAi()
+_ROUTES: tuple[Route, ...] = (_SYSTEM_ONE, _CLOUDFLARE, _ANTHROPIC, _OPENAI)
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `Service`."""
+
+    time_scale: float
+    faults: float
+    fault_kinds: Sequence[str]
+    seed: int
+    rpm: float | None
+    tpm: float | None
+    latency_ms: float | None
+    models_file: Path | str | None
+    any_model: bool
+
+
+class Service:
+    """Every provider at its real path.
+
+    `rpm` and `tpm` replace each model's limits. An `rpm` of 0 lifts the token limits too, unless
+    `tpm` is given. `latency_ms` is a fixed real delay in place of the models' own. `any_model`
+    also serves ids that are in no models.toml, as `systemone/ID` and `anthropic/ID` need.
+    """
+
+    def __init__(
+        self,
+        *,
+        time_scale: float = DEFAULT_TIME_SCALE,
+        faults: float = 0.0,
+        fault_kinds: Sequence[str] = FAULT_KINDS,
+        seed: int = 0,
+        rpm: float | None = None,
+        tpm: float | None = None,
+        latency_ms: float | None = None,
+        models_file: Path | str | None = None,
+        any_model: bool = True,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.stats = Stats()
+        self._time_scale = time_scale
+        self._faults = Faults(faults, fault_kinds, seed)
+        self._rpm, self._tpm = rpm, tpm
+        self._latency_ms = latency_ms
+        self._any_model = any_model
+        self._clock = clock
+        self._catalog = load_catalog(Path(models_file) if models_file else None)
+        self._models = self._catalog.listed()
+        self._groups: dict[tuple[Route, str], str] = {}
+        self._meters: dict[str, Meter] = {}
+        self._request_count = 0
+        self._headers = {"content-type": "application/json", "x-simulated": f"{time_scale:g}"}
+
+    def handle(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Response:
+        """Answer one request. It never waits: the caller decides what to do with `delay_s`."""
+        self._request_count += 1
+        path = path.partition("?")[0]
+        lowered = {name.lower(): value for name, value in headers.items()}
+        incoming = Incoming(path, lowered, body, f"req_simulated{self._request_count:012d}")
+        if method != "POST":
+            return self._look_up(method, incoming)
+        self.stats.count_request()
+        route = self._route(path)
+        try:
+            if route is None:
+                raise Rejected(404, {"detail": "Not Found"})
+            if len(body) > MAX_BODY_BYTES:
+                raise route.too_large(incoming)
+            answered = route.answer(incoming, partial(self._is_configured, route))
+        except Rejected as rejection:
+            self.stats.refused += 1
+            response = self._refusal(rejection)
+        else:
+            response = self._deliver(route, incoming, answered)
+        if route is not None and response.fault != "html":
+            response.headers[route.request_id_header] = incoming.request_id
+        return response
+
+    def refuse_oversized(self, path: str) -> Response:
+        """The 413 for a body that the server will not read."""
+        self.stats.count_request()
+        self.stats.refused += 1
+        route = self._route(path.partition("?")[0]) or _SYSTEM_ONE
+        return self._refusal(route.too_large(Incoming(path, {}, b"", "req_simulated")))
+
+    def _look_up(self, method: str, incoming: Incoming) -> Response:
+        if incoming.path == "/stats" and method in ("GET", "DELETE"):
+            report = {"simulated": True, "time_scale": self._time_scale} | self.stats.report()
+            if method == "DELETE":
+                self.stats.reset()
+            return self._json(200, report)
+        if incoming.path == "/v1/models" and method == "GET":
+            try:
+                response = self._json(200, _SYSTEM_ONE.list_models(incoming))
+            except Rejected as rejection:
+                response = self._refusal(rejection)
+            response.headers[_SYSTEM_ONE.request_id_header] = incoming.request_id
+            return response
+        if self._route(incoming.path):
+            return self._json(405, {"detail": "Method Not Allowed"})
+        return self._json(404, {"detail": "Not Found"})
+
+    def _route(self, path: str) -> Route | None:
+        """By the end of the path, since other hosts put the same formats under other prefixes."""
+        if path.endswith("/v1/systemone"):
+            return _SYSTEM_ONE
+        if path.endswith("/v1/messages"):
+            return _ANTHROPIC
+        if path.endswith("/chat/completions"):
+            return _OPENAI
+        if "/accounts/" in path and "/ai/run" in path:
+            return _CLOUDFLARE
+        for model in self._models:
+            if model.path and path.endswith(model.path):
+                return next(route for route in _ROUTES if model.provider in route.providers)
+        return None
+
+    def _deliver(self, route: Route, incoming: Incoming, answered: Answered) -> Response:
+        """Put a valid request through the limits and the faults."""
+        now = self._clock()
+        group = self._group(route, answered.model)
+        meter, counts = self._meters[group], self.stats.group(group)
+        counts.count_arrival(answered.input_tokens, now * self._time_scale)
+        if shortage := meter.admit(answered.input_tokens, answered.output_tokens, now):
+            counts.rate_limited += 1
+            response = self._refusal(route.rate_limited(incoming, shortage))
+        elif fault := self._faults.draw():
+            self.stats.faults[fault] += 1
+            response = self._faulty(fault, route, incoming, answered)
+            response.fault = fault
+        else:
+            counts.count_answer(
+                answered.input_tokens, answered.output_tokens, now * self._time_scale
+            )
+            response = self._success(answered)
+        if response.fault != "html":
+            response.headers.update(route.limit_headers(meter))
+        return response
+
+    def _faulty(self, fault: str, route: Route, incoming: Incoming, answered: Answered) -> Response:
+        if fault == "429":
+            shortage = Shortage("requests", 1 / self._time_scale)
+            return self._refusal(route.rate_limited(incoming, shortage))
+        if fault == "529":
+            return self._refusal(route.overloaded(incoming))
+        response = self._success(answered)
+        if fault == "html":
+            headers = self._headers | {"content-type": "text/html"}
+            return Response(502, headers, HTML_PAGE, response.delay_s)
+        if fault == "oversized":
+            response.body = oversized_body()
+        return response
+
+    def _success(self, answered: Answered) -> Response:
+        response = self._json(200, answered.body)
+        response.headers.update(answered.headers)
+        fixed_ms = self._latency_ms
+        scaled_s = answered.latency_s / self._time_scale
+        response.delay_s = scaled_s if fixed_ms is None else fixed_ms / 1000
+        return response
+
+    def _refusal(self, rejection: Rejected) -> Response:
+        response = self._json(rejection.status, rejection.body)
+        response.headers.update(rejection.headers)
+        response.delay_s = REFUSAL_S / self._time_scale
+        return response
+
+    def _json(self, status: int, body: Any) -> Response:
+        return Response(status, self._headers.copy(), orjson.dumps(body))
+
+    def _is_configured(self, route: Route, model_id: str) -> bool:
+        # No other host has Cloudflare's paths, or a Jev that TypeSafe lacks.
+        may_be_elsewhere = (
+            self._any_model and route is not _CLOUDFLARE and not model_id.startswith("jev")
+        )
+        return may_be_elsewhere or bool(self._entries(route, model_id))
+
+    def _entries(self, route: Route, model_id: str) -> list[Model]:
+        """The listed models that a request for this id could come from, the likeliest first."""
+        return [
+            model
+            for provider in route.providers
+            for model in self._models
+            if model.provider == provider and model_id in (model.id, model.id.rpartition("/")[2])
+        ]
+
+    def _group(self, route: Route, model_id: str) -> str:
+        """The name of the model's limit group, whose meter exists from then on."""
+        if group := self._groups.get((route, model_id)):
+            return group
+        crowded = len(self._groups) >= MAX_MODEL_NAMES
+        model = None if crowded else self._model(route, model_id)
+        group = (model.limit_group or model.name) if model else "other"
+        if not crowded:
+            self._groups[route, model_id] = group
+        if group not in self._meters:
+            limits = self._limits(model)
+            self._meters[group] = Meter(*limits, time_scale=self._time_scale, now=self._clock())
+        return group
+
+    def _model(self, route: Route, model_id: str) -> Model | None:
+        if entries := self._entries(route, model_id):
+            # A request does not say which entry it is from, so none is held below its own limit.
+            alike = [model for model in entries if model.provider == entries[0].provider]
+            return max(alike, key=lambda model: model.rpm or math.inf)
+        name = model_id.removeprefix("typesafe/")
+        try:
+            is_jev = name.startswith("jev")
+            return self._catalog.get(name if is_jev else f"{route.providers[0]}/{model_id}")
+        except UserError:
+            return None
+
+    def _limits(self, model: Model | None) -> tuple[float, float, float]:
+        rpm, input_tpm, output_tpm = (
+            (model.rpm, model.input_tpm, model.output_tpm) if model else (0.0, 0.0, 0.0)
+        )
+        if self._rpm == 0 or self._tpm == 0:
+            input_tpm = output_tpm = 0.0
+        return rpm if self._rpm is None else self._rpm, self._tpm or input_tpm, output_tpm

@@ -1,0 +1,192 @@
+"""TypeSafe's System One: POST /v1/systemone and GET /v1/models."""
+
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from runner.simulator import decisions, latency
+from runner.simulator.images import IMAGE_TOKENS, image_bytes
+from runner.simulator.judges import judge_for
+from runner.simulator.limits import Meter, Shortage
+from runner.simulator.wire import (
+    BAD_KEY,
+    MAX_BODY_BYTES,
+    Answered,
+    Incoming,
+    Rejected,
+    count_tokens,
+    fingerprint,
+    parse_json,
+)
+
+ALIASES = {"jev-latest": "jev-1.14.0", "jev-preview": "jev-1.14.0"}
+PROMPT_TOKENS = 300
+REQUEST_TOKENS = 64_000
+QUESTION_TOKENS = 32_000
+LONG_CONTEXT_TOKENS = 262_000
+_VERSION = re.compile(r"jev-\d+\.\d+\.\d+")
+_KEYS = frozenset({"model", "state", "questions", "assets"})
+_TEXT = (str, dict, list)
+_OPTIONAL_TEXT = (*_TEXT, type(None))
+
+
+class SystemOne:
+    providers: tuple[str, ...] = ("systemone",)
+    request_id_header = "x-typesafe-request-id"
+
+    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
+        _authenticate(incoming)
+        request = self._document(incoming)
+        model, state, questions = request["model"], request["state"], request["questions"]
+        served = ALIASES.get(model, model)
+        if not _VERSION.fullmatch(served) and not configured(model):
+            raise _typed(400, "api_usage_error", f"Unknown model {model!r}.")
+        for name, question in questions.items():
+            _check_question(name, question)
+        images = _count_images(request.get("assets"), incoming, served)
+        input_tokens = _count_input(state, questions, images, incoming)
+
+        judge = judge_for(served, state)
+        answers = {name: decisions.JEV.answer(judge, asked) for name, asked in questions.items()}
+        output_tokens = count_tokens(answers)
+        usage = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+        seed = fingerprint(input_tokens, judge.seed)
+        return Answered(
+            model,
+            {"model": served, "answers": answers, "usage": usage},
+            input_tokens,
+            output_tokens,
+            latency.JEV.seconds(seed, len(questions), input_tokens, images),
+        )
+
+    def list_models(self, incoming: Incoming) -> dict[str, Any]:
+        """Aliases only, as the real service lists them."""
+        _authenticate(incoming)
+        return {
+            "models": [
+                {"name": alias, "description": f"Simulated {target}", "release_date": "2026-10-14"}
+                for alias, target in ALIASES.items()
+            ]
+        }
+
+    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+        return _typed(429, "rate_limit_error", f"Rate limit on {shortage.resource} exceeded.")
+
+    def overloaded(self, incoming: Incoming) -> Rejected:
+        return _typed(529, "system_overloaded", "The system is overloaded. Try again shortly.")
+
+    def too_large(self, incoming: Incoming) -> Rejected:
+        return Rejected(413, {"detail": "The request body is larger than 32 MiB."})
+
+    def limit_headers(self, meter: Meter) -> Mapping[str, str]:
+        return {}
+
+    def _document(self, incoming: Incoming) -> dict[str, Any]:
+        body = incoming.body
+        encoding = incoming.headers.get("content-encoding", "identity")
+        if encoding not in ("identity", "gzip"):
+            raise Rejected(415, {"detail": "The simulator takes gzip or no compression."})
+        try:
+            if encoding == "gzip":
+                body = zlib.decompressobj(wbits=31).decompress(body, MAX_BODY_BYTES + 1)
+                if len(body) > MAX_BODY_BYTES:
+                    raise self.too_large(incoming)
+            request = parse_json(body)
+        except (ValueError, zlib.error) as error:
+            raise Rejected(400, {"detail": f"Invalid request body: {error}"}) from None
+        if not isinstance(request, dict):
+            raise _misshapen("model_attributes_type", "Input should be an object")
+        for key, kinds in (("model", str), ("state", _TEXT), ("questions", dict)):
+            if key not in request:
+                raise _misshapen("missing", "Field required", key)
+            if not isinstance(request[key], kinds):
+                raise _misshapen("value_error", "Input has the wrong type", key)
+        if not request["questions"]:
+            raise _misshapen("too_short", "At least one question is required", "questions")
+        if extra := request.keys() - _KEYS:
+            raise _typed(400, "api_usage_error", f"Unknown field {min(extra)!r}.")
+        return request
+
+
+def _authenticate(incoming: Incoming) -> None:
+    key = incoming.bearer
+    if not key:
+        raise _typed(403, "authentication_error", "No API key was sent.")
+    if key == BAD_KEY:
+        raise _typed(401, "authentication_error", "Cannot authenticate. Check your API key.")
+
+
+def _check_question(name: str, question: Any) -> None:
+    def misshapen(message: str, *where: str) -> Rejected:
+        return _misshapen("value_error", message, "questions", name, *where)
+
+    if not isinstance(question, dict) or "type" not in question:
+        raise misshapen("A question is an object with a type")
+    kind, criteria = question["type"], question.get("criteria")
+    if not isinstance(question.get("instructions"), _OPTIONAL_TEXT):
+        raise misshapen("Input should be a string, object or array", "instructions")
+    if kind == "noul":
+        if criteria is not None and not isinstance(criteria, dict):
+            raise misshapen("Input should be an object with the keys true and false", "criteria")
+        if not criteria and question.get("instructions") is None:
+            raise misshapen("A noul needs instructions or criteria", "instructions")
+    elif kind == "choice":
+        if not isinstance(criteria, dict) or not criteria:
+            raise misshapen("Input should be an object with at least one option", "criteria")
+        if len(criteria) > decisions.MAX_OPTIONS:
+            raise Rejected(400, {"detail": f"Question {name!r} has more than 255 options."})
+        if not all(isinstance(about, _OPTIONAL_TEXT) for about in criteria.values()):
+            raise misshapen("A description should be a string, object, array or null", "criteria")
+    elif kind == "score":
+        if not isinstance(criteria, list) or not criteria:
+            raise misshapen("Input should be an array with at least one level", "criteria")
+        if len(criteria) > decisions.MAX_LEVELS:
+            raise Rejected(400, {"detail": f"Question {name!r} has more than 10 levels."})
+        if not all(isinstance(level, _OPTIONAL_TEXT) for level in criteria):
+            raise misshapen("A level should be a string, object or array", "criteria")
+    else:
+        raise _typed(400, "api_usage_error", f"Question type {kind!r} is not simulated or known.")
+
+
+def _count_images(assets: Any, incoming: Incoming, served: str) -> int:
+    if not assets:
+        return 0
+    if not isinstance(assets, dict) or not all(isinstance(a, dict) for a in assets.values()):
+        raise _misshapen("dict_type", "Input should map placeholders to images", "assets")
+    if not _opted_in(incoming, "images"):
+        raise _typed(400, "api_usage_error", "Images need TypeSafe-Danger-Zone-Images: true.")
+    if served.startswith("jev-1.13."):
+        raise _typed(400, "api_usage_error", f"{served} does not take images.")
+    for placeholder, asset in assets.items():
+        try:
+            image_bytes(asset.get("data_base64"), asset.get("format"), ("png", "jpeg"))
+        except ValueError as error:
+            raise _misshapen("value_error", str(error), "assets", placeholder) from None
+    return len(assets)
+
+
+def _count_input(state: Any, questions: dict[str, Any], images: int, incoming: Incoming) -> int:
+    shared = PROMPT_TOKENS + count_tokens(state) + IMAGE_TOKENS * images
+    total = shared + count_tokens(questions)
+    if total > QUESTION_TOKENS:
+        if _opted_in(incoming, "long-context"):
+            fits = total <= LONG_CONTEXT_TOKENS
+        else:
+            longest = max(map(count_tokens, questions.values()))
+            fits = total <= REQUEST_TOKENS and shared + longest <= QUESTION_TOKENS
+        if not fits:
+            raise Rejected(400, {"detail": {"error_type": "max_tokens_exceeded"}})
+    return total
+
+
+def _opted_in(incoming: Incoming, feature: str) -> bool:
+    return incoming.headers.get(f"typesafe-danger-zone-{feature}", "").lower() == "true"
+
+
+def _typed(status: int, error_type: str, message: str) -> Rejected:
+    return Rejected(status, {"detail": {"error_type": error_type, "message": message}})
+
+
+def _misshapen(kind: str, message: str, *where: str) -> Rejected:
+    return Rejected(422, {"detail": [{"loc": ["body", *where], "msg": message, "type": kind}]})

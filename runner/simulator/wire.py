@@ -1,0 +1,125 @@
+"""What the routes share: requests, replies and refusals."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import orjson
+
+from runner.simulator.limits import Meter, Shortage
+
+BAD_KEY = "bad-key"
+"""The one key that is refused, so that clients can try their handling of a 401."""
+MAX_BODY_BYTES = 32 * 2**20
+MAX_DEPTH = 64
+BYTES_PER_TOKEN = 4
+
+
+@dataclass(slots=True)
+class Response:
+    """A reply, and how long to hold it back in real seconds."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes
+    delay_s: float = 0.0
+    fault: str | None = None
+    """Set on an injected fault. The server acts out `reset`, `hang` and `cutoff`."""
+
+
+class Rejected(Exception):
+    """The real service would refuse this request."""
+
+    def __init__(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
+        self.status = status
+        self.body = body
+        self.headers = headers or {}
+
+
+@dataclass(slots=True)
+class Incoming:
+    """One POST. Header names are lower case."""
+
+    path: str
+    headers: Mapping[str, str]
+    body: bytes
+    request_id: str
+
+    @property
+    def bearer(self) -> str:
+        scheme, _, key = self.headers.get("authorization", "").partition(" ")
+        return key.strip() if scheme.lower() == "bearer" else ""
+
+
+@dataclass(slots=True)
+class Answered:
+    """A valid request's reply, before limits and faults have had their say."""
+
+    model: str
+    """As the request named it."""
+    body: Any
+    input_tokens: int
+    output_tokens: int
+    latency_s: float
+    """At time scale 1."""
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class Route(Protocol):
+    """One provider's wire format."""
+
+    providers: tuple[str, ...]
+    """The `provider` values of models.toml that are served here."""
+    request_id_header: str
+
+    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
+        """Raises `Rejected`. `configured` says whether a model that it does not know is served."""
+
+    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+        """The provider's 429."""
+
+    def overloaded(self, incoming: Incoming) -> Rejected:
+        """The provider's 529, or what it sends in place of one."""
+
+    def too_large(self, incoming: Incoming) -> Rejected:
+        """The provider's 413."""
+
+    def limit_headers(self, meter: Meter) -> Mapping[str, str]:
+        """What the provider says about the remaining quota."""
+
+
+def parse_json(body: bytes) -> Any:
+    """Raises `ValueError` for anything but plain UTF-8 JSON of at most `MAX_DEPTH` levels."""
+    document = orjson.loads(body)
+    if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+        level = [document] if isinstance(document, dict | list) else []
+        for _ in range(MAX_DEPTH):
+            level = [
+                child
+                for parent in level
+                for child in (parent.values() if type(parent) is dict else parent)
+                if type(child) is dict or type(child) is list
+            ]
+            if not level:
+                return document
+        raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
+    return document
+
+
+def count_tokens(value: Any) -> int:
+    """A token for every four bytes of compact JSON."""
+    return len(orjson.dumps(value)) // BYTES_PER_TOKEN + 1
+
+
+def fingerprint(value: Any, seed: int = 0) -> int:
+    """A hash that is the same in every process, and that depends on key order."""
+    return zlib.crc32(orjson.dumps(value), seed)
+
+
+def uniform(seed: int, salt: int = 0) -> float:
+    """A number strictly between 0 and 1. CRCs are linear, so their bits are mixed first."""
+    bits = (seed + salt * 0x9E3779B9) & 0xFFFFFFFF
+    bits = ((bits ^ bits >> 16) * 0x7FEB352D) & 0xFFFFFFFF
+    bits = ((bits ^ bits >> 15) * 0x846CA68B) & 0xFFFFFFFF
+    return ((bits ^ bits >> 16) + 0.5) / 2**32
