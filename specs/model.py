@@ -58,6 +58,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     base_url: str | None = None
     path: str | None = None
     key_variable: str | None = None
+    """The environment variable that must hold the key."""
     price: Price | None = None
     limit_group: str | None = None
     """Models of one group draw on the same request and token limits."""
@@ -69,8 +70,12 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] = 60
     max_questions: Positive | None = None
     max_output_tokens: Positive | None = None
+    context_tokens: Positive | None = None
+    """Answers to a prompt that fills this are flagged, since some hosts cut the state silently."""
     options: dict[str, Any] = {}
     """Further fields for the request body."""
+    headers: dict[str, str] = {}
+    """Further request headers. They are stored with each run, so never a key."""
 
     def is_version(self, served_model: str) -> bool:
         """Whether `served_model` is the version that was asked for."""

@@ -1,0 +1,217 @@
+"""`claude -p`: the Claude Code program, run once for each call under the user's own login."""
+
+import os
+import re
+import shutil
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+import orjson
+from anyio.abc import ByteReceiveStream, Process
+
+from runner.providers.anthropic import MAX_UNIONS, content_blocks, read_tokens, verdict_of_error
+from runner.providers.base import (
+    MAX_REPLY_BYTES,
+    Reading,
+    Reply,
+    Transport,
+    TransportError,
+    Verdict,
+)
+from runner.providers.decoding import (
+    Unusable,
+    amount,
+    mapping,
+    one_line,
+    parse_object,
+    sequence,
+    text,
+    tokens,
+)
+from runner.providers.encoding import check_size, estimate_tokens, to_json
+from runner.providers.llm import SYSTEM_PROMPT, read_text, read_values, reply_schema, split_for_llm
+from specs.errors import BadRequest, UserError
+from specs.model import Model
+from specs.questions import Request
+
+_PROGRAM = "claude"
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
+# No tools, hooks, skills, servers or project files: each would change the prompt and its cost.
+_ISOLATION = (
+    *("--safe-mode", "--tools", ""),
+    *("--strict-mcp-config", "--disable-slash-commands", "--no-session-persistence"),
+)
+# Plain input is text alone. The message stream carries images, and forces the same on output.
+_STREAMED = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+_MAX_ARGUMENT_BYTES = 120_000
+_MAX_BODY_BYTES = 32_000_000
+_OVERHEAD_TOKENS = 700
+_NO_ANSWER = ("error_max_turns", "error_max_structured_output_retries")
+_FAILS_EVERY_CALL = re.compile(
+    r"/login|not logged in|invalid api key|credit balance|(usage|spend|weekly|session) limit"
+    r"|hit your limit|unknown (option|argument)",
+    re.IGNORECASE,
+)
+
+
+class ClaudeCli:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.program = find_program(model)
+        self.effort = mapping(model.options.get("output_config")).get("effort", "medium")
+        if self.effort not in _EFFORTS or model.options.keys() - {"output_config"}:
+            raise UserError(
+                f"the only option of {model.name} is output_config.effort: {', '.join(_EFFORTS)}"
+            )
+        self.secrets = tuple(key for name in _KEY_VARIABLES if (key := os.environ.get(name)))
+
+    def split(self, request: Request) -> list[Request]:
+        return split_for_llm(request, self.model.max_questions, MAX_UNIONS)
+
+    def encode(self, request: Request) -> bytes:
+        schema = reply_schema(request, enums=False)
+        if len(to_json(schema)) > _MAX_ARGUMENT_BYTES:
+            raise BadRequest(
+                f"too many questions for one command line: set max_questions for {self.model.name}"
+            )
+        call = {
+            "model": self.model.id,
+            "effort": self.effort,
+            "system": SYSTEM_PROMPT,
+            "schema": schema,
+            "content": content_blocks(request),
+        }
+        return check_size(to_json(call), _MAX_BODY_BYTES, self.model.name)
+
+    def estimate_input_tokens(self, request: Request, body: bytes) -> int:
+        return estimate_tokens(request, body, _OVERHEAD_TOKENS)
+
+    async def send(self, transport: Transport, body: bytes) -> Reply:
+        """The reply's status is the exit status, and its one header is the program's stderr."""
+        call = orjson.loads(body)
+        command = [
+            *(self.program, "-p", "--model", call["model"], "--effort", call["effort"]),
+            *("--system-prompt", call["system"], "--json-schema", to_json(call["schema"]).decode()),
+            *_ISOLATION,
+        ]
+        if len(call["content"]) == 1:
+            prompt = call["content"][0]["text"].encode()
+            return await _run([*command, "--output-format", "json"], prompt)
+        message = {"type": "user", "message": {"role": "user", "content": call["content"]}}
+        return await _run([*command, *_STREAMED], orjson.dumps(message) + b"\n")
+
+    def decode(self, request: Request, reply: Reply) -> Reading:
+        result = _result(reply.body)
+        if result is None:
+            output = reply.headers.get("stderr") or reply.body[:8000].decode(errors="replace")
+            message = f"claude gave no result (exit status {reply.status}): {one_line(output)}"
+            return Reading("stop" if _FAILS_EVERY_CALL.search(message) else "retry", error=message)
+        reading = self._account(result)
+        if result.get("is_error") or result.get("subtype") != "success":
+            parts = [result.get("subtype"), result.get("result"), *sequence(result.get("errors"))]
+            message = one_line(
+                ": ".join(part for part in parts if text(part) and part != "success")
+            )
+            status = tokens(result.get("api_error_status"))
+            reading.http_status = status if status and status < 600 else None
+            reading.verdict = _verdict(result.get("subtype"), reading.http_status, message)
+            reading.error = f"claude failed: {message}"
+            return reading
+        try:
+            if values := mapping(result.get("structured_output")):
+                reading.answers = read_values(request, values)
+            else:
+                reading.answers = read_text(request, text(result.get("result")) or "")
+        except Unusable as error:
+            reading.verdict, reading.error = "invalid", str(error)
+        return reading
+
+    def _account(self, result: dict[str, Any]) -> Reading:
+        reading = Reading("ok", request_id=text(result.get("session_id")))
+        reading.reported_ms = amount(result.get("duration_api_ms"))
+        reading.cost_usd = amount(result.get("total_cost_usd"))
+        read_tokens(mapping(result.get("usage")), reading)
+        # The program may call a second model for chores of its own.
+        output_tokens = {
+            name: tokens(mapping(usage).get("outputTokens")) or 0
+            for name, usage in mapping(result.get("modelUsage")).items()
+        }
+        reading.served_model = max(output_tokens, key=output_tokens.__getitem__, default=None)
+        return reading
+
+
+def find_program(model: Model) -> str:
+    program = shutil.which(_PROGRAM)
+    if program is None:
+        raise UserError(
+            f"{model.name} needs the {_PROGRAM} program on PATH: install Claude Code, or add "
+            "--simulate to run without it"
+        )
+    return str(Path(program).absolute())
+
+
+def _result(output: bytes) -> dict[str, Any] | None:
+    """The whole output, or its last line when a stream or a notice comes first."""
+    document = parse_object(output) or parse_object(output.rstrip().rpartition(b"\n")[2])
+    return document if document.get("type") == "result" else None
+
+
+def _verdict(subtype: Any, http_status: int | None, message: str) -> Verdict:
+    if subtype in _NO_ANSWER:
+        return "invalid"
+    if subtype == "error_max_budget_usd" or _FAILS_EVERY_CALL.search(message):
+        return "stop"
+    return verdict_of_error(http_status, message) if http_status else "retry"
+
+
+async def _run(command: list[str], prompt: bytes) -> Reply:
+    try:
+        # In a session of its own, a Ctrl-C at the terminal does not cut a paid call short.
+        process = await anyio.open_process(
+            command, cwd=tempfile.gettempdir(), start_new_session=True
+        )
+    except OSError as error:
+        raise TransportError(f"cannot start {command[0]}: {error.strerror}", sent=False) from None
+    stdout, stderr = bytearray(), bytearray()
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_collect, process, process.stdout, stdout)
+            tasks.start_soon(_collect, process, process.stderr, stderr)
+            assert process.stdin is not None
+            # A program that ends without reading its input says why on its other streams.
+            with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
+                await process.stdin.send(prompt)
+                await process.stdin.aclose()
+        status = await process.wait()
+    except BaseException:
+        _kill(process)
+        raise
+    finally:
+        with anyio.CancelScope(shield=True):
+            await process.aclose()
+    if max(len(stdout), len(stderr)) > MAX_REPLY_BYTES:
+        raise TransportError(f"{_PROGRAM} wrote more than {MAX_REPLY_BYTES:,} bytes")
+    return Reply(status, {"stderr": stderr.decode(errors="replace")}, bytes(stdout))
+
+
+async def _collect(process: Process, stream: ByteReceiveStream | None, into: bytearray) -> None:
+    assert stream is not None
+    async for chunk in stream:
+        if len(into) <= MAX_REPLY_BYTES:
+            into += chunk
+        else:
+            _kill(process)
+
+
+def _kill(process: Process) -> None:
+    """The program and whatever it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()

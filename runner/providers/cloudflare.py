@@ -1,0 +1,119 @@
+"""Cloudflare Workers AI: its envelope and errors, the Clef models, and Jev as it hosts it."""
+
+import re
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from runner.providers.base import Reply, Verdict
+from runner.providers.decoding import mapping, sequence, tokens, verdict_of_status
+from runner.providers.encoding import (
+    MEBIBYTE,
+    check_request,
+    data_url,
+    in_parts,
+    wire_ids,
+)
+from runner.providers.endpoint import SIMULATED, cloudflare_account
+from runner.providers.systemone import SystemOne, is_content_block, read_decisions
+from specs.answers import Answer
+from specs.errors import BadRequest
+from specs.questions import Request
+
+_MAX_QUESTIONS = 64
+_MAX_IMAGES = 4
+_QUESTION_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+_DEFAULT_INSTRUCTIONS = "Give the answer that fits the state best."
+
+_BAD_ACCOUNT = {10000, 3023, 3041, 5018}
+_ALLOWANCE_SPENT = {3036, 4006}
+_NO_SUCH_MODEL_OR_ROUTE = {3042, 5007, 7000}
+_STOP_CODES = _BAD_ACCOUNT | _ALLOWANCE_SPENT | _NO_SUCH_MODEL_OR_ROUTE
+_BAD_INPUT_CODES = {3003, 3006, 3030, 5004, 5006, 5021, 6003}
+
+
+class WorkersAI(SystemOne):
+    """The envelope. Inside it, every model reports its usage as System One does."""
+
+    request_id_header = "cf-ai-req-id"
+    max_body_bytes: ClassVar[int] = 13 * MEBIBYTE
+
+    def default_path(self) -> str:
+        return f"{self.run_path()}/@cf/cloudflare/{quote(self.model.id, safe='')}"
+
+    def run_path(self) -> str:
+        return f"/accounts/{SIMULATED if self.simulated else cloudflare_account(self.model)}/ai/run"
+
+    def request_id(self, reply: Reply) -> str | None:
+        return reply.headers.get(self.request_id_header) or reply.headers.get("cf-ray")
+
+    def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
+        if document.get("success") is False:
+            return None
+        return super().result_of(mapping(document.get("result")))
+
+    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
+        codes = {tokens(mapping(error).get("code")) for error in sequence(document.get("errors"))}
+        if codes & _STOP_CODES:
+            return "stop"
+        if is_content_block(status, document, message) or (
+            status < 300 and codes & _BAD_INPUT_CODES
+        ):
+            return "fail"
+        return verdict_of_status(status, message)
+
+    def images(self, request: Request) -> dict[str, Any]:
+        sizes = [len(image.data) for image in request.images]
+        if not sizes:
+            return {}
+        if len(sizes) > _MAX_IMAGES or max(sizes) > 4 * MEBIBYTE or sum(sizes) > 8 * MEBIBYTE:
+            raise BadRequest(
+                f"{self.model.name} takes {_MAX_IMAGES} images at most, of 4 MiB each and 8 MiB "
+                "together: send fewer or smaller ones"
+            )
+        return {"images": [data_url(image) for image in request.images]}
+
+
+class Clef(WorkersAI):
+    min_options = 2
+
+    def split(self, request: Request) -> list[Request]:
+        check_request(request)
+        return in_parts(request, self.model.max_questions or _MAX_QUESTIONS)
+
+    def payload(self, request: Request) -> dict[str, Any]:
+        questions = {}
+        ids = wire_ids(request.questions, _QUESTION_ID)
+        for wire_id, (name, question) in zip(ids, request.questions.items(), strict=True):
+            written = questions[wire_id] = self.write(name, question)
+            if not written.get("instructions"):
+                written["instructions"] = _DEFAULT_INSTRUCTIONS
+        return {
+            "model": self.model.id,
+            "state": request.state,
+            "questions": questions,
+            **self.images(request),
+            **self.model.options,
+        }
+
+    def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
+        return read_decisions(request, wire_ids(request.questions, _QUESTION_ID), result)
+
+
+class HostedJev(WorkersAI):
+    """The request goes under `input`, and the reply comes in a second envelope."""
+
+    def default_path(self) -> str:
+        return self.run_path()
+
+    def payload(self, request: Request) -> dict[str, Any]:
+        if request.images:
+            raise BadRequest(
+                f"{self.model.name} takes no images through Cloudflare: ask jev or clef"
+            )
+        inner = super().payload(request)
+        return {"model": inner.pop("model"), "input": inner}
+
+    def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
+        if document.get("success") is False:
+            return None
+        return super().result_of(mapping(document.get("result")))

@@ -1,0 +1,212 @@
+"""System One: TypeSafe's Jev, and any host with the same format."""
+
+from collections.abc import Collection, Iterable
+from hashlib import sha256
+from typing import Any, ClassVar
+
+from runner.providers.base import Reading, Reply, Transport, Verdict
+from runner.providers.decoding import (
+    Unusable,
+    amount,
+    is_number,
+    is_probability,
+    mapping,
+    shown,
+    tokens,
+    verdict_of_status,
+)
+from runner.providers.encoding import base64_of, question_json
+from runner.providers.hosted import HostedProvider
+from specs.answers import Answer
+from specs.errors import BadRequest
+from specs.questions import Choice, Field, Noul, Question, Request, Score
+
+MAX_OPTIONS = 255
+MAX_LEVELS = 10
+
+_IMAGES_HEADER = {"typesafe-danger-zone-images": "true"}
+_SLACK = 1e-9
+# Probabilities come rounded to two decimals.
+_ROUNDING = 0.005
+_NEAR_TIE = 0.01 + _SLACK
+_ORDINARY_SUM_ERROR = 0.02 + _SLACK
+
+
+class SystemOne(HostedProvider):
+    request_id_header = "x-typesafe-request-id"
+    min_options: ClassVar[int] = 1
+
+    def default_path(self) -> str:
+        return "/v1/systemone"
+
+    def payload(self, request: Request) -> dict[str, Any]:
+        payload = {
+            "model": self.model.id,
+            "state": request.state,
+            "questions": {name: self.write(name, item) for name, item in request.questions.items()},
+            **self.model.options,
+        }
+        return self._with_images(request, payload) if request.images else payload
+
+    def write(self, name: str, question: Question) -> dict[str, Any]:
+        if isinstance(question, Noul):
+            if not question.instructions and question.yes is None and question.no is None:
+                raise BadRequest(f"question {name!r} is empty: give the Noul instructions")
+        elif isinstance(question, Choice):
+            self._check_count(name, len(question.options), MAX_OPTIONS, "options")
+        elif isinstance(question, Score):
+            self._check_count(name, len(question.levels), MAX_LEVELS, "levels")
+        else:
+            raise BadRequest(
+                f"{self.model.name} cannot extract the Field {name!r}: ask clairic or an LLM"
+            )
+        return question_json(question)
+
+    def _check_count(self, name: str, count: int, most: int, what: str) -> None:
+        if not self.min_options <= count <= most:
+            raise BadRequest(
+                f"{self.model.name} takes {self.min_options} to {most} {what}, "
+                f"and question {name!r} has {count}"
+            )
+
+    def _with_images(self, request: Request, payload: dict[str, Any]) -> dict[str, Any]:
+        """An image is seen where its placeholder stands, so each is put ahead of the state."""
+        assets = {}
+        for number, image in enumerate(request.images, 1):
+            if image.format == "webp":
+                raise BadRequest(f"{self.model.name} takes no WebP: send PNG or JPEG")
+            # The hash keeps the placeholder from matching anything in the user's text.
+            placeholder = f"<image-{number}-{sha256(image.data).hexdigest()[:8]}>"
+            assets[placeholder] = {
+                "type": "image",
+                "format": image.format,
+                "data_base64": base64_of(image),
+            }
+        state = request.state
+        if isinstance(state, str):
+            state = "\n".join([*assets, state])
+        elif isinstance(state, dict) and "images" not in state:
+            state = {"images": list(assets), **state}
+        else:
+            state = {"images": list(assets), "state": state}
+        return {"assets": assets, **payload, "state": state}
+
+    async def send(self, transport: Transport, body: bytes) -> Reply:
+        has_images = body.startswith(b'{"assets"')
+        headers = self.headers | _IMAGES_HEADER if has_images else self.headers
+        return await transport.post(self.url, headers, body)
+
+    def request_id(self, reply: Reply) -> str | None:
+        return reply.headers.get(self.request_id_header) or reply.headers.get("x-request-id")
+
+    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
+        if is_content_block(status, document, message):
+            return "fail"
+        return verdict_of_status(status, message)
+
+    def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
+        return document if "answers" in document or "usage" in document else None
+
+    def read_usage(self, result: dict[str, Any], reading: Reading) -> None:
+        usage = mapping(result.get("usage"))
+        reading.input_tokens = tokens(usage.get("input_tokens"))
+        reading.output_tokens = tokens(usage.get("output_tokens"))
+        billed = amount(usage.get("cost"))
+        reading.cost_usd = self.cost_usd(reading) if billed is None else billed
+
+    def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
+        return read_decisions(request, request.questions, result)
+
+
+def is_content_block(status: int, document: dict[str, Any], message: str) -> bool:
+    """The edge firewall refuses some states, which spares the other items.
+
+    Its error 1010 refuses the client itself.
+    """
+    return status == 403 and not document and "1010" not in message.replace(":", " ").split()
+
+
+def read_decisions(
+    request: Request, ids: Iterable[str], result: dict[str, Any]
+) -> dict[str, Answer]:
+    """`ids` are the questions' ids on the wire, in order."""
+    sent = mapping(result.get("answers"))
+    answers = {}
+    for wire_id, (name, question) in zip(ids, request.questions.items(), strict=True):
+        try:
+            answers[name] = _read(question, sent.get(wire_id))
+        except Unusable as error:
+            raise Unusable(f"question {name!r}: {error}") from None
+    return answers
+
+
+def _read(question: Question, sent: Any) -> Answer:
+    if type(sent) is not dict:
+        raise Unusable("no answer")
+    if sent.get("type") == "refusal":
+        raise Unusable("the model refused")
+    confidence = sent.get("confidence")
+    if confidence is not None:
+        if not is_number(confidence) or not -_NEAR_TIE <= confidence <= 1 + _NEAR_TIE:
+            raise Unusable(f"the confidence is {shown(confidence)}")
+        confidence = float(confidence)
+    if isinstance(question, Noul):
+        yes: Any = sent.get("noul")
+        if not is_probability(yes):
+            raise Unusable(f"the probability of yes is {shown(yes)}")
+        yes = float(yes)
+        # Unrounded, 1 - 0.07 falls just short of a threshold of 0.93.
+        probability = yes if yes >= 0.5 else round(1 - yes, 12)
+        return Answer("noul", yes >= 0.5, probability, confidence, noul=yes)
+    if isinstance(question, Choice):
+        return _read_choice(question, sent, confidence)
+    assert not isinstance(question, Field)
+    return _read_score(question, sent, confidence)
+
+
+def _read_choice(question: Choice, sent: dict[str, Any], confidence: float | None) -> Answer:
+    choice = sent.get("choice")
+    if type(choice) is not str or choice not in question.options:
+        raise Unusable(f"{shown(choice)} is not one of the options")
+    if sent.get("probabilities") is None:
+        return Answer("choice", choice, None, confidence, flags=("no_probabilities",))
+    probabilities, flags = _distribution(sent["probabilities"], question.options)
+    if max(probabilities.values()) - probabilities[choice] > _NEAR_TIE:
+        flags += ("choice_not_likeliest",)
+    return Answer("choice", choice, probabilities[choice], confidence, probabilities, flags=flags)
+
+
+def _read_score(question: Score, sent: dict[str, Any], confidence: float | None) -> Answer:
+    count = len(question.levels)
+    score: Any = sent.get("score")
+    if not is_number(score) or not -_NEAR_TIE <= score <= (count - 1) * (1 + _NEAR_TIE):
+        raise Unusable(f"the score {shown(score)} is not within the levels 0 to {count - 1}")
+    score = float(score)
+    if sent.get("probabilities") is None:
+        level = round(score)
+        return Answer("score", level, None, confidence, score=score, flags=("no_probabilities",))
+    levels = [str(level) for level in range(count)]
+    probabilities, flags = _distribution(sent["probabilities"], levels)
+    level = max(range(count), key=lambda at: (probabilities[levels[at]], -abs(at - score)))
+    probability = probabilities[levels[level]]
+    return Answer("score", level, probability, confidence, probabilities, score=score, flags=flags)
+
+
+def _distribution(sent: Any, names: Collection[str]) -> tuple[dict[str, float], tuple[str, ...]]:
+    """The probabilities as sent, in the order asked, and their flags."""
+    if type(sent) is not dict:
+        raise Unusable(f"the probabilities are {shown(sent)}")
+    probabilities = {}
+    for name in names:
+        value: Any = sent.get(name)
+        if not is_probability(value):
+            raise Unusable(f"the probability of {name!r} is missing or not from 0 to 1")
+        probabilities[name] = float(value)
+    if len(sent) != len(names):
+        raise Unusable("the probabilities include an option that was not offered")
+    total = sum(probabilities.values())
+    if abs(total - 1) <= _ORDINARY_SUM_ERROR:
+        return probabilities, ()
+    if total == 0 or abs(total - 1) > _ROUNDING * len(names) + _SLACK:
+        raise Unusable(f"the probabilities sum to {total:.4g}")
+    return probabilities, ("sum_not_one",)
