@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from policy.steps import code_step as code_step
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
     from specs.context import Context as Context
@@ -32,6 +33,7 @@ _HOMES = {
     "RunnerError": "specs.errors",
     "Score": "specs.questions",
     "UserError": "specs.errors",
+    "code_step": "policy.steps",
 }
 
 __all__ = sorted(_HOMES)

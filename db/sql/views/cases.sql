@@ -12,6 +12,7 @@ FROM (SELECT run, study, unnest(questions) AS q FROM _study_plans);
 -- One row per arm of a study.
 --   kind: model, python, keywords, classifier, minilm, imported and so on.
 --   judge: Whether its answers are a label set, and not themselves scored.
+--   questions: The questions that it answers. NULL means all of them.
 --   hashes: A hash each of its question, state and policy, to show what two runs held fixed.
 --   spec: Its table in the study file.
 --   repeats: How many times it is to decide each case.
@@ -19,9 +20,11 @@ FROM (SELECT run, study, unnest(questions) AS q FROM _study_plans);
 CREATE VIEW study_arms AS
 SELECT run, study, a.arm, arg_max(a.kind, recorded_at) AS kind,
     arg_max(a.model, recorded_at) AS model, bool_or(coalesce(a.judge, false)) AS judge,
+    arg_max(a.questions, recorded_at) AS questions,
     arg_max(a.hashes, recorded_at) AS hashes, arg_max(a.spec, recorded_at) AS spec,
     max(CASE WHEN a.judge THEN 1 ELSE repeats END) AS repeats,
-    arg_max(cases_hash, recorded_at) AS cases_hash
+    arg_max(cases_hash, recorded_at) AS cases_hash,
+    coalesce(bool_or(list_contains(a.spec ->> '$.swap.*', 'truth')), false) AS saw_truth
 FROM (SELECT run, study, recorded_at, repeats, cases_hash, unnest(arms) AS a FROM _studies)
 GROUP BY run, study, a.arm;
 
@@ -145,5 +148,5 @@ WITH counted AS (
 )
 SELECT run, study, arm, question, label_set, split, n, correct, errors, cases,
     ratio(passed, cases) AS accuracy, cp_lower(passed, cases) AS ci_low,
-    cp_upper(passed, cases) AS ci_high, disputed
-FROM counted;
+    cp_upper(passed, cases) AS ci_high, disputed, coalesce(saw_truth, false) AS saw_truth
+FROM counted LEFT JOIN study_arms USING (run, study, arm);
