@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from games.turn import Turn as Turn
+    from policy.deadline import within_deadline as within_deadline
     from policy.steps import code_step as code_step
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
@@ -32,8 +34,10 @@ _HOMES = {
     "Noul": "specs.questions",
     "RunnerError": "specs.errors",
     "Score": "specs.questions",
+    "Turn": "games.turn",
     "UserError": "specs.errors",
     "code_step": "policy.steps",
+    "within_deadline": "policy.deadline",
 }
 
 __all__ = sorted(_HOMES)

@@ -1,0 +1,107 @@
+"""From a player's name to the player."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from games import code_players, gtp, prompts
+from games.model_players import (
+    DEFAULT_FALLBACK,
+    DEFAULT_THRESHOLD,
+    ModelAtomic,
+    OneQuestion,
+    PythonAtomic,
+    Router,
+)
+from games.turn import Player
+from games.user_player import UserPlayer
+from specs.catalog import Catalog
+from specs.errors import UserError, unknown
+from specs.usercode import load_function
+
+DEFAULT_MODEL = "jev"
+
+_METHODS: dict[str, Callable[[str, str], Player]] = {
+    "basic": partial(OneQuestion, prompt=prompts.basic),
+    "strategy-loose": partial(OneQuestion, prompt=prompts.loose_strategy),
+    "strategy": partial(OneQuestion, prompt=prompts.strategy),
+    "jev-atomic": ModelAtomic,
+    "python-atomic": PythonAtomic,
+    "haiku": partial(OneQuestion, prompt=prompts.plain),
+}
+_CODE_PLAYERS: dict[str, Callable[[str], Player]] = {
+    "random": partial(code_players.RulePlayer, rule=code_players.at_random),
+    "greedy": partial(code_players.RulePlayer, rule=code_players.most_flips),
+    "checklist": partial(code_players.RulePlayer, rule=code_players.by_checklist),
+    "search": code_players.SearchPlayer,
+}
+PLAYERS = (*_METHODS, "router", *_CODE_PLAYERS, "gtp")
+
+_WITHOUT_CONFIDENCE = ("anthropic", "claude-cli", "openai")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlayerOptions:
+    router_model: str = DEFAULT_MODEL
+    router_fallback: str = DEFAULT_FALLBACK
+    router_threshold: float = DEFAULT_THRESHOLD
+    gtp_command: str = gtp.DEFAULT_COMMAND
+    gtp_timeout: float = gtp.DEFAULT_TIMEOUT_S
+    folder: Path = Path()
+    """What the paths of users' files and engines are relative to."""
+
+
+def make_player(name: str, catalog: Catalog, options: PlayerOptions) -> Player:
+    """`name` is METHOD, METHOD@MODEL, a model's name, or FILE.py:FUNCTION."""
+    if ".py:" in name or name.endswith(".py"):
+        return UserPlayer(name, load_function(name, options.folder))
+    method, at, model = name.partition("@")
+    if method in _METHODS:
+        model = model if at else "haiku" if method == "haiku" else DEFAULT_MODEL
+        catalog.get(model)
+        return _METHODS[method](name, model)
+    if method == "router":
+        return _router(name, model if at else None, catalog, options)
+    if method in PLAYERS and at:
+        raise UserError(f"{method} asks no model: write {method!r} in place of {name!r}")
+    if method in _CODE_PLAYERS:
+        return _CODE_PLAYERS[method](name)
+    if method == "gtp":
+        command = gtp.find_engine(options.gtp_command, options.folder)
+        return gtp.GtpPlayer(name, command, options.gtp_timeout)
+    if name in catalog:
+        return OneQuestion(name, name, prompts.plain)
+    models = [] if at else [each.name for each in catalog.listed()]
+    raise unknown("player", method, dict.fromkeys([*PLAYERS, *models]))
+
+
+def _router(name: str, model: str | None, catalog: Catalog, options: PlayerOptions) -> Router:
+    first = options.router_model if model is None else model
+    fallback, threshold = options.router_fallback, float(options.router_threshold)
+    catalog.get(fallback)
+    if catalog.get(first).provider in _WITHOUT_CONFIDENCE:
+        raise UserError(
+            f"{first} gives no confidence for the router to gate on: make it the "
+            "--router-fallback, and put a decision model such as jev first"
+        )
+    router = Router(name, first, fallback, threshold)
+    changes = [
+        *([first] if model is None and first != DEFAULT_MODEL else []),
+        *([f"threshold {threshold:g}"] if threshold != DEFAULT_THRESHOLD else []),
+        *([f"else {fallback}"] if fallback != DEFAULT_FALLBACK else []),
+    ]
+    if changes:
+        router.label = f"{name} ({', '.join(changes)})"
+    return router
+
+
+def split_players(text: str, separator: str) -> list[str]:
+    """The names in `a:b` or `a,b,c`. The colon of FILE.py:FUNCTION does not separate."""
+    names: list[str] = []
+    for part in map(str.strip, text.split(separator)):
+        if separator == ":" and names and names[-1].endswith(".py"):
+            names[-1] += f":{part}"
+        else:
+            names.append(part)
+    return names

@@ -1,0 +1,87 @@
+"""Which games a match plays, and in what order."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import repeat
+
+from games.openings import Line
+from games.sequential import Decision, SequentialTest, round_end
+
+
+@dataclass(frozen=True, slots=True)
+class Game:
+    match: str
+    number: int
+    opening: Line = ()
+    revision: int = 0
+    """How many times it has already been left unfinished."""
+
+    @property
+    def unit(self) -> str:
+        return f"{self.match}/{self.number}"
+
+    @property
+    def black_side(self) -> str:
+        return "a" if self.number % 2 else "b"
+
+
+def schedule(match: str, games: int, openings: Iterable[Line] | None) -> Iterator[Game]:
+    lines = repeat(()) if openings is None else iter(openings)
+    opening: Line = ()
+    for number in range(1, games + 1):
+        if number % 2:
+            opening = next(lines)
+        yield Game(match, number, opening)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    winner: str | None
+    """a, b or draw, or None if the game is unfinished."""
+    moves: str
+
+
+class UntilDecided:
+    """Hands out a match's games a round at a time, and stops once the test is settled."""
+
+    def __init__(self, margin: float, *, paired: bool, results: dict[int, Result]) -> None:
+        self.decision: Decision | None = None
+        self._size = 2 if paired else 1
+        self._test = SequentialTest(margin, self._size)
+        self._results = results
+        self._seen: set[tuple[object, ...]] = set()
+        self._in_flight = 0
+        self.tested = 0
+
+    def record(self, game: Game, result: Result) -> None:
+        self._in_flight -= 1
+        if result.winner is not None:
+            self._results[game.number] = result
+
+    def games(self, planned: Iterable[Game]) -> Iterator[Game | None]:
+        """The games still to play. None means that one in flight has to end first."""
+        end = round_end(0)
+        for game in planned:
+            if game.number > end:
+                while self._in_flight:
+                    yield None
+                if not self._test_up_to(end) or self.decision:
+                    return
+                end = round_end(end)
+            if game.number not in self._results:
+                self._in_flight += 1
+                yield game
+
+    def _test_up_to(self, end: int) -> bool:
+        """False if a game is unfinished, since skipping it could bias the test."""
+        if any(number not in self._results for number in range(self.tested + 1, end + 1)):
+            return False
+        for first in range(self.tested + 1, end + 1, self._size):
+            results = [self._results.pop(first + offset) for offset in range(self._size)]
+            content = (first % 2, *(result.moves for result in results))
+            if content not in self._seen:
+                self._seen.add(content)
+                self._test.add([str(result.winner) for result in results])
+        self.tested = end
+        self.decision = self._test.decision()
+        return True

@@ -1,0 +1,105 @@
+"""A user's own async function as a player."""
+
+import inspect
+import traceback
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from anyio.lowlevel import checkpoint
+
+from games.rules import SQUARES
+from games.turn import TRIES, Forfeit, Pick, Player, Turn
+from specs.answers import Answer, Answers, Usage
+from specs.context import Context
+from specs.errors import CallFailed, UserError
+from specs.usercode import UserFunction
+
+
+class UserPlayer(Player):
+    """Calls `async def play(ctx, turn)`, which returns a move's name or a Choice's `Answer`."""
+
+    asks_any_model = True
+
+    def __init__(self, name: str, function: UserFunction) -> None:
+        super().__init__(name)
+        self.function = function
+        if not _takes_a_turn(function.load()):
+            raise UserError(f"{name} is not a player: write `async def {function.name}(ctx, turn)`")
+
+    def identity(self) -> dict[str, str]:
+        return {"code": self.function.code_hash[:16]}
+
+    async def choose(self, ctx: Context, turn: Turn) -> Pick:
+        await checkpoint()
+        started, calls_ms = perf_counter(), ctx.usage.total_ms
+        for _ in range(TRIES):
+            try:
+                result = await self._call(ctx, turn)
+            except CallFailed as failure:
+                if failure.reason != "invalid_reply":
+                    raise
+                complaint = failure.message
+                continue
+            answer = result if isinstance(result, Answer) else None
+            move = answer.value if answer else result
+            square = SQUARES.get(move, -1) if isinstance(move, str) else -1
+            if square in turn.squares:
+                own_ms = (perf_counter() - started) * 1000 - (ctx.usage.total_ms - calls_ms)
+                return Pick(square, self.name, answer, own_ms=max(0.0, own_ms))
+            complaint = f"it returned {move!r}, and not one of {', '.join(turn.legal_moves)}"
+        raise Forfeit.after_tries(complaint)
+
+    async def _call(self, ctx: Context, turn: Turn) -> object:
+        # The function may sort or empty the lists that it is given.
+        own_copy = replace(turn, squares=turn.squares[:], legal_moves=turn.legal_moves[:])
+        try:
+            return await self.function(_MoveContext(ctx, turn), own_copy)
+        except Exception as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: BaseException) -> CallFailed:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, CallFailed):
+            return CallFailed(error.reason, error.message)
+        frames = [
+            f"{Path(frame.filename).name} line {frame.lineno}"
+            for frame in traceback.extract_tb(error.__traceback__)
+            if Path(frame.filename).name in {Path(file).name for file in self.function.sources}
+        ]
+        where = frames[-1] if frames else self.name
+        return CallFailed("error", f"{where}: {type(error).__name__}: {error}")
+
+
+def _takes_a_turn(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("ctx", "turn")
+    except TypeError:
+        return False
+    return inspect.iscoroutinefunction(function)
+
+
+class _MoveContext:
+    """Adds the move number to each step, as the built-in players do."""
+
+    def __init__(self, ctx: Context, turn: Turn) -> None:
+        self._ctx = ctx
+        self._turn = turn
+
+    @property
+    def unit(self) -> str:
+        return self._ctx.unit
+
+    @property
+    def usage(self) -> Usage:
+        return self._ctx.usage
+
+    @property
+    def asked(self) -> Sequence[Answers]:
+        return self._ctx.asked
+
+    async def ask(self, model: str, *, step: str = "ask", **request: Any) -> Answers:
+        return await self._ctx.ask(model, step=self._turn.step(step), **request)

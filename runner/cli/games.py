@@ -1,0 +1,106 @@
+"""`runner games`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from games import gtp
+from games.model_players import DEFAULT_FALLBACK, DEFAULT_THRESHOLD
+from games.players import DEFAULT_MODEL
+from games.sequential import DEFAULT_MARGIN
+from runner.cli.options import Launch, run_options
+from runner.work import matches
+from specs.errors import UserError
+
+
+@click.command()
+@click.option(
+    "--pairing", "pairings", multiple=True, metavar="A:B", help="Two players. It may be repeated."
+)
+@click.option("--round-robin", metavar="A,B,C", help="Play a match between every two of these.")
+@click.option(
+    "--games",
+    type=click.IntRange(1, matches.MAX_GAMES),
+    metavar="N",
+    help="Games in each match (default 100). Raise it with the same --run to extend a run.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0, matches.MAX_SEED),
+    metavar="N",
+    help="Seeds the order of the legal moves, the openings and the code players (default 0).",
+)
+@click.option(
+    "--openings",
+    metavar="SOURCE",
+    help="Play each opening with both colours: balanced, random:PLIES, or a file of transcripts.",
+)
+@click.option(
+    "--until-decided",
+    is_flag=True,
+    help="Stop once a sequential test names a winner or finds the players equal. "
+    "--games is then the most that are played.",
+)
+@click.option(
+    "--margin",
+    type=click.FloatRange(0, 0.5, min_open=True, max_open=True),
+    metavar="FRACTION",
+    help="With --until-decided, players are equal if the win rate is shown to be this near to 0.5 "
+    f"(default {DEFAULT_MARGIN}).",
+)
+@click.option(
+    "--router-model", metavar="MODEL", help=f"The router's first model (default {DEFAULT_MODEL})."
+)
+@click.option(
+    "--router-fallback",
+    metavar="MODEL",
+    help=f"The model that the router hands unsure moves to (default {DEFAULT_FALLBACK}).",
+)
+@click.option(
+    "--router-threshold",
+    type=click.FloatRange(0, 1),
+    metavar="CONFIDENCE",
+    help=f"The least confidence that keeps the first model's move (default {DEFAULT_THRESHOLD}).",
+)
+@click.option(
+    "--gtp-command",
+    metavar="COMMAND",
+    help=f"The engine that plays as gtp, with its arguments (default '{gtp.DEFAULT_COMMAND}').",
+)
+@click.option(
+    "--gtp-timeout",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    metavar="SECONDS",
+    help=f"The longest wait for one answer of the engine (default {gtp.DEFAULT_TIMEOUT_S:g}).",
+)
+@run_options
+def command(
+    launch: Launch, pairings: tuple[str, ...], round_robin: str | None, **options: Any
+) -> int:
+    """Play Othello matches between models or code players.
+
+    \b
+    Players:
+      basic, strategy-loose, strategy, jev-atomic, python-atomic, router
+                       methods, on jev unless written as METHOD@MODEL
+      haiku, or any other model's name
+                       that model, shown the board and given no strategy
+      random, greedy, checklist, search, gtp
+                       code players, which need no key
+      FILE.py:FUNCTION your own async function
+
+    \b
+    Examples:
+      runner games --pairing python-atomic:haiku --games 100 --simulate
+      runner games --pairing basic:basic@jev-1.13.0 --until-decided --games 400
+      runner games --round-robin random,greedy,search --openings balanced
+    """
+    who = [{"pairing": pairing} for pairing in pairings]
+    if round_robin is not None:
+        who.append({"round_robin": round_robin})
+    if not who:
+        raise UserError("name the players, as in --pairing python-atomic:haiku")
+    given = {key: value for key, value in options.items() if value is not None}
+    works = [work for each in who for work in matches.load(each | given, Path(), launch.catalog)]
+    return launch(matches.with_distinct_names(works), kind="games")

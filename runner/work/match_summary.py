@@ -1,0 +1,194 @@
+"""What is printed when a run of matches ends."""
+
+from typing import Any
+
+from db.database import Database
+from runner.figures import dollars, interval, milliseconds, p_value, percent, share
+from runner.tables import Shown, Table
+from runner.work.base import Summary
+
+_MAX_MATCHES_SHOWN = 100
+_MAX_WARNINGS_OF_A_KIND = 10
+
+
+def summarise(database: Database, run: str) -> Summary:
+    matches = database.rows(
+        """SELECT w.* FROM win_rates w
+        JOIN (SELECT match, min(recorded_at) AS began FROM _matches WHERE run = $run GROUP BY match)
+        USING (match) WHERE run = $run ORDER BY began, match""",
+        run=run,
+    )
+    if not matches:
+        return Summary()
+    summary = Summary([_results(matches[:_MAX_MATCHES_SHOWN])])
+    if len(matches) > _MAX_MATCHES_SHOWN:
+        summary.notes.append(
+            f"These are the first {_MAX_MATCHES_SHOWN} of {len(matches):,} matches: "
+            "the view win_rates has them all."
+        )
+    _add_speed_and_cost(summary, database, run)
+    players = {match[key] for match in matches for key in ("player_a", "player_b")}
+    if any(player.partition("@")[0] == "router" for player in players):
+        _add_hand_offs(summary, database, run)
+    pairs = {frozenset((match["player_a"], match["player_b"])) for match in matches}
+    if len(players) > 2 and sum(len(pair) == 2 for pair in pairs) * 2 == len(players) * (
+        len(players) - 1
+    ):
+        _add_tournament(summary, database, run)
+    summary.notes += [_verdict(match) for match in matches if match["sequential"]]
+    if any(match["paired"] for match in matches):
+        summary.notes.append(
+            "With openings, the interval and the p-value count each pair of games once."
+        )
+    summary.notes += _warnings(matches, database, run)
+    return summary
+
+
+def _results(matches: list[dict[str, Any]]) -> Table:
+    paired = any(match["paired"] for match in matches)
+    rows = []
+    for match in matches:
+        row = {
+            "pairing": match["match"],
+            "wins": match["wins"],
+            "draws": match["draws"],
+            "losses": match["losses"],
+            "win rate": percent(match["win_rate"]),
+            "95% interval": interval(match["ci_low"], match["ci_high"]),
+            "p-value": p_value(match["p_value"]),
+        }
+        if paired:
+            row |= {"pairs won": match["pair_wins"], "pairs lost": match["pair_losses"]}
+        rows.append(row)
+    return Table.of("Results, from the first player's side", rows)
+
+
+def _add_speed_and_cost(summary: Summary, database: Database, run: str) -> None:
+    players = database.rows(
+        """SELECT if(side = 'a', label_a, label_b) AS player, sum(moves)::BIGINT AS moves,
+            weighted_avg(mean_ms, moves) AS mean_ms, sum(s.games)::BIGINT AS games,
+            ratio(known_sum(if(s.games > 0, cost_per_game_usd * s.games, 0)), sum(s.games)) AS usd
+        FROM player_stats s JOIN _current_matches USING (run, match)
+        WHERE run = $run AND seed IS NOT NULL GROUP BY 1 ORDER BY mean_ms, 1""",
+        run=run,
+    )
+    rows = [
+        {
+            "player": each["player"],
+            "moves": each["moves"],
+            "time per move": milliseconds(each["mean_ms"]),
+            "games": each["games"],
+            "cost per game": dollars(each["usd"]),
+        }
+        for each in players
+    ]
+    if rows:
+        summary.tables.append(Table.of("Speed and cost, forced moves aside", rows))
+
+
+def _add_hand_offs(summary: Summary, database: Database, run: str) -> None:
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
+    stages = dict.fromkeys(("opening", "midgame", "endgame", "all"))
+    for each in database.rows(
+        """SELECT match, side, coalesce(stage, 'all') AS stage, any_value(player) AS player,
+            sum(handed_off)::BIGINT AS handed_off, sum(n)::BIGINT AS n
+        FROM hand_offs h WHERE run = $run GROUP BY match, side, ROLLUP (h.stage) ORDER BY 1, 2""",
+        run=run,
+    ):
+        blank = {"pairing": each["match"], "player": each["player"], **stages}
+        row = rows.setdefault((each["match"], each["side"]), blank)
+        row[each["stage"]] = share(each["handed_off"], each["n"])
+    if rows:
+        summary.tables.append(Table.of("Moves handed to the second model", list(rows.values())))
+
+
+def _add_tournament(summary: Summary, database: Database, run: str) -> None:
+    ratings = database.rows("FROM ratings WHERE run = $run ORDER BY rating DESC, player", run=run)
+    if not ratings:
+        return
+    cells = {
+        (each["player"], each["opponent"]): Shown(
+            [each["wins"], each["draws"], each["losses"]],
+            f"{each['wins']}-{each['draws']}-{each['losses']}",
+        )
+        for each in database.rows("FROM cross_table WHERE run = $run", run=run)
+    }
+    players = [each["player"] for each in ratings]
+    crossed = [[one, *(cells.get((one, other)) for other in players)] for one in players]
+    rated = [
+        {
+            "player": each["player"],
+            "rating": Shown(each["rating"], str(round(each["rating"]))),
+            "95% interval": Shown(
+                [each["ci_low"], each["ci_high"]],
+                f"{round(each['ci_low'])} to {round(each['ci_high'])}",
+            ),
+            "games": each["games"],
+            "score": percent(each["score"]),
+        }
+        for each in ratings
+    ]
+    summary.tables += [
+        Table("Cross table: wins-draws-losses of the row's player", ["player", *players], crossed),
+        Table.of("Ratings", rated),
+    ]
+    if not all(each["anchored"] for each in ratings):
+        summary.notes.append(
+            "These ratings average 0. To compare them between runs, add a code player such as search."
+        )
+
+
+def _verdict(match: dict[str, Any]) -> str:
+    played = match["wins"] + match["draws"] + match["losses"]
+    if match["decision"] in ("a", "b"):
+        found = f"{match['player_' + match['decision']]} is stronger"
+    elif match["decision"] == "equal":
+        found = f"the win rate is within {match['margin'] * 100:g} points of 50%"
+    else:
+        found = "not decided (to go on, repeat the command with this --run and more --games)"
+    return (
+        f"{match['match']}, after {played} games: {found}. "
+        "The interval and the p-value allow for stopping early."
+    )
+
+
+def _warnings(matches: list[dict[str, Any]], database: Database, run: str) -> list[str]:
+    causes = {}
+    if any(match["unfinished"] or match["forfeits"] for match in matches):
+        causes = {
+            (each["match"], each["ending"]): each["error"]
+            for each in database.rows(
+                "SELECT match, ending, arg_min(error, game) AS error FROM games "
+                "WHERE run = $run AND error IS NOT NULL GROUP BY ALL",
+                run=run,
+            )
+        }
+    unfinished, forfeited, repeated = [], [], []
+    for match in matches:
+        name, played = match["match"], match["wins"] + match["draws"] + match["losses"]
+        if count := match["unfinished"]:
+            cause = causes.get((name, "unfinished"))
+            unfinished.append(
+                f"{name}: {_games(count)} unfinished and left out"
+                + (f" ({cause})." if cause else ".")
+            )
+        if count := match["forfeits"]:
+            forfeited.append(
+                f"{name}: {_games(count)} forfeited, which is a loss ({causes[name, 'forfeit']})."
+            )
+        if match["distinct_games"] < played:
+            advice = "" if match["paired"] else " --openings varies the games of a match."
+            repeated.append(
+                f"{name}: games repeat, and only {match['distinct_games']} of {played} are distinct. "
+                f"The interval and the p-value do not count copies.{advice}"
+            )
+    notes = []
+    for kind in (unfinished, forfeited, repeated):
+        notes += [f"Warning: {line}" for line in kind[:_MAX_WARNINGS_OF_A_KIND]]
+        if (more := len(kind) - _MAX_WARNINGS_OF_A_KIND) > 0:
+            notes.append(f"Warning: the same holds for {more} more: see the view win_rates.")
+    return notes
+
+
+def _games(count: int) -> str:
+    return "1 game is" if count == 1 else f"{count:,} games are"
