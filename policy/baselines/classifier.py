@@ -1,0 +1,103 @@
+"""The trained local classifier: TF-IDF and a linear SVM, with fitted probabilities."""
+
+import hashlib
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import orjson
+
+from policy.baselines.scores import likeliest, log_softmax
+from policy.baselines.training import MAX_CHARACTERS, check_training
+from policy.baselines.words import words
+from specs.answers import Answer
+from specs.cells import fold
+from specs.extras import require
+
+MAX_FEATURES = 30_000
+"""Of each kind: words and their pairs, and runs of two to four characters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    labels: list[str]
+    vectorisers: list[Any]
+    weights: list[Any]
+    """For each vectoriser, a row for each feature and a column for each label."""
+    offsets: Any
+    training_hash: str
+
+    @classmethod
+    def fit(cls, texts: Sequence[str], labels: Sequence[str]) -> "Classifier":
+        tfidf = require("sklearn.feature_extraction.text", "classifier").TfidfVectorizer
+        np, sparse = require("numpy", "classifier"), require("scipy.sparse", "classifier")
+        check_training("classifier", texts, labels)
+        # Sorted, so that the order of the training file changes nothing.
+        examples = sorted(zip(labels, (text[:MAX_CHARACTERS] for text in texts), strict=True))
+        names, targets = np.unique([label for label, _ in examples], return_inverse=True)
+        common = {"preprocessor": fold, "sublinear_tf": True, "max_features": MAX_FEATURES}
+        vectorisers = [
+            tfidf(tokenizer=words, token_pattern=None, ngram_range=(1, 2), **common),
+            tfidf(analyzer="char_wb", ngram_range=(2, 4), **common),
+        ]
+        parts = [each.fit_transform(text for _, text in examples) for each in vectorisers]
+        features = sparse.hstack(parts, format="csr")
+        weights, offsets = _fit_svm(features, targets)
+        sharpness = _fit_sharpness(features, targets)
+        return cls(
+            names.tolist(),
+            vectorisers,
+            np.split((weights * sharpness).astype(np.float32, order="C"), [parts[0].shape[1]]),
+            offsets * sharpness,
+            hashlib.sha256(orjson.dumps(examples)).hexdigest(),
+        )
+
+    def answer(self, text: str) -> Answer:
+        scores = self.offsets
+        for vectoriser, weights in zip(self.vectorisers, self.weights, strict=True):
+            features = vectoriser.transform([text[:MAX_CHARACTERS]])
+            scores = scores + features.data @ weights[features.indices]
+        return likeliest(self.labels, scores)
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that its answers depend on."""
+        return {"training": self.training_hash, "scikit-learn": version("scikit-learn")}
+
+
+def _fit_svm(features: Any, targets: Any) -> tuple[Any, Any]:
+    import numpy as np
+    from sklearn.svm import LinearSVC
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # advice on few cases for each label
+        svm = LinearSVC(C=0.5, dual=True, tol=0.01, random_state=0).fit(features, targets)
+    weights, offsets = svm.coef_.T, svm.intercept_
+    if len(svm.classes_) == 2:  # which share one score
+        return np.hstack([-weights, weights]), np.hstack([-offsets, offsets])
+    return weights, offsets
+
+
+def _fit_sharpness(features: Any, targets: Any) -> float:
+    """The factor that turns margins into probabilities, chosen on a fifth of the training cases."""
+    import numpy as np
+
+    seen: Counter[int] = Counter()
+    held = np.zeros(len(targets), bool)
+    for index, target in enumerate(targets):
+        seen[target] += 1
+        held[index] = seen[target] % 5 == 2
+    if not held.any():
+        return 1.0
+    weights, offsets = _fit_svm(features[~held], targets[~held])
+    margins = features[held] @ weights + offsets
+    count = len(margins)
+
+    def loss(sharpness: float) -> float:
+        logs = log_softmax(margins * sharpness)
+        # One imagined mistake, so that a few easy cases do not make it certain of everything.
+        return -float(logs[np.arange(count), targets[held]].sum() + logs.mean())
+
+    return float(min(np.geomspace(0.25, 32, 43), key=loss))

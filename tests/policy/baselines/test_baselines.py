@@ -1,0 +1,151 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from policy.baselines import Classifier, Keywords, MiniLM
+from specs.errors import UserError
+from specs.tabular import read_rows
+from tests.support import shared_data
+
+TRAINING = {
+    "I was charged twice on my invoice": "billing",
+    "Please refund the last invoice": "billing",
+    "請求書の金額が違います": "billing",
+    "請求が二重になっています": "billing",
+    "The app crashes with an error": "technical",
+    "An error appears when I export": "technical",
+    "アプリでエラーが出ます": "technical",
+    "保存するとエラーになります": "technical",
+}
+UNSEEN = {
+    "Where is my invoice?": "billing",
+    "今月の請求について": "billing",
+    "Another error today": "technical",
+    "起動時にエラー": "technical",
+}
+RULES = {
+    "billing": ["invoice", "charge", "refund*", "請求", "$"],
+    "account": ["sign in", "pin"],
+}
+
+
+def minilm(options):
+    try:
+        return MiniLM(options)
+    except UserError as error:
+        if "cannot fetch" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+def banking(name):
+    rows = [row.values for row in read_rows(shared_data("banking77", name))]
+    return [row["text"] for row in rows], [row["category"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("Two INVOICES", "billing"),
+        ("you keep charging me", "billing"),
+        ("is it refundable?", "billing"),
+        ("ご請求の件", "billing"),
+        ("it says $40", "billing"),
+        ("Sign-in fails", "account"),
+        ("my PIN, signing in, and an invoice", "account"),
+        ("the spinner never stops", None),
+        ("a sign of trouble in here", None),
+    ],
+)
+def test_rules_match_whole_words_with_their_endings(text, label):
+    answer = Keywords.from_rules(RULES, None).answer(text)
+    assert (answer.value, answer.probability, answer.confidence) == (label, None, None)
+
+
+def test_no_match_and_a_tie_go_to_the_default():
+    rules = Keywords.from_rules(RULES, "review")
+    assert rules.answer("hello").value == rules.answer("pin and invoice").value == "review"
+    assert Keywords.from_rules(RULES, None).answer("pin and invoice").value == "billing"
+
+
+def test_an_empty_keyword_is_refused():
+    with pytest.raises(UserError, match="holds no word"):
+        Keywords.from_rules({"billing": [" *"]}, None)
+
+
+@pytest.mark.parametrize("learn", [Keywords.learn, Classifier.fit])
+def test_learning_works_in_english_and_japanese_and_survives_pickling(learn):
+    baseline = pickle.loads(pickle.dumps(learn(list(TRAINING), list(TRAINING.values()))))
+    assert {text: baseline.answer(text).value for text in UNSEEN} == UNSEEN
+
+
+@pytest.mark.parametrize("learn", [Keywords.learn, Classifier.fit])
+def test_neither_training_order_nor_threads_change_an_answer(learn):
+    texts, labels = list(TRAINING), list(TRAINING.values())
+    forward, backward = learn(texts, labels), learn(texts[::-1], labels[::-1])
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(backward.answer, list(UNSEEN) * 10))
+    assert answers == [forward.answer(text) for text in UNSEEN] * 10
+    assert forward.identity() == backward.identity() != learn(texts[1:], labels[1:]).identity()
+
+
+@pytest.mark.parametrize("learn", [Keywords.learn, Classifier.fit])
+@pytest.mark.parametrize(
+    ("texts", "labels", "message"),
+    [
+        (["a", "b"], ["x", "x"], "at least two labels"),
+        (["", "?"], ["x", "y"], "no words"),
+        (["a"] * 1001, list(map(str, range(1001))), "up to 1,000 labels"),
+    ],
+)
+def test_useless_training_cases_are_refused(learn, texts, labels, message):
+    with pytest.raises(UserError, match=message):
+        learn(texts, labels)
+
+
+def test_the_classifier_gives_a_distribution_and_no_confidence():
+    answer = Classifier.fit(["pay", "bug", "login"], ["a", "b", "c"]).answer("pay")
+    assert answer.probability == answer.probabilities["a"] == max(answer.probabilities.values())
+    assert sum(answer.probabilities.values()) == pytest.approx(1, abs=1e-5)
+    assert answer.confidence is None
+
+
+def test_the_classifier_is_accurate_and_calibrated_on_banking77():
+    classifier = Classifier.fit(*banking("train.csv"))
+    texts, labels = (column[::3] for column in banking("test.csv"))
+    answers = [classifier.answer(text) for text in texts]
+    accuracy = sum(a.value == label for a, label in zip(answers, labels, strict=True)) / len(texts)
+    assert accuracy >= 0.85
+    assert sum(a.probability for a in answers) / len(texts) == pytest.approx(accuracy, abs=0.04)
+
+
+def test_minilm_reads_descriptions_and_survives_pickling():
+    options = {"a": "Invoices, payments and refunds", "b": "Crashes and bugs", "c": "請求"}
+    baseline = pickle.loads(pickle.dumps(minilm(options)))
+    texts = ["I want my money back", "The program froze " * 500, "請求"]
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(baseline.answer, texts))
+    assert [answer.value for answer in answers] == ["a", "b", "c"]
+    assert answers == [baseline.answer(text) for text in texts]
+    assert sum(baseline.answer("").probabilities.values()) == pytest.approx(1, abs=1e-5)
+
+
+def test_minilm_needs_no_training_on_banking77():
+    texts, labels = (column[::3] for column in banking("test.csv"))
+    baseline = minilm(dict.fromkeys(labels))
+    right = sum(baseline.answer(t).value == label for t, label in zip(texts, labels, strict=True))
+    assert right / len(texts) >= 0.55  # a third of the cases; the docs give the whole figure
+
+
+def test_minilm_loads_from_a_folder(tmp_path, monkeypatch):
+    from_hub = minilm({"billing": None, "technical": None})
+    from huggingface_hub import hf_hub_download
+
+    monkeypatch.setenv("RUNNER_MINILM", str(tmp_path))
+    with pytest.raises(UserError, match=r"needs tokenizer\.json"):
+        MiniLM(from_hub.options)
+    for name in ("tokenizer.json", "onnx/model_quantized.onnx"):
+        cached = hf_hub_download(from_hub.model, name, local_files_only=True)
+        (tmp_path / name.removeprefix("onnx/")).symlink_to(cached)
+    assert MiniLM(from_hub.options).answer("my bill") == from_hub.answer("my bill")
