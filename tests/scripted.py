@@ -1,0 +1,46 @@
+"""A `Context` whose answers are written in the test, for arms that are plain functions."""
+
+import json
+from types import SimpleNamespace
+
+from runner import Answer, Answers
+from specs.answers import Usage
+from specs.usercode import load_function
+from tests.support import ROOT
+
+STUDIES = ROOT / "runner" / "studies"
+
+
+def study_function(study, reference):
+    return load_function(reference, STUDIES / study).load()
+
+
+def study_cases(study):
+    cases = json.loads((STUDIES / study / "cases.json").read_text(encoding="utf-8"))
+    return {case["id"]: case for case in cases}
+
+
+def choice(option, probability=0.99, confidence=None):
+    return Answer("choice", option, probability, confidence)
+
+
+def noul(p_yes):
+    return Answer("noul", p_yes >= 0.5, max(p_yes, 1 - p_yes), noul=p_yes)
+
+
+class ScriptedContext:
+    """`script(question_id, request)` gives an Answer, or raises. Each ask takes `total_ms`."""
+
+    def __init__(self, script, total_ms=0):
+        self.script = script
+        self.total_ms = total_ms
+        self.usage = Usage()
+        self.requests = []
+
+    async def ask(self, model, *, step="ask", **parts):
+        request = SimpleNamespace(model=model, step=step, **parts)
+        self.requests.append(request)
+        usage = Usage(calls=1, total_ms=self.total_ms)
+        self.usage += usage
+        answers = {name: self.script(name, request) for name in request.questions}
+        return Answers(answers, model, model, step, usage)
