@@ -1,0 +1,35 @@
+-- Start from the expected fields, so that those of a failed call are counted.
+WITH expected AS (
+    SELECT run, study, arm, case_id, repeat, extra, unnest(json_keys(cases.facts)) AS fact
+    FROM decisions JOIN cases USING (run, study, case_id)
+    WHERE run = $run AND study = $study
+), scored AS (
+    SELECT arm, case_id, fact,
+        CASE WHEN pick IS NULL THEN 'error'
+            WHEN acted AND correct THEN 'correct'
+            WHEN acted THEN 'wrong_extracted'
+            WHEN truth = 'null' THEN 'correct_null'
+            WHEN correct THEN 'withheld'
+            WHEN answer = 'null' THEN 'missed'
+            ELSE 'wrong_withheld' END AS outcome,
+        json_extract(extra, '$.sources.' || fact) AS true_source,
+        same_value(json_extract(pick, '$.source'), true_source, 'text') AS source_matches,
+        (outcome IN ('correct', 'correct_null'))::INTEGER
+            / count(*) OVER (PARTITION BY arm, case_id, fact) AS credit
+    FROM expected LEFT JOIN picks USING (run, study, arm, case_id, repeat, fact)
+)
+SELECT arm, count(*) AS results,
+    count(*) FILTER (outcome = 'correct') AS correct,
+    count(*) FILTER (outcome = 'correct_null') AS correct_null,
+    count(*) FILTER (outcome = 'withheld') AS withheld,
+    count(*) FILTER (outcome = 'wrong_extracted') AS wrong_extracted,
+    count(*) FILTER (outcome = 'wrong_withheld') AS wrong_withheld,
+    count(*) FILTER (outcome = 'missed') AS missed,
+    count(*) FILTER (outcome = 'error') AS errors,
+    count(*) FILTER (source_matches) || '/' || count(true_source) AS source_match,
+    count(DISTINCT (case_id, fact)) AS fields,
+    round(cp_lower(sum(credit), count(DISTINCT (case_id, fact))), 3) AS ci_low,
+    round(cp_upper(sum(credit), count(DISTINCT (case_id, fact))), 3) AS ci_high
+FROM scored
+GROUP BY arm
+ORDER BY arm

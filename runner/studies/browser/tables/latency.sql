@@ -1,0 +1,7 @@
+SELECT arm, slices[1] AS family, count(*) AS n,
+    round(nearest_rank(time_ms, 0.5), 1) AS median_ms,
+    round(nearest_rank(time_ms, 0.95), 1) AS p95_ms
+FROM decisions
+WHERE run = $run AND study = $study AND answer IS NOT NULL
+GROUP BY ALL
+ORDER BY arm, list_position(['find', 'filter', 'verify', 'act'], family)
