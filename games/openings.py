@@ -64,7 +64,8 @@ def load_openings(source: str, seed: int, folder: Path) -> Openings:
 
 def random_line(plies: int, key: str) -> tuple[Line, Position]:
     """Seeded random moves, and where they lead. Rarely, the game ends first."""
-    position, line = START, []
+    position = START
+    line: list[int] = []
     while len(line) < plies and (squares := position.moves()):
         line.append(squares[seeded_number(f"{key}/{len(line)}") % len(squares)])
         position = position.play(line[-1])

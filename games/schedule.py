@@ -51,12 +51,14 @@ class UntilDecided:
         self._results = results
         self._seen: set[tuple[object, ...]] = set()
         self._in_flight = 0
-        self.tested = 0
+        self._tested = 0
 
-    def record(self, game: Game, result: Result) -> None:
+    def record(self, game: Game, result: Result) -> bool:
+        """Note that a game has ended. False if it is unfinished."""
         self._in_flight -= 1
         if result.winner is not None:
             self._results[game.number] = result
+        return result.winner is not None
 
     def games(self, planned: Iterable[Game]) -> Iterator[Game | None]:
         """The games still to play. None means that one in flight has to end first."""
@@ -74,14 +76,14 @@ class UntilDecided:
 
     def _test_up_to(self, end: int) -> bool:
         """False if a game is unfinished, since skipping it could bias the test."""
-        if any(number not in self._results for number in range(self.tested + 1, end + 1)):
+        if any(number not in self._results for number in range(self._tested + 1, end + 1)):
             return False
-        for first in range(self.tested + 1, end + 1, self._size):
+        for first in range(self._tested + 1, end + 1, self._size):
             results = [self._results.pop(first + offset) for offset in range(self._size)]
             content = (first % 2, *(result.moves for result in results))
             if content not in self._seen:
                 self._seen.add(content)
                 self._test.add([str(result.winner) for result in results])
-        self.tested = end
+        self._tested = end
         self.decision = self._test.decision()
         return True

@@ -9,7 +9,8 @@ from games import gtp
 from games.model_players import DEFAULT_FALLBACK, DEFAULT_THRESHOLD
 from games.players import DEFAULT_MODEL
 from games.sequential import DEFAULT_MARGIN
-from runner.cli.options import Launch, run_options
+from runner.cli.launch import Launch
+from runner.cli.options import Count, Number, run_options
 from runner.work import matches
 from specs.errors import UserError
 
@@ -21,13 +22,13 @@ from specs.errors import UserError
 @click.option("--round-robin", metavar="A,B,C", help="Play a match between every two of these.")
 @click.option(
     "--games",
-    type=click.IntRange(1, matches.MAX_GAMES),
+    type=Count(1, matches.MAX_GAMES),
     metavar="N",
     help="Games in each match (default 100). Raise it with the same --run to extend a run.",
 )
 @click.option(
     "--seed",
-    type=click.IntRange(0, matches.MAX_SEED),
+    type=Count(0, matches.MAX_SEED),
     metavar="N",
     help="Seeds the order of the legal moves, the openings and the code players (default 0).",
 )
@@ -44,7 +45,7 @@ from specs.errors import UserError
 )
 @click.option(
     "--margin",
-    type=click.FloatRange(0, 0.5, min_open=True, max_open=True),
+    type=Number(0, 0.5, min_open=True, max_open=True),
     metavar="FRACTION",
     help="With --until-decided, players are equal if the win rate is shown to be this near to 0.5 "
     f"(default {DEFAULT_MARGIN}).",
@@ -59,7 +60,7 @@ from specs.errors import UserError
 )
 @click.option(
     "--router-threshold",
-    type=click.FloatRange(0, 1),
+    type=Number(0, 1),
     metavar="CONFIDENCE",
     help=f"The least confidence that keeps the first model's move (default {DEFAULT_THRESHOLD}).",
 )
@@ -70,7 +71,7 @@ from specs.errors import UserError
 )
 @click.option(
     "--gtp-timeout",
-    type=click.FloatRange(0, 86_400, min_open=True),
+    type=Number(0, 86_400, min_open=True),
     metavar="SECONDS",
     help=f"The longest wait for one answer of the engine (default {gtp.DEFAULT_TIMEOUT_S:g}).",
 )

@@ -134,7 +134,7 @@ def _add_tournament(summary: Summary, database: Database, run: str) -> None:
     ]
     if not all(each["anchored"] for each in ratings):
         summary.notes.append(
-            "These ratings average 0. To compare them between runs, add a code player such as search."
+            "These ratings average 0. To compare runs, add a code player such as search."
         )
 
 
@@ -179,7 +179,7 @@ def _warnings(matches: list[dict[str, Any]], database: Database, run: str) -> li
         if match["distinct_games"] < played:
             advice = "" if match["paired"] else " --openings varies the games of a match."
             repeated.append(
-                f"{name}: games repeat, and only {match['distinct_games']} of {played} are distinct. "
+                f"{name}: games repeat: only {match['distinct_games']} of {played} are distinct. "
                 f"The interval and the p-value do not count copies.{advice}"
             )
     notes = []

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import combinations
@@ -64,25 +64,25 @@ class PlayGame:
     players: Mapping[str, Player]
     seed: int
 
-    async def __call__(self, session: Session, game: Game) -> Result:
+    async def __call__(self, session: Session, item: Game) -> Result:
         names = {side: player.name for side, player in self.players.items()}
         arms = names | ({"b": f"{names['b']}#2"} if names["a"] == names["b"] else {})
         seats = {
-            side: (player, session.context(game.unit, arms[side]))
+            side: (player, session.context(item.unit, arms[side]))
             for side, player in self.players.items()
         }
-        black, white = game.black_side, OTHER_SIDE[game.black_side]
-        row = await play_game(seats, black, f"{self.seed}/{game.number}", game.opening)
+        black, white = item.black_side, OTHER_SIDE[item.black_side]
+        row = await play_game(seats, black, f"{self.seed}/{item.number}", item.opening)
         row.update(
-            match=game.match,
-            game=game.number,
-            revision=game.revision,
-            unit=game.unit,
+            match=item.match,
+            game=item.number,
+            revision=item.revision,
+            unit=item.unit,
             black=names[black],
             white=names[white],
             black_arm=arms[black],
             white_arm=arms[white],
-            opening=row["moves"][: 2 * len(game.opening)] or None,
+            opening=row["moves"][: 2 * len(item.opening)] or None,
             ended_at=datetime.now(UTC),
         )
         session.record("games", row)
@@ -150,9 +150,8 @@ class Match:
         )
         # A dry run prices the most that the match could take.
         if self.margin and not start.dry_run:
-            _stop_when_decided(
-                lane, planned, UntilDecided(self.margin, paired=bool(self.openings), results=ended)
-            )
+            rounds = UntilDecided(self.margin, paired=bool(self.openings), results=ended)
+            lane.items, lane.on_result = rounds.games(planned), rounds.record
         return [lane]
 
     def replay(self, start: Start) -> str:
@@ -210,19 +209,6 @@ class Match:
         )
 
 
-def _stop_when_decided(lane: Lane, planned: Iterator[Game], rounds: UntilDecided) -> None:
-    def items() -> Iterator[Game | None]:
-        yield from rounds.games(planned)
-        if rounds.decision:
-            lane.total = rounds.tested
-
-    def on_result(game: Game, result: Result) -> bool:
-        rounds.record(game, result)
-        return result.winner is not None
-
-    lane.items, lane.on_result = items(), on_result
-
-
 def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     settings = convert(spec, MatchSpec, "match")
     _check_settings(settings)
@@ -277,7 +263,7 @@ def _player_names(settings: MatchSpec) -> list[str]:
         names = split_players(settings.pairing, ":")
         if len(names) != 2 or not all(names):
             raise UserError(
-                f"the pairing {settings.pairing!r} must name two players, as in python-atomic:haiku "
+                f"the pairing {settings.pairing!r} must name two players, as in basic:haiku "
                 "(a model id with a colon needs a name in models.toml)"
             )
         return names
