@@ -1,8 +1,8 @@
-"""Cloudflare Workers AI: POST /accounts/ID/ai/run/@cf/cloudflare/NAME, for Clef and Clairic."""
+"""Cloudflare Workers AI: Clef, Clairic and hosted Jev, under POST /accounts/ID/ai/run."""
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -11,6 +11,7 @@ from runner.simulator import clairic, decisions, latency
 from runner.simulator.images import IMAGE_TOKENS, data_url_bytes, image_bytes
 from runner.simulator.judges import judge_for
 from runner.simulator.limits import Meter, Shortage
+from runner.simulator.systemone import SystemOne
 from runner.simulator.wire import (
     BAD_KEY,
     Answered,
@@ -27,6 +28,8 @@ MAX_IMAGE_BYTES = 4 * 2**20
 MAX_ALL_IMAGES_BYTES = 8 * 2**20
 MAX_QUESTIONS = 64
 CLEF_PROMPT_TOKENS = 130
+JEV_CONTEXT_TOKENS = 32_000
+_JEV = re.compile(r"typesafe/jev(-\d+\.\d+\.\d+)?")
 _PATH = re.compile(r"/accounts/[^/]+/ai/run/@cf/cloudflare/([^/]+)$")
 _QUESTION_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
@@ -63,6 +66,11 @@ class _ClefBody(msgspec.Struct, forbid_unknown_fields=True):
     videos: Any = None
 
 
+class _JevBody(msgspec.Struct):
+    model: str
+    input: dict[str, Any]
+
+
 class Cloudflare:
     providers: tuple[str, ...] = ("cloudflare", "clairic")
     request_id_header = "cf-ray"
@@ -78,20 +86,11 @@ class Cloudflare:
             raise _error(400, 6003, "Request body is not valid JSON") from None
         if not isinstance(request, dict):
             raise _error(400, 5006, "AiError: Bad input: the body must be an object")
-        in_path = _PATH.search(incoming.path)
-        name = in_path[1] if in_path else str(request.get("model"))
-        if "/ai/run" in incoming.path and not in_path and not configured(name):
-            raise _error(400, 7000, "No route for that URI")
-        hosted = _MODELS.get(name)
-        if hosted is None:
-            if not configured(name):
-                raise _error(400, 5007, f"No such model @cf/cloudflare/{name}")
-            like = _MODELS["clairic" if "fields" in request else "clef"]
-            hosted = _Hosted(name, like.context_tokens, like.pace, like.extracts)
         try:
-            if request.get("model") != name:
-                raise ValueError(f"model must be {name!r}, as in the path")
-            answered = (_extract if hosted.extracts else _decide)(name, hosted, request)
+            if incoming.path.endswith("/ai/run"):
+                answered = _run_jev(request, incoming)
+            else:
+                answered = _run_own(request, incoming.path, configured)
         except (ValueError, msgspec.ValidationError) as error:
             raise _error(400, 5006, f"AiError: Bad input: {error}") from None
         answered.body = {"result": answered.body, "success": True, "errors": [], "messages": []}
@@ -111,6 +110,36 @@ class Cloudflare:
         return {}
 
 
+def _run_jev(request: dict[str, Any], incoming: Incoming) -> Answered:
+    body = msgspec.convert(request, _JevBody)
+    if not _JEV.fullmatch(body.model):
+        raise _error(400, 5007, f"No such model {body.model}")
+    version = "jev-latest" if body.model == "typesafe/jev" else body.model.partition("/")[2]
+    try:
+        answered = SystemOne().decide(body.input | {"model": version}, incoming, lambda _: False)
+    except Rejected as rejection:
+        raise ValueError(rejection.body["detail"]) from None
+    _check_context(JEV_CONTEXT_TOKENS, answered.input_tokens)
+    answered.model = body.model
+    answered.body = {"state": "Completed", "result": answered.body, "gatewayMetadata": {}}
+    return answered
+
+
+def _run_own(request: dict[str, Any], path: str, configured: Callable[[str], bool]) -> Answered:
+    in_path = _PATH.search(path)
+    name = in_path[1] if in_path else str(request.get("model"))
+    if not in_path and "/ai/run" in path and not configured(name):
+        raise _error(400, 7000, "No route for that URI")
+    hosted = _MODELS.get(name)
+    if hosted is None:
+        if not configured(name):
+            raise _error(400, 5007, f"No such model @cf/cloudflare/{name}")
+        hosted = replace(_MODELS["clairic" if "fields" in request else "clef"], served_as=name)
+    if request.get("model") != name:
+        raise ValueError(f"model must be {name!r}, as in the path")
+    return (_extract if hosted.extracts else _decide)(name, hosted, request)
+
+
 def _decide(name: str, hosted: _Hosted, request: dict[str, Any]) -> Answered:
     body = msgspec.convert(request, _ClefBody)
     if (body.audio or body.videos) and name != "clef-omni":
@@ -123,7 +152,7 @@ def _decide(name: str, hosted: _Hosted, request: dict[str, Any]) -> Answered:
     questions = request["questions"]
     images = _count_images(body.images)
     text_tokens = count_tokens([body.state, questions])
-    _check_context(hosted, text_tokens)
+    _check_context(hosted.context_tokens, text_tokens)
 
     judge = judge_for(name, body.state)
     answers = {key: decisions.CLEF.answer(judge, asked) for key, asked in questions.items()}
@@ -166,7 +195,7 @@ def _extract(name: str, hosted: _Hosted, request: dict[str, Any]) -> Answered:
             raise
         except (ValueError, msgspec.ValidationError) as error:
             raise _error(422, 3030, f"AiError: field {field_name!r}: {error}") from None
-    _check_context(hosted, count_tokens([body.state, body.fields]))
+    _check_context(hosted.context_tokens, count_tokens([body.state, body.fields]))
 
     seed = fingerprint(body.state, fingerprint(name))
     result = clairic.extract(body, seed, image_tokens=IMAGE_TOKENS * images)
@@ -198,9 +227,9 @@ def _count_images(images: list[str | dict[str, str]], pages: int = 0) -> int:
     return len(images) + pages
 
 
-def _check_context(hosted: _Hosted, tokens: int) -> None:
-    if tokens > hosted.context_tokens:
-        message = f"AiError: about {tokens} tokens exceed the context of {hosted.context_tokens}"
+def _check_context(context_tokens: int, tokens: int) -> None:
+    if tokens > context_tokens:
+        message = f"AiError: about {tokens} tokens exceed the context of {context_tokens}"
         raise _error(413, 5021, message)
 
 

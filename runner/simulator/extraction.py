@@ -14,6 +14,7 @@ from runner.simulator.words import plain_text, terms
 DEFAULT_YEAR = 2026
 """For a date without a year, when there is no reference date. Never the clock's."""
 MAX_CHARACTERS = 100_000
+MAX_SENTENCES = 2000
 UNIT_SECONDS = {
     "seconds": 1,
     "minutes": 60,
@@ -47,7 +48,7 @@ _DURATION = re.compile(rf"{_AMOUNT} ?({_UNITS})", re.IGNORECASE)
 _CODE = re.compile(r"\b[A-Z]{1,6}-?\d[A-Z\d-]{0,30}", re.ASCII)
 _LABEL = re.compile(r"[^:：]{1,60}[:：] ?(?!\d\d\b(?!-))")
 _CODE_WORDS = terms("id number code reference 番号")
-_SENTENCE = re.compile(r"[^\s。！？](?:[^\n。！？.!?]|[.!?](?=\S))*")
+_SENTENCE = re.compile(r"[^\s。！？.!?](?:[^\n。！？.!?]|[.!?](?=\S))*")
 _JSON_MEMBER = re.compile(r'"[^"\n]{1,60}": ?(?:"(?:[^"\\\n]|\\.){0,2000}"|[\w.+-]+)')
 
 
@@ -85,7 +86,7 @@ class Reader:
         if kind == "list":
             return self._list(wanted, field)
         if field.get("enum"):
-            return self._option(field["enum"]) or _if_required(field)
+            return self._option(field) or _if_required(field)
         return next(self._candidates(kind, wanted, field), None) or _if_required(field)
 
     def value(self, name: str, field: Mapping[str, Any]) -> Any:
@@ -106,7 +107,11 @@ class Reader:
             _Sentence(match[0], match.start(), terms(match[0]))
             for start, end in regions
             for match in _SENTENCE.finditer(text, start, end)
-        ]
+        ][:MAX_SENTENCES]
+
+    @cached_property
+    def _terms(self) -> set[str]:
+        return terms(self._text)
 
     def _candidates(self, kind: str, wanted: set[str], field: Mapping[str, Any]) -> Iterator[Found]:
         """Values of the kind, from the best matching sentence down."""
@@ -142,16 +147,21 @@ class Reader:
                 per_unit = UNIT_SECONDS.get(str(field.get("unit")), 1)
                 yield _rounded(seconds / per_unit, field), match.span()
         else:
-            dates = [span for _, span in _dates(text, self._year)]
+            in_dates = {at for _, span in _dates(text, self._year) for at in range(*span)}
             for match in _NUMBER.finditer(text):
-                if not any(start <= match.start() < end for start, end in dates):
+                if match.start() not in in_dates:
                     yield _rounded(_amount(match), field), match.span()
 
-    def _option(self, options: list[Any]) -> Found | None:
-        present = set().union(*(sentence.terms for sentence in self._sentences))
-        best = max(options, key=lambda option: len(terms(str(option)) & present))
-        support = len(terms(str(best)) & present)
-        return Found(best, None, support) if support else None
+    def _option(self, field: Mapping[str, Any]) -> Found | None:
+        """The allowed value that the text echoes most. A line `value: meaning` describes one."""
+        lines = plain_text(field.get("instructions")).splitlines()
+        meanings = dict(line.split(": ", 1) for line in lines if ": " in line)
+        supports = [
+            len(terms(f"{option} {meanings.get(option, '')}") & self._terms)
+            for option in field["enum"]
+        ]
+        best = max(supports)
+        return Found(field["enum"][supports.index(best)], None, best) if best else None
 
     def _object(self, field: Mapping[str, Any]) -> Found | None:
         values = {name: self.value(name, spec) for name, spec in field["properties"].items()}

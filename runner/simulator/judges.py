@@ -49,8 +49,8 @@ class TextJudge:
     def choice(self, instructions: Any, options: Mapping[str, Any]) -> list[float]:
         """A probability for each option, in the order sent."""
         merits = self._overlaps([[name, about] for name, about in options.items()])
-        merits[0] += FIRST_OPTION_LEAN / 2
-        return _distribution(merits, list(options), fingerprint(instructions, self.seed), 0.3, 1.5)
+        merits[0] += FIRST_OPTION_LEAN / 4
+        return _distribution(merits, list(options), fingerprint(instructions, self.seed), 0.15, 2.0)
 
     def score(self, instructions: Any, levels: Sequence[Any]) -> list[float]:
         """A probability for each level, falling away on both sides of the best match."""

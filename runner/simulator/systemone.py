@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from base64 import b64encode
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -37,7 +38,13 @@ class SystemOne:
 
     def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
         _authenticate(incoming)
-        request = self._document(incoming)
+        return self.decide(self._document(incoming), incoming, configured)
+
+    def decide(
+        self, request: Any, incoming: Incoming, configured: Callable[[str], bool]
+    ) -> Answered:
+        """Answer a parsed body, which may have come through another host."""
+        _check_shape(request)
         model, state, questions = request["model"], request["state"], request["questions"]
         served = ALIASES.get(model, model)
         if not _VERSION.fullmatch(served) and not configured(model):
@@ -82,7 +89,7 @@ class SystemOne:
     def limit_headers(self, meter: Meter) -> Mapping[str, str]:
         return {}
 
-    def _document(self, incoming: Incoming) -> dict[str, Any]:
+    def _document(self, incoming: Incoming) -> Any:
         body = incoming.body
         encoding = incoming.headers.get("content-encoding", "identity")
         if encoding not in ("identity", "gzip"):
@@ -92,21 +99,46 @@ class SystemOne:
                 body = zlib.decompressobj(wbits=31).decompress(body, MAX_BODY_BYTES + 1)
                 if len(body) > MAX_BODY_BYTES:
                     raise self.too_large(incoming)
-            request = parse_json(body)
+            content_type = incoming.headers.get("content-type", "")
+            if content_type.startswith("multipart/form-data"):
+                return _join_parts(content_type, body)
+            return parse_json(body)
         except (ValueError, zlib.error) as error:
             raise Rejected(400, {"detail": f"Invalid request body: {error}"}) from None
-        if not isinstance(request, dict):
-            raise _misshapen("model_attributes_type", "Input should be an object")
-        for key, kinds in (("model", str), ("state", _TEXT), ("questions", dict)):
-            if key not in request:
-                raise _misshapen("missing", "Field required", key)
-            if not isinstance(request[key], kinds):
-                raise _misshapen("value_error", "Input has the wrong type", key)
-        if not request["questions"]:
-            raise _misshapen("too_short", "At least one question is required", "questions")
-        if extra := request.keys() - _KEYS:
-            raise _typed(400, "api_usage_error", f"Unknown field {min(extra)!r}.")
-        return request
+
+
+def _join_parts(content_type: str, body: bytes) -> Any:
+    """The `request` part, with each image part written into the asset that names it."""
+    from email import message_from_bytes
+
+    try:
+        form = message_from_bytes(f"content-type: {content_type}\r\n\r\n".encode() + body)
+        parts: dict[Any, Any] = {
+            part.get_param("name", header="content-disposition"): part for part in form.walk()
+        }
+        request = parse_json(parts["request"].get_payload(decode=True))
+        for asset in request.get("assets", {}).values():
+            if "part" in asset:
+                image = parts.pop(asset["part"])
+                asset.setdefault("format", image.get_content_type())
+                asset["data_base64"] = b64encode(image.get_payload(decode=True)).decode()
+    except (KeyError, TypeError, AttributeError, RecursionError):
+        raise ValueError("a form needs a request part, and one part for each asset") from None
+    return request
+
+
+def _check_shape(request: Any) -> None:
+    if not isinstance(request, dict):
+        raise _misshapen("model_attributes_type", "Input should be an object")
+    for key, kinds in (("model", str), ("state", _TEXT), ("questions", dict)):
+        if key not in request:
+            raise _misshapen("missing", "Field required", key)
+        if not isinstance(request[key], kinds):
+            raise _misshapen("value_error", "Input has the wrong type", key)
+    if not request["questions"]:
+        raise _misshapen("too_short", "At least one question is required", "questions")
+    if extra := request.keys() - _KEYS:
+        raise _typed(400, "api_usage_error", f"Unknown field {min(extra)!r}.")
 
 
 def _authenticate(incoming: Incoming) -> None:
