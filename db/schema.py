@@ -59,6 +59,14 @@ def tables() -> list[str]:
     return [each.name[1:] for each in definitions().values() if each.kind == "TABLE"]
 
 
+def public_views() -> list[str]:
+    return [name for name, each in definitions().items() if each.kind == "VIEW" and name[0] != "_"]
+
+
+def reads_a_table(sql: str) -> bool:
+    return any(each.kind == "TABLE" for each in needed_by(sql))
+
+
 @cache
 def columns(table: str) -> dict[str, str]:
     """Each column's type. A table's definition has one column to a line."""

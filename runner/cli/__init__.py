@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from runner.version import VERSION
 from specs.errors import UserError, unknown
 
 COMMANDS = {
@@ -53,7 +54,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="decision-runner", prog_name="runner")
+@click.version_option(VERSION, prog_name="runner")
 def cli() -> None:
     """Find out whether a fast decision model can replace an LLM or a person.
 

@@ -12,7 +12,11 @@ from runner.tables import Table
 from specs.catalog import Catalog
 from specs.model import Model
 
-KINDS = {"match": "runner.work.matches", "study": "runner.work.studies"}
+KINDS = {
+    "match": "runner.work.matches",
+    "study": "runner.work.studies",
+    "positions": "runner.work.positions",
+}
 
 
 class Recorder(Protocol):

@@ -7,7 +7,7 @@ import msgspec
 
 from specs.model import NonNegative
 
-DEFAULT_TIME_SCALE = 30.0
+DEFAULT_TIME_SCALE = 60.0
 MAX_CONCURRENCY = 20_000
 
 

@@ -69,7 +69,8 @@ CREATE TABLE _attempts (
     error VARCHAR,
     answers JSON,
     reply VARCHAR,
-    reused_from VARCHAR
+    reused_from VARCHAR,
+    reused_call VARCHAR -- which of that run's answers
 );
 
 -- One row per `ask`.

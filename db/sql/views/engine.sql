@@ -33,7 +33,7 @@ FROM states LEFT JOIN pulses USING (run);
 
 -- One row per request sent.
 --   part: Which part of a request that was split, from 0.
---   attempt: Which try of that part, from 1.
+--   attempt: Which try of that part, from 1, and from 1 again after a resume.
 --   outcome: ok, invalid, mismatch, retry (a passing error), timeout, fail, stop or cancelled.
 --   http_status: NULL if no reply came.
 --   request_id: The provider's id for the request.
@@ -91,7 +91,9 @@ WITH versions AS (
         count(*) FILTER (outcome = 'timeout') AS timeouts,
         count(*) FILTER (attempt > 1) AS retries,
         avg(wait_ms) AS mean_wait_ms
-    FROM attempts LEFT JOIN versions USING (run, model) GROUP BY 1, 2, 3
+    FROM attempts LEFT JOIN versions USING (run, model)
+    WHERE NOT (step = 'outage-probe' AND outcome = 'ok') -- a tiny request would flatter
+    GROUP BY 1, 2, 3
 )
 SELECT run, model, served_model, n, percentiles[1] AS p50_ms, percentiles[2] AS p95_ms,
     percentiles[3] AS p99_ms, errors, timeouts, retries, mean_ms, mean_wait_ms
@@ -99,6 +101,7 @@ FROM figures;
 
 -- One row per model: what the run spent. Shared calls count once, and reused answers not at all.
 --   attempts: Requests sent.
+--   reused: Answers taken from an earlier run.
 --   input_tokens, output_tokens: The total of those reported. NULL if none was.
 --   cost_usd: The total over the attempts whose cost is known. NULL if none is.
 --   missing_usage: Attempts that may have been billed but whose cost is unknown.
@@ -111,14 +114,19 @@ WITH spent AS (
         count(*) FILTER (cost_usd IS NULL AND charged_usd IS DISTINCT FROM 0) AS missing_usage,
         sum(charged_usd) AS charged_usd
     FROM _attempts WHERE reused_from IS NULL GROUP BY run, model
+), reused AS (
+    SELECT run, model, count(*) AS reused FROM _attempts WHERE reused_from IS NOT NULL
+    GROUP BY run, model
 ), unsettled AS (
     SELECT run, model, count(*) AS lost, sum(reserved_usd) AS reserved_usd
     FROM _reservations ANTI JOIN _attempts USING (run, reservation) GROUP BY run, model
 )
-SELECT run, model, input_tokens, output_tokens, cost_usd, coalesce(attempts, 0) AS attempts,
+SELECT run, model, input_tokens, output_tokens,
+    CASE WHEN attempts IS NULL AND lost IS NULL THEN 0 ELSE cost_usd END AS cost_usd,
+    coalesce(attempts, 0) AS attempts, coalesce(reused, 0) AS reused,
     coalesce(missing_usage, 0) AS missing_usage, coalesce(lost, 0) AS in_flight_lost,
     coalesce(charged_usd + reserved_usd, charged_usd, reserved_usd) AS budget_usd
-FROM spent FULL JOIN unsettled USING (run, model);
+FROM spent FULL JOIN unsettled USING (run, model) FULL JOIN reused USING (run, model);
 
 -- One row per second of a run: how late the event loop woke, which adds to every measured time.
 --   recorded_at: The end of that second, in UTC.

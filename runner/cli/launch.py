@@ -1,0 +1,140 @@
+"""What every command that makes a run does once it has its works."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from db.store import Store, StoreError
+from runner import figures
+from runner.cli.output import show
+from runner.tables import Table, printable
+from runner.work import base, operations
+from runner.work.base import Summary, Work
+from runner.work.run import Ended, check, execute
+from runner.work.settings import Settings
+from specs.catalog import Catalog, load_catalog
+from specs.tomlfile import convert
+
+
+@dataclass
+class Launch:
+    store_path: Path | None
+    run: str | None
+    output_format: str
+    dry_run: bool
+    retry_errors: bool
+    given: dict[str, Any]
+    """The settings typed on the command line."""
+    fallback: dict[str, Any] = field(default_factory=dict)
+    """A job file's settings, or those of the run's earlier part. Set it before anything is read."""
+
+    @cached_property
+    def settings(self) -> Settings:
+        settings = convert(self.fallback | self.given, Settings, "settings")
+        if user_file := load_catalog(settings.models_path).user_file:
+            # Stored whole, so that `runner resume` finds it from any folder.
+            settings = msgspec.structs.replace(settings, models_file=str(user_file.resolve()))
+        return settings
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return load_catalog(self.settings.models_path)
+
+    def __call__(self, works: Sequence[Work], *, kind: str) -> int:
+        """Run the works, print their results, and return the exit status."""
+        if self.dry_run:
+            return self._estimate(works)
+        check(works, self.settings)
+        store = Store(self.store_path)
+        ended = execute(
+            works,
+            kind=kind,
+            store=store,
+            settings=self.settings,
+            run=self.run,
+            retry_errors=self.retry_errors,
+        )
+        missed_limit = False
+        try:
+            if ended.status != "interrupted":
+                missed_limit = self._show_results(store, ended, works)
+        finally:
+            self._say_how_it_ended(store, ended)
+        return ended.exit_status or int(missed_limit)
+
+    def _show_results(self, store: Store, ended: Ended, works: Sequence[Work]) -> bool:
+        kinds = dict.fromkeys(work.kind for work in works)
+        with store.database() as database:
+            parts: list[Summary] = [
+                base.kind(name).summarise(database, ended.run) for name in kinds
+            ]
+            parts.append(operations.summarise(database, ended.run))
+        notes = [note for part in parts for note in part.notes]
+        if ended.status != "done":
+            notes.append("The run stopped early, so these results are partial.")
+        if self.settings.scale != 1:
+            notes.append(
+                f"Times are as measured, with the simulator {self.settings.scale:g} times faster "
+                "than real (--time-scale 1 is real)."
+            )
+        tables = [table for part in parts for table in part.tables]
+        with suppress(BrokenPipeError):
+            show(tables, self.output_format, notes, simulated=self.settings.simulate)
+            sys.stdout.flush()
+        return any(part.missed_limit for part in parts)
+
+    def _say_how_it_ended(self, store: Store, ended: Ended) -> None:
+        program = os.environ.get("RUNNER_COMMAND", "runner")
+        where = [] if store.folder == Path("results").resolve() else ["--store", str(store.folder)]
+        if ended.status == "done":
+            report = shlex.join([program, "report", ended.run, *where])
+            lines = [f"Run {ended.run} is done. See more: {report}"]
+        else:
+            how = "stopped" if ended.status == "stopped" else "was interrupted"
+            resume = shlex.join([program, "resume", ended.run, *where])
+            lines = [f"Run {ended.run} {how}: {ended.reason}", f"Go on with: {resume}"]
+        with suppress(OSError):
+            print(*map(printable, lines), sep="\n", file=sys.stderr)
+
+    def _estimate(self, works: Sequence[Work]) -> int:
+        from runner.work.estimate import estimate
+
+        with ExitStack() as stack:
+            history = None
+            with suppress(StoreError):
+                store = Store(self.store_path, create=False)
+                if self.run and store.has_run(self.run):
+                    history = stack.enter_context(store.database())
+            found = estimate(works, self.settings, run=self.run or "", history=history)
+        rows = [
+            {
+                "model": each.model,
+                "calls": round(each.calls),
+                "input tokens": round(each.input_tokens),
+                "output tokens": round(each.output_tokens),
+                "cost": figures.dollars(each.cost_usd),
+                "least time": figures.duration(each.seconds),
+                "bound by": each.bound_by,
+            }
+            for each in found.models
+        ]
+        cost = "an unknown cost" if found.cost_usd is None else figures.dollars(found.cost_usd).text
+        notes = [
+            f"In all: about {cost}, and at least {figures.duration(found.seconds).text}.",
+            "Nothing was sent. A sample was simulated to count calls and tokens, so real replies "
+            "may be longer or slower.",
+        ]
+        budget = self.settings.budget
+        if budget is not None and (found.cost_usd or 0) > budget:
+            notes.append(f"Warning: that is more than the budget of ${budget:g}.")
+        title = "Estimate of what is left" if history else "Estimate"
+        show([Table.of(title, rows)], self.output_format, notes)
+        return 0

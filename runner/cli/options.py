@@ -1,0 +1,119 @@
+"""The options that several commands share."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runner.tables import FORMATS
+from runner.work.settings import MAX_CONCURRENCY, Settings
+
+_DEFAULTS = Settings()
+
+
+class Number(click.FloatRange):
+    """A finite number. `nan` compares as within every range."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number
+
+
+class Count(click.IntRange):
+    name = "whole number"
+
+
+store_option = click.option(
+    "--store",
+    "store_path",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The store's folder.  [default: RUNNER_STORE, else results]",
+)
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="How rows are printed.",
+)
+_name_option = click.option(
+    "--run", metavar="NAME", help="Name the run. The same command with the same name resumes it."
+)
+
+
+def _flag(name: str, help_text: str) -> Callable[[Any], Any]:
+    return click.option(name, is_flag=True, default=None, help=help_text)
+
+
+def _value(name: str, metavar: str, kind: Any, help_text: str) -> Callable[[Any], Any]:
+    """None when not given, so that a job file or an earlier part of the run can set it."""
+    default = getattr(_DEFAULTS, name.removeprefix("--").replace("-", "_"))
+    shown = f"  [default: {default:g}]" if default and not isinstance(default, str) else ""
+    return click.option(name, metavar=metavar, type=kind, help=help_text + shown)
+
+
+_POSITIVE = Number(0, 86_400, min_open=True)
+_CALL_OPTIONS = (
+    _flag("--simulate", "Ask a local simulator, with no key and no cost."),
+    _value("--time-scale", "N", _POSITIVE, "How many times faster than real the simulator runs."),
+    _value("--faults", "SHARE", Number(0, 1), "The share of simulated attempts that fail."),
+    _flag("--dry-run", "Send nothing: estimate calls, tokens, cost and time."),
+    _value("--budget", "USD", Number(0), "A cap on the whole run's spend, across resumes."),
+    _value("--concurrency", "N", Count(1, MAX_CONCURRENCY), "Calls in flight per model."),
+    _value("--rpm", "N", Number(0), "Requests a minute per model. 0 lifts token limits too."),
+    _value("--tpm", "N", Number(0), "Input tokens a minute per model."),
+    _value("--retries", "N", Count(0, 1000), "Further attempts after a passing error."),
+    _value("--timeout", "SECONDS", _POSITIVE, "The limit on each attempt."),
+    _value("--outage-wait", "SECONDS", Number(0), "How long to probe a failing model."),
+    _flag("--retry-errors", "Ask failed items again, keeping their earlier attempts."),
+    _value("--reuse", "RUN", str, "Answer identical requests from an earlier run."),
+    _value(
+        "--models-file",
+        "FILE",
+        click.Path(exists=True, dir_okay=False, resolve_path=True),
+        "Models to add or override.  [default: models.toml]",
+    ),
+    _value(
+        "--http",
+        "[httpx|fast]",
+        click.Choice(["httpx", "fast"], case_sensitive=False),
+        "The HTTP client.  [default: httpx]",
+    ),
+    _value("--workers", "N", Count(1, 1024), "Spread the work over local processes."),
+    _value("--scheduler", "ADDRESS", str, "Spread the work over a Dask cluster."),
+)
+
+
+def run_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Add every option of a command that makes a run, and pass them as one `launch`."""
+    return _name_option(resume_options(command))
+
+
+def resume_options(command: Callable[..., int]) -> Callable[..., int]:
+    @wraps(command)
+    def with_launch(**options: Any) -> int:
+        from runner.cli.launch import Launch
+
+        given = {name: options.pop(name) for name in Settings.__struct_fields__}
+        launch = Launch(
+            store_path=options.pop("store_path"),
+            run=options.pop("run", None),
+            output_format=options.pop("output_format"),
+            dry_run=bool(options.pop("dry_run")),
+            retry_errors=bool(options.pop("retry_errors")),
+            given={name: value for name, value in given.items() if value is not None},
+        )
+        return command(launch=launch, **options)
+
+    decorated: Callable[..., int] = with_launch
+    for option in reversed((store_option, format_option, *_CALL_OPTIONS)):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,78 @@
+"""The cap on a run's spend: reserve before sending, settle afterwards."""
+
+import asyncio
+
+from runner.engine.halt import Halt
+from specs.model import Model
+
+UNCAPPED_OUTPUT_TOKENS = 4096
+
+
+class Ledger:
+    def __init__(self, cap_usd: float | None, spent_usd: float, halt: Halt) -> None:
+        self.cap_usd = cap_usd
+        self.spent_usd = spent_usd
+        self._halt = halt
+        self._held_usd = 0.0
+        self._holds = 0
+        self._queue = asyncio.Lock()
+        self._settled = asyncio.Event()
+
+    async def hold(self, usd: float) -> None:
+        """Wait until `usd` fits under the cap. Stop the run if it never can."""
+        assert self.cap_usd is not None
+        async with self._queue:
+            while self.spent_usd + self._held_usd + usd > self.cap_usd:
+                if not self._holds:
+                    raise self._halt.stop(
+                        f"the budget of ${self.cap_usd:g} is used up: ${self.spent_usd:.6g} is "
+                        f"spent, and the next call could cost ${usd:.3g}; raise it with --budget"
+                    )
+                self._settled.clear()
+                await self._settled.wait()
+            self._held_usd += usd
+            self._holds += 1
+
+    def settle(self, held_usd: float | None, charged_usd: float) -> None:
+        self.spent_usd += charged_usd
+        if held_usd is not None:
+            self._held_usd -= held_usd
+            self._holds -= 1
+            self._settled.set()
+
+
+class Forecast:
+    """What a model's next call will use, learnt from how its usage has compared with estimates."""
+
+    SMOOTHING = 0.1
+    MARGIN = 1.25
+
+    def __init__(self, model: Model, worst_input_ratio: float | None) -> None:
+        self._model = model
+        self.has_seen_usage = worst_input_ratio is not None
+        self._worst_input_ratio = max(1.0, worst_input_ratio or 0)
+        self._longest_output = 0
+        self._seen = 0
+        self.input_ratio = 1.0
+        self.output_tokens = float(min(1000, model.max_output_tokens or 0))
+
+    def learn(self, estimated: int, input_tokens: int | None, output_tokens: int | None) -> None:
+        self.has_seen_usage = True
+        self._seen += 1
+        weight = max(self.SMOOTHING, 1 / self._seen)
+        if input_tokens is not None:
+            ratio = input_tokens / max(1, estimated)
+            self.input_ratio += weight * (ratio - self.input_ratio)
+            self._worst_input_ratio = max(self._worst_input_ratio, ratio)
+        if output_tokens is not None:
+            self.output_tokens += weight * (output_tokens - self.output_tokens)
+            self._longest_output = max(self._longest_output, output_tokens)
+
+    def most_usd(self, estimated: int) -> float | None:
+        """The most that a call is expected to cost: a generous prompt and the longest reply."""
+        if self._model.price is None:
+            return None
+        longest = self._model.max_output_tokens or UNCAPPED_OUTPUT_TOKENS
+        return self._model.price.cost_usd(
+            estimated * self._worst_input_ratio * self.MARGIN, max(longest, self._longest_output)
+        )

@@ -1,0 +1,138 @@
+"""How many calls may be in flight, and how fast they may start."""
+
+import asyncio
+import resource
+import time
+from collections import deque
+
+from aiolimiter import AsyncLimiter
+
+BURST_S = 0.05
+"""Providers also enforce their limits per second, so a bucket holds only this much of a rate."""
+HEADROOM = 0.99
+"""Requests that leave evenly do not arrive evenly."""
+
+
+class Slots:
+    """A semaphore that shrinks when the provider is overloaded, and grows back on success."""
+
+    SHRINK = 0.7
+    GROWTH = 0.25
+
+    def __init__(self, ceiling: int) -> None:
+        self._ceiling = ceiling
+        self.limit = float(ceiling)
+        self._taken = 0
+        self._shrunk_at = 0.0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def take(self) -> None:
+        if self._taken + 1 <= self.limit and not self._waiting:
+            self._taken += 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.give_back()
+            raise
+
+    def give_back(self) -> None:
+        self._taken -= 1
+        while self._waiting and self._taken + 1 <= self.limit:
+            turn = self._waiting.popleft()
+            if not turn.done():
+                self._taken += 1
+                turn.set_result(None)
+
+    def succeeded(self) -> None:
+        self.limit = min(self._ceiling, self.limit + self.GROWTH)
+
+    def overloaded(self, sent_at: float) -> None:
+        # The refusals of one burst are one signal.
+        if sent_at > self._shrunk_at:
+            self.limit = max(1.0, self.limit * self.SHRINK)
+            self._shrunk_at = time.perf_counter()
+
+
+class TokenBucket:
+    """Paces by estimates, which `correct` puts right. A request larger than the bucket is owed."""
+
+    def __init__(self, per_minute: float, scale: float) -> None:
+        self._capacity, self._per_second = _bucket(per_minute, scale, smallest=0)
+        self._level = 0.0
+        self._filled_at = time.monotonic()
+        self._queue = asyncio.Lock()
+
+    async def take(self, tokens: float) -> None:
+        async with self._queue:
+            while (level := self._fill()) < 0:  # noqa: ASYNC110
+                await asyncio.sleep(min(BURST_S, max(0.001, -level / self._per_second)))
+            self._level -= tokens
+
+    def correct(self, extra_tokens: float) -> None:
+        self._level = self._fill() - extra_tokens
+
+    def _fill(self) -> float:
+        now = time.monotonic()
+        self._level = min(self._capacity, self._level + (now - self._filled_at) * self._per_second)
+        self._filled_at = now
+        return self._level
+
+
+class Rates:
+    """The request and token limits of one model, or of a group that shares them. 0 is none."""
+
+    def __init__(self, rpm: float, input_tpm: float, output_tpm: float, scale: float) -> None:
+        self.unlimited = not (rpm or input_tpm or output_tpm)
+        self._requests = None
+        if rpm:
+            burst, per_second = _bucket(rpm, scale, smallest=1)
+            self._requests = AsyncLimiter(burst, burst / per_second)
+        self._input = TokenBucket(input_tpm, scale) if input_tpm else None
+        self._output = TokenBucket(output_tpm, scale) if output_tpm else None
+
+    async def take(self, input_tokens: float, output_tokens: float) -> None:
+        if self._input:
+            await self._input.take(input_tokens)
+        if self._output:
+            await self._output.take(output_tokens)
+        if self._requests:
+            await self._requests.acquire()
+
+    def correct(self, extra_input: float, extra_output: float) -> None:
+        if self._input:
+            self._input.correct(extra_input)
+        if self._output:
+            self._output.correct(extra_output)
+
+
+def _bucket(per_minute: float, scale: float, *, smallest: float) -> tuple[float, float]:
+    """A capacity and a refill rate that together keep every sliding minute within the limit."""
+    capacity = max(smallest, min(per_minute / 100, per_minute * scale / 60 * BURST_S))
+    # A bucket of one is even spacing, with no burst to make up for.
+    return capacity, (per_minute * HEADROOM - (capacity - smallest)) * scale / 60
+
+
+class OpenFiles:
+    """Each call in flight needs a descriptor, and many systems start a process with only 1,024."""
+
+    SPARE = 200
+
+    def __init__(self) -> None:
+        self._granted = 0
+
+    def grant(self, wanted: int) -> int:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        needed = self._granted + wanted + self.SPARE
+        if soft != resource.RLIM_INFINITY and soft < needed:
+            soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+            try:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+            except (ValueError, OSError):
+                soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+            wanted = min(wanted, max(8, soft - self.SPARE - self._granted))
+        self._granted += wanted
+        return wanted

@@ -1,0 +1,176 @@
+"""Estimates a run by rehearsing a sample of it against the simulator, with nothing sent."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from db.database import Database
+from runner.engine.budget import Ledger
+from runner.engine.engine import Engine, Memory
+from runner.engine.halt import Halt, Stopped
+from runner.engine.lane import Lane
+from runner.engine.limits import HEADROOM
+from runner.engine.shared import Shared
+from runner.providers.base import Reply
+from runner.simulator.service import Service
+from runner.work.base import Start, Work
+from runner.work.loop import run_loop
+from runner.work.models import RunModels
+from runner.work.run import check
+from runner.work.settings import Settings
+from specs.catalog import load_catalog
+from specs.errors import UserError
+
+SAMPLE_ITEMS = 200
+SAMPLE_CALLS = 1000
+SAMPLE_S = 3.0
+
+
+@dataclass(slots=True)
+class ModelEstimate:
+    model: str
+    calls: float = 0
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost_usd: float | None = 0
+    seconds: float = 0
+    """The least time that this model's limits allow."""
+    service_s: float = 0
+    bound_by: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    models: list[ModelEstimate]
+    cost_usd: float | None
+    seconds: float
+
+
+class _Rehearsal:
+    """Stands in for both the network and the journal."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._service = Service(time_scale=1, rpm=0, models_file=settings.models_path)
+        self._delay_s = 0.0
+        self.attempts: list[dict[str, Any]] = []
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
+        sent = {name.lower(): value for name, value in headers.items()}
+        response = self._service.handle("POST", urlsplit(url).path, sent, body)
+        self._delay_s = response.delay_s
+        return Reply(response.status, response.headers, response.body)
+
+    def append(self, table: str, row: dict[str, Any]) -> None:
+        if table == "attempts":
+            self.attempts.append(row | {"service_s": self._delay_s})
+
+    def keep_private(self, unit: str, key: str, answers: object) -> None:
+        pass
+
+
+def estimate(
+    works: Sequence[Work], settings: Settings, *, run: str = "", history: Database | None = None
+) -> Estimate:
+    """With `history`, only what is left of `run`. Times are real ones, even under --simulate."""
+    models = check(works, settings, keys=False)
+    rehearsal = _Rehearsal(settings)
+    start = Start(run, rehearsal, history, settings.simulate, retry_errors=False, dry_run=True)
+    lanes = [lane for work in works for lane in work.lanes(start)]
+    totals: dict[str, ModelEstimate] = {}
+    slowest_lane_s = run_loop(lambda: _rehearse(lanes, rehearsal, settings, models, totals))
+    _add_times(list(totals.values()), models)
+    costs = [total.cost_usd for total in totals.values()]
+    return Estimate(
+        list(totals.values()),
+        None if None in costs else sum(cost or 0 for cost in costs),
+        max([slowest_lane_s, *(total.seconds for total in totals.values())]),
+    )
+
+
+async def _rehearse(
+    lanes: list[Lane],
+    rehearsal: _Rehearsal,
+    settings: Settings,
+    models: RunModels,
+    totals: dict[str, ModelEstimate],
+) -> float:
+    """Add each lane's use of each model to `totals`, and return the slowest lane's time."""
+    unlimited = msgspec.structs.replace(settings, simulate=True, rpm=0, tpm=None, budget=None)
+    stand_ins = RunModels(load_catalog(settings.models_path), unlimited)
+    stand_ins.simulator_url = "http://127.0.0.1"
+    halt = Halt()
+    shared = Shared(rehearsal, rehearsal, Ledger(None, 0, halt), halt, lambda _: None, 0, 0, 1)
+    slowest_s = 0.0
+    with closing(Memory()) as memory:
+        engine = Engine(shared, memory, stand_ins.open, shares_calls=True)
+        for lane in lanes:
+            rehearsal.attempts.clear()
+            try:
+                item_times = await _perform_sample(lane, engine, rehearsal)
+            except Stopped:
+                raise UserError(str(halt.reason)) from None
+            if item_times:
+                weight = (lane.total - lane.done) / len(item_times)
+                for attempt in rehearsal.attempts:
+                    name = attempt["model"]
+                    _add(totals.setdefault(name, ModelEstimate(name)), attempt, weight)
+                pooled_s = sum(item_times) * weight / models.pool_size(lane)
+                slowest_s = max(slowest_s, pooled_s, *item_times)
+    return slowest_s
+
+
+async def _perform_sample(lane: Lane, engine: Engine, rehearsal: _Rehearsal) -> list[float]:
+    stride = max(1, (lane.total - lane.done) // SAMPLE_ITEMS) | 1  # odd, so colours alternate
+    available = takewhile(lambda item: item is not None, lane.items)
+    give_up_at = time.monotonic() + SAMPLE_S
+    item_times: list[float] = []
+    for item in islice(available, 0, None, stride):
+        before = len(rehearsal.attempts)
+        await lane.task(engine, item)
+        item_times.append(sum(attempt["service_s"] for attempt in rehearsal.attempts[before:]))
+        if len(rehearsal.attempts) > SAMPLE_CALLS or time.monotonic() > give_up_at:
+            break
+    return item_times
+
+
+def _add(total: ModelEstimate, attempt: dict[str, Any], weight: float) -> None:
+    total.calls += weight
+    total.service_s += weight * attempt["service_s"]
+    total.input_tokens += weight * (attempt["input_tokens"] or 0)
+    total.output_tokens += weight * (attempt["output_tokens"] or 0)
+    if total.cost_usd is not None and attempt["outcome"] in ("ok", "invalid"):
+        cost_usd = attempt["cost_usd"]
+        total.cost_usd = None if cost_usd is None else total.cost_usd + weight * cost_usd
+
+
+def _add_times(totals: list[ModelEstimate], models: RunModels) -> None:
+    groups: defaultdict[str, list[ModelEstimate]] = defaultdict(list)
+    for total in totals:
+        groups[models.get(total.model).limit_group or total.model].append(total)
+    for group in groups.values():
+        for total in group:
+            model = models.get(total.model)
+            bounds = {"concurrency": total.service_s / model.concurrency}
+            for name, used, per_minute in (
+                ("requests a minute", sum(each.calls for each in group), model.rpm),
+                (
+                    "input tokens a minute",
+                    sum(each.input_tokens for each in group),
+                    model.input_tpm,
+                ),
+                (
+                    "output tokens a minute",
+                    sum(each.output_tokens for each in group),
+                    model.output_tpm,
+                ),
+            ):
+                if per_minute:
+                    bounds[name] = used / (per_minute * HEADROOM) * 60
+            total.bound_by, total.seconds = max(bounds.items(), key=lambda bound: bound[1])

@@ -1,0 +1,66 @@
+"""Job files: matches and studies that run together, sharing each model's limits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner.work.base import KINDS, Work, kind
+from specs.catalog import Catalog
+from specs.errors import UserError, unknown
+from specs.tomlfile import read_toml
+
+BUNDLED = Path(__file__).parent.parent / "jobs"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    path: Path
+    specs: list[tuple[str, dict[str, Any]]]
+    settings: dict[str, Any]
+    run: str | None
+
+    @classmethod
+    def read(cls, name: str) -> "Job":
+        path = _find(name)
+        tables = read_toml(path)
+        settings, run = tables.pop("settings", {}), tables.pop("run", None)
+        if not isinstance(settings, dict) or not isinstance(run, str | None):
+            raise UserError(f"{path}: `run` must be text, and `[settings]` a table")
+        specs = []
+        for key, entries in tables.items():
+            if key not in KINDS:
+                raise UserError(f"{path}: {unknown('key', key, [*KINDS, 'settings', 'run'])}")
+            if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
+                raise UserError(f"{path}: write each {key} as a [[{key}]] table")
+            specs += [(key, entry) for entry in entries]
+        if not specs:
+            raise UserError(f"{path} has nothing to run: add a [[match]] or [[study]] table")
+        if isinstance(models_file := settings.get("models_file"), str):
+            settings["models_file"] = str((path.parent / models_file).resolve())
+        return cls(path, specs, settings, run)
+
+    def works(self, catalog: Catalog, *, games: int | None = None) -> list[Work]:
+        try:
+            return load_works(self.specs, self.path.parent.resolve(), catalog, games=games)
+        except UserError as error:
+            raise UserError(f"{self.path.name}: {error}") from error
+
+
+def load_works(
+    specs: list[tuple[str, dict[str, Any]]], folder: Path, catalog: Catalog, *, games: int | None
+) -> list[Work]:
+    """`games`, if given, replaces the length of every match."""
+    works = []
+    for name, spec in specs:
+        changes = {"games": games} if games and name == "match" else {}
+        works += kind(name).load(spec | changes, folder, catalog)
+    return works
+
+
+def _find(name: str) -> Path:
+    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if name in bundled:
+        return bundled[name]
+    raise UserError(f"no job file {name!r}: give a TOML file, or one of {', '.join(bundled)}")

@@ -1,0 +1,73 @@
+"""Keeps a live run's records: its journal, its private file, and the upkeep of both."""
+
+import os
+import threading
+from types import TracebackType
+from typing import Any, Self
+
+import orjson
+
+from db import catalog
+from db.compaction import compact
+from db.journal import JournalFull
+from db.store import Store
+from specs.answers import Answer
+
+SYNC_EVERY_S = 1.0
+TIDY_EVERY_SYNCS = 30
+
+
+class Keeper:
+    def __init__(self, store: Store, run: str) -> None:
+        self._store = store
+        self.journal = store.journal(run)
+        self.attempts = 0
+        self._private_file = store.private_file(run)
+        self._ending = threading.Event()
+        self._upkeep = threading.Thread(target=self._keep_up, name="store upkeep")
+
+    def append(self, table: str, row: dict[str, Any]) -> None:
+        self.attempts += table == "attempts"
+        self.journal.append(table, row)
+
+    def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
+        def owner_only(path: str, flags: int) -> int:
+            return os.open(path, flags, 0o600)
+
+        try:
+            self._private_file.parent.mkdir(mode=0o700, exist_ok=True)
+            with open(self._private_file, "ab", opener=owner_only) as file:
+                # Beginning with a newline keeps this record apart from one that a kill tore.
+                file.write(b"\n" + orjson.dumps([unit, key, answers]))
+        except OSError as error:
+            raise JournalFull(f"cannot write to the store: {error.strerror}") from error
+
+    def forget_private(self) -> None:
+        self._private_file.unlink(missing_ok=True)
+
+    def _keep_up(self) -> None:
+        # The first requests go out before DuckDB is loaded.
+        self._ending.wait(0.3)
+        if not catalog.is_current(self._store.folder):
+            catalog.update(self._store.folder)
+        syncs = folded = 0
+        while not self._ending.wait(SYNC_EVERY_S):
+            self.journal.sync()
+            syncs += 1
+            if folded != self.journal.closed_segments or syncs % TIDY_EVERY_SYNCS == 0:
+                folded = self.journal.closed_segments
+                compact(self._store.data_folder, should_stop=self._ending.is_set)
+
+    def __enter__(self) -> Self:
+        self._upkeep.start()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._ending.set()
+        self._upkeep.join()
+        self.journal.close()

@@ -1,0 +1,232 @@
+"""Carries out a run, new or resumed, from its checks to its last record."""
+
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import anyio
+
+from db.database import Database
+from db.journal import JournalFull
+from db.store import Store
+from runner.engine.budget import Ledger
+from runner.engine.engine import Engine, Memory
+from runner.engine.halt import GRACE_S, Halt
+from runner.engine.lag import LagMeter
+from runner.engine.lane import Lane
+from runner.engine.network import open_transport
+from runner.engine.shared import Shared
+from runner.engine.workers import Pool, run_pools
+from runner.work.base import Start, Work
+from runner.work.history import load_reusable, recall
+from runner.work.keeping import Keeper
+from runner.work.loop import halt_on_signals, run_loop
+from runner.work.models import RunModels
+from runner.work.progress import Progress
+from runner.work.records import RunRecord, run_name
+from runner.work.settings import Settings
+from specs.catalog import load_catalog
+from specs.errors import UserError
+from specs.extras import require
+from specs.model import Model
+
+EXIT_STATUSES = {"done": 0, "stopped": 3, "interrupted": 130}
+PROGRESS_EVERY_S = 0.2
+SAMPLE_EVERY_S = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    run: str
+    status: str
+    reason: str | None
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUSES[self.status]
+
+
+def check(works: Sequence[Work], settings: Settings, *, keys: bool = True) -> RunModels:
+    """Everything that can be refused before the store is touched."""
+    models = RunModels(load_catalog(settings.models_path), settings)
+    named = {name: models.get(name) for work in works for name in work.models}
+    for work in works:
+        work.check(named, simulated=settings.simulate)
+    if keys:
+        models.check_keys(named.values())
+    if settings.http == "fast":
+        require("pyreqwest", "fast")
+    if settings.faults and not settings.simulate:
+        raise UserError("--faults is for the simulator: add --simulate")
+    return models
+
+
+def earlier_record(database: Database, run: str) -> RunRecord | None:
+    rows = database.rows("FROM runs WHERE run = $run", run=run)
+    return RunRecord.stored(rows[0]) if rows else None
+
+
+def execute(
+    works: Sequence[Work],
+    *,
+    kind: str,
+    store: Store,
+    settings: Settings,
+    run: str | None = None,
+    retry_errors: bool = False,
+    progress: bool = True,
+) -> Ended:
+    """Do what is left of the works. A name that the store knows goes on with that run."""
+    name = run_name(run, kind)
+    models = check(works, settings)
+    record = RunRecord.of(kind, works, settings)
+    shown = Progress(name, simulated=settings.simulate, shown=progress)
+    with store.lock(name), closing(Memory()) as memory, ExitStack() as stack:
+        history = stack.enter_context(store.database()) if store.has_run(name) else None
+        earlier = history and earlier_record(history, name)
+        if earlier:
+            record.check_continues(earlier, name, load_catalog(settings.models_path))
+            record.kind, record.models = earlier.kind, earlier.models
+        if settings.reuse:
+            with store.database() as database:
+                memory.reusable = load_reusable(
+                    database, settings.reuse, name, simulated=settings.simulate, notify=shown.notify
+                )
+        record.models.update({each: models.get(each) for work in works for each in work.models})
+
+        keeper = stack.enter_context(Keeper(store, name))
+        start = Start(
+            name, keeper, history if earlier else None, settings.simulate, retry_errors, False
+        )
+        lanes = [lane for work in works for lane in work.lanes(start)]
+        if start.history:
+            recall(memory, start.history, works, start, store.private_file(name))
+        ended = _Run(name, record, settings, models, lanes, memory, keeper, shown).carry_out()
+    if ended.status != "interrupted":
+        store.tidy()
+    return ended
+
+
+@dataclass(slots=True)
+class _Run:
+    name: str
+    record: RunRecord
+    settings: Settings
+    models: RunModels
+    lanes: list[Lane]
+    memory: Memory
+    keeper: Keeper
+    progress: Progress
+
+    def carry_out(self) -> Ended:
+        halt = Halt()
+        pools: list[Pool] = []
+        self.models.on_open = self._note_model
+        with ExitStack() as stack:
+            stack.enter_context(halt_on_signals(halt))
+            self._write("running")
+            if self.settings.simulate:
+                self.models.simulator_url = stack.enter_context(self._simulator())
+            self.progress.start(self.lanes)
+            stack.callback(self.progress.close)
+            run_loop(lambda: self._work(halt, pools))
+            ended = self._end(halt, pools)
+        for pool in pools:
+            if pool.crash:
+                raise pool.crash
+        return ended
+
+    def _simulator(self) -> AbstractContextManager[str]:
+        from runner.simulator.launch import serve
+
+        settings = self.settings
+        return serve(
+            time_scale=settings.time_scale,
+            faults=settings.faults,
+            seed=0,
+            rpm=settings.rpm,
+            tpm=settings.tpm,
+            models_file=settings.models_path,
+        )
+
+    async def _work(self, halt: Halt, pools: list[Pool]) -> None:
+        settings = self.settings
+        transport = open_transport(settings.http, use_proxy=not settings.simulate)
+        shared = Shared(
+            self.keeper,
+            transport,
+            Ledger(settings.budget, self.memory.spent_usd, halt),
+            halt,
+            self.progress.notify,
+            settings.retries,
+            settings.outage_wait,
+            settings.scale,
+        )
+        shares_calls = any(lane.shares_calls for lane in self.lanes)
+        engine = Engine(shared, self.memory, self.models.open, shares_calls=shares_calls)
+        pools += [
+            Pool(
+                lane, self.models.pool_size(lane), lambda lane, item: lane.task(engine, item), halt
+            )
+            for lane in self.lanes
+        ]
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._watch, shared)
+                await run_pools(pools, halt, lambda: shared.in_flight)
+                group.cancel_scope.cancel()
+        finally:
+            await transport.aclose()
+        for pool in pools:
+            if pool.exhausted and not pool.left_unfinished and not halt.status:
+                pool.lane.total = pool.lane.done  # A match may be decided early.
+        self.progress.update(self.keeper.attempts, shared.ledger.spent_usd)
+
+    async def _watch(self, shared: Shared) -> None:
+        meter = LagMeter()
+        shown_at = sampled_at = time.monotonic()
+        warned = False
+        while True:
+            await meter.tick()
+            now = time.monotonic()
+            if shared.halt.status == "interrupted" and shared.in_flight and not warned:
+                warned = True
+                self.progress.notify(
+                    f"waiting up to {GRACE_S:g} s for {shared.in_flight} paid calls in flight; "
+                    "Ctrl-C again leaves now"
+                )
+            if now - shown_at >= PROGRESS_EVERY_S:
+                shown_at = now
+                self.progress.update(self.keeper.attempts, shared.ledger.spent_usd)
+            if now - sampled_at >= SAMPLE_EVERY_S:
+                sampled_at = now
+                sample = {"recorded_at": datetime.now(UTC), "in_flight": shared.in_flight}
+                with suppress(JournalFull):  # The next attempt's record will stop the run.
+                    self.keeper.append("samples", sample | self._counts() | meter.take())
+
+    def _end(self, halt: Halt, pools: list[Pool]) -> Ended:
+        if unfinished := sum(pool.left_unfinished for pool in pools):
+            halt.stop(f"failed calls left {unfinished:,} unfinished")
+        ended = Ended(self.name, halt.status or "done", halt.reason)
+        with suppress(JournalFull):
+            self._write(ended.status, ended.reason)
+        if ended.status == "done":
+            self.keeper.forget_private()
+        return ended
+
+    def _note_model(self, model: Model) -> None:
+        """An arm's own code may ask a model that its study does not name."""
+        if self.record.models.get(model.name) != model:
+            self.record.models[model.name] = model
+            self._write("running")
+
+    def _write(self, status: str, reason: str | None = None) -> None:
+        self.record.write(self.keeper.journal, status, reason=reason, **self._counts())
+
+    def _counts(self) -> dict[str, int]:
+        return {
+            "done": sum(lane.done for lane in self.lanes),
+            "total": sum(lane.total for lane in self.lanes),
+        }
