@@ -32,6 +32,7 @@ class _Number(click.FloatRange):
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
+    metavar="N",
     default=DEFAULT_PORT,
     show_default=True,
     help="The port on 127.0.0.1; 0 takes a free one.",
@@ -46,7 +47,7 @@ class _Number(click.FloatRange):
 @click.option(
     "--latency",
     "latency_ms",
-    type=_Number(0, 86_400_000),
+    type=_Number(0, 1e6),
     metavar="MS",
     help="Answer after this fixed real delay, in place of each model's latency.",
 )
@@ -65,12 +66,14 @@ class _Number(click.FloatRange):
 @click.option("--seed", type=int, default=0, help="Decides which attempts fail, and no answer.")
 @click.option(
     "--rpm",
-    type=_Number(0, 1e15),
+    type=_Number(0),
+    metavar="N",
     help="Requests a minute for each model; 0 lifts the request and token limits.",
 )
 @click.option(
     "--tpm",
-    type=_Number(0, 1e15),
+    type=_Number(0),
+    metavar="N",
     help="Input tokens a minute for each model; 0 lifts the token limits.",
 )
 @click.option(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+UNLIMITED_PER_MINUTE = 1e15
 MIN_BURST_REAL_S = 0.5
 """A busy machine delivers evenly paced requests in clumps, however fast simulated time runs."""
 REQUEST_BURST_S = 1.0
@@ -57,7 +58,7 @@ class Meter:
                 ("input tokens", input_tpm, INPUT_BURST_S),
                 ("output tokens", output_tpm, OUTPUT_BURST_S),
             )
-            if per_minute
+            if 0 < per_minute < UNLIMITED_PER_MINUTE
         }
 
     def admit(self, input_tokens: int, output_tokens: int, now: float) -> Shortage | None:
