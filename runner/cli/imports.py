@@ -1,0 +1,20 @@
+"""`runner import`."""
+
+import click
+
+from runner.cli import import_games, import_results
+
+
+@click.group("import")
+def command() -> None:
+    """Bring in games or answers that were recorded elsewhere.
+
+    \b
+    Examples:
+      runner import results answers.csv --column answer=predicted
+      runner import games games.csv
+    """
+
+
+command.add_command(import_games.command, "games")
+command.add_command(import_results.command, "results")

@@ -1,0 +1,60 @@
+"""The cost of recorded calls that give tokens and no charge."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from runner.work.imported.results import Call
+from specs.catalog import Catalog
+from specs.errors import UserError
+from specs.model import Model
+from specs.tabular import fold
+
+
+class Pricing:
+    def __init__(self, catalog: Catalog, chosen: Mapping[str | None, str]) -> None:
+        """`chosen` names the model of an arm, or under None that of every other arm."""
+        self.catalog = catalog
+        self.chosen = {arm and fold(arm): name for arm, name in chosen.items()}
+        for name in chosen.values():
+            if catalog.get(name).price is None:
+                raise UserError(f"--model {name} has no price: give it one in models.toml")
+        self._found: dict[str, Model | None] = {}
+        self._priced: dict[str, Model] = {}
+        self._unpriced: Counter[str] = Counter()
+
+    def complete(self, arm: str, call: Call) -> Call:
+        """The call with its model and, where the file gave none, its cost at list price."""
+        chosen = self.chosen.get(fold(arm)) or self.chosen.get(None)
+        call = call._replace(model=call.model or chosen)
+        if call.cost_usd is not None or call.input_tokens is None:
+            return call
+        names = filter(None, (chosen, call.served_model, call.model or arm))
+        model = next(filter(None, map(self._find, names)), None)
+        if not model or not model.price or (model.price.output and call.output_tokens is None):
+            self._unpriced[arm] += 1
+            return call
+        self._priced[arm] = model
+        return call._replace(
+            cost_usd=model.price.cost_usd(call.input_tokens, call.output_tokens or 0)
+        )
+
+    def notes(self) -> list[str]:
+        priced = [
+            f"The cost of {arm} is its tokens at the list price of {model.name}"
+            + (f" on {model.price.as_of}." if model.price and model.price.as_of else ".")
+            for arm, model in self._priced.items()
+        ]
+        return priced + [
+            f"The cost of {count:,} calls of {arm} is unknown: pricing needs both token counts "
+            "and a model with a price (--model)."
+            for arm, count in self._unpriced.items()
+        ]
+
+    def _find(self, name: str) -> Model | None:
+        """The priced model with this name or id. An alias, `x-latest`, is priced as `x`."""
+        if name not in self._found:
+            known = [n for n in (name, name.removesuffix("-latest")) if n in self.catalog]
+            models = [self.catalog.get(n) for n in known]
+            models += [model for model in self.catalog.listed() if model.is_version(name)]
+            self._found[name] = next((model for model in models if model.price), None)
+        return self._found[name]

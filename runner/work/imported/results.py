@@ -1,0 +1,207 @@
+"""Gathering the rows of results files into cases and decisions, and finding their faults."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from sys import intern
+from typing import Any, NamedTuple
+
+import orjson
+
+from runner.work.case_rows import GOLD
+from runner.work.imported.columns import Cells, ResultsFile
+from specs.decision import answer_text
+from specs.errors import UserError
+from specs.tabular import fold, parse_bool
+
+MAX_ROWS = 2_000_000
+DEFAULT_QUESTION = "answer"
+
+_KINDS = ("choice", "noul", "score", "field")
+_MAX_FAULTS_NAMED = 5
+_MAX_FAULTS_SOUGHT = 1000
+
+
+class Place(NamedTuple):
+    file: str
+    row: int
+
+    def __str__(self) -> str:
+        return f"{self.file} row {self.row}"
+
+
+class Call(NamedTuple):
+    """What one answer took. Unknown is None."""
+
+    model: str | None
+    served_model: str | None
+    latency_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+@dataclass(slots=True)
+class Reply:
+    place: Place
+    label_sets: tuple[str, ...]
+    answer: str | None
+    confidence: float | None
+    probability: float | None
+    p_yes: float | None
+    probabilities: bytes | None
+    """As JSON, which takes a fraction of a dict's memory."""
+    error: str | None
+    call: Call
+
+
+class Names:
+    """Spellings that differ only in case or spacing are one name: the commonest of them."""
+
+    def __init__(self) -> None:
+        self.spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def key(self, text: str, weight: int = 1) -> str:
+        key = intern(fold(text))
+        self.spellings[key][text] += weight
+        return key
+
+    def shown(self) -> dict[str, str]:
+        return {key: seen.most_common(1)[0][0] for key, seen in self.spellings.items()}
+
+
+@dataclass
+class Results:
+    """Everything in the files. Names are held as the keys of `names`."""
+
+    cases: dict[str, dict[Any, tuple[Any, Place]]] = field(default_factory=dict)
+    """Each case's split, cohort and so on, and its labels under (question, label set)."""
+    replies: dict[tuple[str, str, int | None], dict[str, Reply]] = field(default_factory=dict)
+    """By arm, case and repeat, and then by question."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    names: defaultdict[str, Names] = field(default_factory=lambda: defaultdict(Names))
+    options: defaultdict[str, Names] = field(default_factory=lambda: defaultdict(Names))
+    """Each question's labels and answers."""
+    rows: int = 0
+
+    def add(self, cells: Cells, default_arm: str | None) -> None:
+        place = Place(str(cells.file.path), cells.number)
+        if cells.flag("simulated"):
+            raise ValueError("it is simulated, and an imported run counts as real: leave it out")
+        case_id, arm = cells.text("case_id"), self._name(cells, "arm", default_arm)
+        if case_id is None or arm is None:
+            raise ValueError(f"{'case_id' if case_id is None else 'arm'} is empty: fill it in")
+        question = self._name(cells, "question", DEFAULT_QUESTION) or ""
+        label_set = self._name(cells, "label_set", GOLD) or ""
+        kind = fold(cells.text("kind") or "")
+        kind = kind if kind in _KINDS else self.kinds.get(question, "choice")
+        if self.kinds.setdefault(question, kind) != kind:
+            raise ValueError(f"{question!r} was a {self.kinds[question]}, and is a {kind} here")
+        self._add_case(cells, place, case_id, question, label_set)
+        replies = self.replies.setdefault((arm, case_id, cells.count("repeat")), {})
+        reply = self._reply(cells, place, question, label_set)
+        earlier = replies.setdefault(question, reply)
+        if earlier is reply:
+            return
+        if label_set in earlier.label_sets:
+            raise ValueError(
+                f"{arm!r} already answered case {case_id!r} in {earlier.place}: "
+                "remove one, or tell them apart with an arm, repeat or question column"
+            )
+        if earlier.answer != reply.answer:
+            raise ValueError(f"{arm!r} answered case {case_id!r} differently in {earlier.place}")
+        earlier.label_sets += (label_set,)
+
+    def _name(self, cells: Cells, column: str, default: str | None = None) -> str | None:
+        text = cells.text(column) or default
+        return None if text is None else self.names[column].key(text)
+
+    def _option(self, question: str, text: str, weight: int) -> str:
+        if self.kinds[question] == "noul":
+            text = answer_text(parse_bool(text))
+        return self.options[question].key(text, weight)
+
+    def _add_case(
+        self, cells: Cells, place: Place, case_id: str, question: str, label_set: str
+    ) -> None:
+        labels = cells.texts("label")
+        if labels and self.kinds[question] == "field":  # where a list is one value
+            labels = [cells.text("label") or ""]
+        slices = {name.strip() for text in cells.texts("slice") for name in text.split(";")} - {""}
+        stated: dict[Any, Any] = {
+            (question, label_set): tuple(self._option(question, text, 1) for text in labels),
+            "slice": tuple(sorted({self.names["slice"].key(name) for name in slices})),
+            "disputed": cells.flag("disputed"),
+            **{column: self._name(cells, column) for column in ("split", "cohort", "subtype")},
+        }
+        case = self.cases.setdefault(case_id, {})
+        for what, value in stated.items():
+            if value not in (None, ()):
+                before, where = case.setdefault(what, (value, place))
+                if before != value:
+                    raise ValueError(
+                        f"case {case_id!r} has the {what if isinstance(what, str) else 'label'} "
+                        f"{_quoted(value)}, but {_quoted(before)} in {where}: make them agree"
+                    )
+
+    def _reply(self, cells: Cells, place: Place, question: str, label_set: str) -> Reply:
+        answer, distribution = cells.text("answer"), cells.distribution()
+        model, served_model = cells.text("model"), cells.text("served_model")
+        return Reply(
+            place,
+            (label_set,),
+            # With no weight, an answer never changes how a label is spelt.
+            None if answer is None else self._option(question, answer, 0),
+            cells.share("confidence"),
+            cells.share("probability"),
+            cells.share("p_yes"),
+            orjson.dumps(distribution) if distribution else None,
+            (cells.text("error") or "no answer was recorded") if answer is None else None,
+            Call(
+                model and intern(model),
+                served_model and intern(served_model),
+                cells.latency_ms(),
+                cells.count("input_tokens"),
+                cells.count("output_tokens"),
+                cells.amount("cost_usd"),
+            ),
+        )
+
+
+def gather(files: Sequence[ResultsFile], arms: Sequence[str | None]) -> Results:
+    """Read and check every row. `arms` has each file's arm, for rows that name none."""
+    results = Results()
+    faults: dict[str, list[Place]] = {}
+    for file, arm in zip(files, arms, strict=True):
+        before = results.rows
+        for cells in file:
+            results.rows += 1
+            if results.rows > MAX_ROWS:
+                raise UserError(f"an import takes up to {MAX_ROWS:,} rows: split it into runs")
+            try:
+                results.add(cells, arm)
+            except ValueError as error:
+                faults.setdefault(str(error), []).append(Place(str(file.path), cells.number))
+                if len(faults) >= _MAX_FAULTS_SOUGHT:
+                    raise _refusal(faults) from None
+        if results.rows == before:
+            raise UserError(f"{file.path} has a header and no rows: add the answers")
+    if faults:
+        raise _refusal(faults)
+    if not any(isinstance(what, tuple) for case in results.cases.values() for what in case):
+        raise UserError("every label is empty: name the right answers with --column label=NAME")
+    return results
+
+
+def _refusal(faults: dict[str, list[Place]]) -> UserError:
+    named = [
+        f"{places[0]}{f' and {len(places) - 1:,} more' if places[1:] else ''}: {fault}"
+        for fault, places in list(faults.items())[:_MAX_FAULTS_NAMED]
+    ]
+    if rest := sum(map(len, list(faults.values())[_MAX_FAULTS_NAMED:])):
+        named.append(f"{'at least ' * (len(faults) >= _MAX_FAULTS_SOUGHT)}{rest:,} more rows too")
+    return UserError(f"{'; '.join(named)}. Nothing was imported")
+
+
+def _quoted(value: Any) -> str:
+    return repr(", ".join(value) if isinstance(value, tuple) else value)
