@@ -5,12 +5,10 @@ from typing import Any
 
 import click
 
-from games import gtp
-from games.model_players import DEFAULT_FALLBACK, DEFAULT_THRESHOLD
-from games.players import DEFAULT_MODEL
 from games.sequential import DEFAULT_MARGIN
 from runner.cli.launch import Launch
 from runner.cli.options import Count, Number, run_options
+from runner.cli.players import player_options
 from runner.work import matches
 from specs.errors import UserError
 
@@ -50,31 +48,7 @@ from specs.errors import UserError
     help="With --until-decided, players are equal if the win rate is shown to be this near to 0.5 "
     f"(default {DEFAULT_MARGIN}).",
 )
-@click.option(
-    "--router-model", metavar="MODEL", help=f"The router's first model (default {DEFAULT_MODEL})."
-)
-@click.option(
-    "--router-fallback",
-    metavar="MODEL",
-    help=f"The model that the router hands unsure moves to (default {DEFAULT_FALLBACK}).",
-)
-@click.option(
-    "--router-threshold",
-    type=Number(0, 1),
-    metavar="CONFIDENCE",
-    help=f"The least confidence that keeps the first model's move (default {DEFAULT_THRESHOLD}).",
-)
-@click.option(
-    "--gtp-command",
-    metavar="COMMAND",
-    help=f"The engine that plays as gtp, with its arguments (default '{gtp.DEFAULT_COMMAND}').",
-)
-@click.option(
-    "--gtp-timeout",
-    type=Number(0, 86_400, min_open=True),
-    metavar="SECONDS",
-    help=f"The longest wait for one answer of the engine (default {gtp.DEFAULT_TIMEOUT_S:g}).",
-)
+@player_options
 @run_options
 def command(
     launch: Launch, pairings: tuple[str, ...], round_robin: str | None, **options: Any

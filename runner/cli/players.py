@@ -1,0 +1,55 @@
+"""The options that set up the router and the GTP player, in every command that takes players."""
+
+from collections.abc import Callable
+
+import click
+
+from games import gtp
+from games.model_players import DEFAULT_FALLBACK, DEFAULT_THRESHOLD
+from games.players import DEFAULT_MODEL
+from runner.cli.options import Number
+
+PLAYER_SETTINGS = (
+    "router_model",
+    "router_fallback",
+    "router_threshold",
+    "gtp_command",
+    "gtp_timeout",
+)
+_OPTIONS = (
+    click.option(
+        "--router-model",
+        metavar="MODEL",
+        help=f"The router's first model (default {DEFAULT_MODEL}).",
+    ),
+    click.option(
+        "--router-fallback",
+        metavar="MODEL",
+        help=f"The model that the router hands unsure moves to (default {DEFAULT_FALLBACK}).",
+    ),
+    click.option(
+        "--router-threshold",
+        type=Number(0, 1),
+        metavar="CONFIDENCE",
+        help="The least confidence that keeps the first model's move "
+        f"(default {DEFAULT_THRESHOLD}).",
+    ),
+    click.option(
+        "--gtp-command",
+        metavar="COMMAND",
+        help=f"The engine that plays as gtp, with its arguments (default '{gtp.DEFAULT_COMMAND}').",
+    ),
+    click.option(
+        "--gtp-timeout",
+        type=Number(0, 86_400, min_open=True),
+        metavar="SECONDS",
+        help=f"The longest wait for one answer of the engine (default {gtp.DEFAULT_TIMEOUT_S:g}).",
+    ),
+)
+
+
+def player_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Each passes None when it is not given."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
