@@ -8,9 +8,12 @@ from typing import Any
 
 from games.rules import NAMES, SQUARES, Position, parse_moves, position_after
 from specs.errors import UserError
+from specs.formats.base import TextFile
+from specs.tabular import read_rows
 
 MAX_POSITIONS = 200_000
 
+_COLUMNS = ("id", "board", "moves", "scores", "split", "game")
 _SIDE_COLUMNS = ("side", "current_player", "colour", "color", "to_move")
 _BOARD_AND_SIDE = re.compile(r"((?:\S\s*){64})(\S+)")
 _SCORE = re.compile(r"([a-z]\w)\s*:\s*([+-]?\s*\d{1,3})(?:\.0+)?", re.IGNORECASE)
@@ -27,6 +30,8 @@ class Problem:
     """Exact scores by square: of every legal move, of some, or of none."""
     split: str | None = None
     game: str | None = None
+    history: bytes | None = None
+    """The squares played to reach it, if they are known."""
 
     @property
     def is_scored(self) -> bool:
@@ -43,20 +48,24 @@ def named(scores: Mapping[int, int]) -> dict[str, int]:
     return {NAMES[at]: scores[at] for at in sorted(scores, key=lambda at: (-scores[at], at))}
 
 
-def read_problems(path: Path) -> list[Problem]:
-    return read_obf(path) if path.suffix.lower() == ".obf" else read_table(path)
+def is_obf(path: Path) -> bool:
+    return path.suffix.lower() == ".obf"
 
 
-def read_obf(path: Path) -> list[Problem]:
+def read_problems(
+    path: Path, encoding: str | None = None, sheet: str | None = None
+) -> list[Problem]:
+    return read_obf(path, encoding) if is_obf(path) else read_table(path, encoding, sheet)
+
+
+def read_obf(path: Path, encoding: str | None = None) -> list[Problem]:
     """Lines of `BOARD SIDE; MOVE:SCORE; ...`. A position's id is its place in the file, from 1."""
-    from charset_normalizer import from_path
-
     try:
-        text = str(from_path(path).best() or "")
+        file = TextFile.open(path, encoding)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     problems: list[Problem] = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(file.lines(), 1):
         if record := re.split("[%#]", line)[0].strip():
             board, _, scores = record.partition(";")
             try:
@@ -68,18 +77,14 @@ def read_obf(path: Path) -> list[Problem]:
     return problems
 
 
-def read_table(path: Path) -> list[Problem]:
+def read_table(path: Path, encoding: str | None = None, sheet: str | None = None) -> list[Problem]:
     """Columns `board` and `side`, or `moves`; and optionally `id`, `scores`, `split`, `game`."""
-    from specs.tabular import read_rows
-
-    rows = read_rows(path)
+    rows = read_rows(path, needed=_COLUMNS + _SIDE_COLUMNS, encoding=encoding, sheet=sheet)
     if not (rows.find("board") or rows.find("moves")):
         raise UserError(
             f"{path} needs the columns board and side, or moves: it has {', '.join(rows.columns)}"
         )
-    columns = {
-        name: rows.find(name) for name in ("id", "board", "moves", "scores", "split", "game")
-    }
+    columns = {name: rows.find(name) for name in _COLUMNS}
     columns["side"] = next(filter(None, map(rows.find, _SIDE_COLUMNS)), None)
     problems: list[Problem] = []
     rows_by_id: dict[str, int] = {}
@@ -103,17 +108,20 @@ def _add(problems: list[Problem], problem: Problem, path: Path) -> None:
 
 def _problem(cells: Mapping[str, Any], default_id: str) -> Problem:
     text = {name: _text(cell) for name, cell in cells.items()}
+    history = None
     if text.get("board") or not text.get("moves"):
         # A spreadsheet needs the apostrophe to keep a board that starts with - as text.
         position = _position(text.get("board", "").removeprefix("'"), text.get("side"))
     else:
-        position = position_after(parse_moves(text["moves"]))
+        history = bytes(parse_moves(text["moves"]))
+        position = position_after(history)
     return Problem(
         text.get("id") or default_id,
         position,
         _scores(text.get("scores", ""), position),
         text.get("split", "").lower() or None,
         text.get("game") or None,
+        history,
     )
 
 

@@ -6,6 +6,7 @@ from games.rules import Position
 from specs.errors import UserError
 from specs.extras import require
 
+DEFAULT_EMPTIES = 12
 MAX_EMPTIES = 22
 """Each further empty square takes nearly three times as long, and this many take about 10 s."""
 
@@ -32,6 +33,10 @@ def check_empties(empties: int) -> None:
             f"--empties must be from 1 to {MAX_EMPTIES}, not {empties}: "
             "each further empty square takes nearly three times as long to solve"
         )
+
+
+def check_installed() -> None:
+    require("numba", "solver")
 
 
 def load() -> ModuleType:
