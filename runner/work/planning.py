@@ -1,0 +1,60 @@
+"""What a planned number of games or cases would cost, and how long it would take."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from runner.work.estimate import Estimate, estimate
+from runner.work.settings import Settings
+from specs.catalog import load_catalog
+
+
+@dataclass(frozen=True, slots=True)
+class Outlay:
+    calls: int
+    cost_usd: float | None
+    seconds: float | None
+    """None if no model is asked."""
+    bound_by: str | None
+    unpriced: list[str]
+
+
+_FREE = Outlay(0, 0.0, None, None, [])
+
+
+def of_match(pairing: str, players: dict[str, Any], games: int, settings: Settings) -> Outlay:
+    from runner.work import matches
+
+    spec = {"pairing": pairing, "games": games} | players
+    works = matches.load(spec, Path(), load_catalog(settings.models_path))
+    match = cast(matches.Match, works[0])
+    if not (match.models or match.a.asks_any_model or match.b.asks_any_model):
+        return _FREE
+    return _scaled(estimate(works, settings), 1)
+
+
+def of_study(study: str, arms: str | None, cases: int, settings: Settings) -> Outlay:
+    """For `cases` cases like the study's own, however many of those it has."""
+    from runner.work import studies
+
+    names = [name.strip() for name in arms.split(",")] if arms else []
+    (work,) = studies.load(
+        {"study": study, "arms": names}, Path(), load_catalog(settings.models_path)
+    )
+    return _scaled(estimate([work], settings), cases / sum(1 for _ in work.cases))
+
+
+def _scaled(found: Estimate, factor: float) -> Outlay:
+    if not found.models:
+        return _FREE
+    slowest = max(found.models, key=lambda model: model.seconds)
+    # A short run lasts as long as its slowest game or case, and that does not grow with the run.
+    by_limit, by_replies = slowest.seconds * factor, found.seconds * min(1, factor)
+    limit = f"{slowest.model}'s {slowest.bound_by}"
+    return Outlay(
+        round(sum(model.calls for model in found.models) * factor),
+        None if found.cost_usd is None else found.cost_usd * factor,
+        max(by_limit, by_replies),
+        limit if by_limit >= by_replies else "the models' reply times",
+        [model.model for model in found.models if model.cost_usd is None],
+    )
