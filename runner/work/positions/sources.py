@@ -1,0 +1,90 @@
+"""Where a study's positions come from, and which of them are asked."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from db.database import Database
+from games.positions import MAX_POSITIONS, Problem
+from games.rules import SQUARES, Position, parse_moves
+from games.turn import seeded_number
+from runner.work.case_rows import ALL
+from specs.errors import UserError, unknown
+
+_RECORDED = """
+    SELECT match, game, move_number, board, colour, g.moves, scores
+    FROM (
+        SELECT run, board, colour, unnest(min({'game': game, 'match': match, 'move_number': move_number}))
+        FROM moves WHERE run = $run AND empties <= $empties AND NOT forced
+        GROUP BY run, board, colour
+    )
+    JOIN games g USING (run, match, game) LEFT JOIN _solutions USING (run, board, colour)
+    ORDER BY match, game, move_number"""
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    problems: list[Problem]
+    notes: list[str]
+    """What was left out, and why."""
+
+
+def recorded_problems(database: Database, run: str, empties: int) -> list[Problem]:
+    """The distinct positions of a run that offer a choice, with any scores from `runner grade`."""
+    problems: list[Problem] = []
+    for match, game, number, board, colour, moves, scores in database.stream(
+        _RECORDED, run=run, empties=empties
+    ):
+        if len(problems) == MAX_POSITIONS:
+            raise UserError(f"run {run!r} has over {MAX_POSITIONS:,} positions: lower --empties")
+        problem = Problem(
+            f"{match}/{game}/{number}",
+            Position.parse(board, colour),
+            {SQUARES[move]: score for move, score in (scores or {}).items()},
+            game=f"{match}/{game}",
+            history=bytes(parse_moves(moves[: 2 * (number - 1)])),
+        )
+        problems.append(problem)
+    if not problems:
+        raise UserError(
+            f"run {run!r} has no Othello position with a choice of moves "
+            f"and at most {empties} empty squares: name another run, or raise --empties"
+        )
+    return problems
+
+
+def select(
+    problems: Sequence[Problem],
+    *,
+    empties: int | None,
+    splits: Sequence[str],
+    sample: int | None,
+    seed: int,
+) -> Selection:
+    """A forced move would flatter every player, and a copy is no further evidence."""
+    known_splits = dict.fromkeys(problem.split or ALL for problem in problems)
+    for split in splits:
+        if split not in known_splits:
+            raise unknown("split", split, known_splits)
+    kept: dict[Position, Problem] = {}
+    left_out: Counter[str] = Counter()
+    for problem in problems:
+        if splits and (problem.split or ALL) not in splits:
+            continue
+        if empties is not None and problem.position.empties > empties:
+            left_out[f"with over {empties} empty squares"] += 1
+        elif problem.position.legal.bit_count() < 2:
+            left_out["with no choice of move"] += 1
+        elif kept.setdefault(problem.position, problem) is not problem:
+            left_out["repeating an earlier one"] += 1
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in left_out.items())
+    if not kept:
+        raise UserError(f"there is no position to ask about: found {causes or 'none'}")
+    notes = [f"Positions left out: {causes}."] if causes else []
+    chosen = list(kept.values())
+    if sample is not None and sample < len(chosen):
+        drawn = sorted(chosen, key=lambda problem: seeded_number(f"{seed}/{problem.id}"))[:sample]
+        ids = {problem.id for problem in drawn}
+        chosen = [problem for problem in chosen if problem.id in ids]
+        notes.append(f"A sample of {sample:,} from {len(kept):,} positions, with seed {seed}.")
+    return Selection(chosen, notes)
