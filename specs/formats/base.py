@@ -1,8 +1,10 @@
 """What the readers of all formats share: the limits, the rows and the decoding of text."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,7 +19,9 @@ MAX_ROW_CHARACTERS = 16 * MB
 MAX_COLUMNS = 2000
 MAX_DEPTH = 64
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp932", "cp1252"]
+# Each further candidate makes the guess worse for these.
+_GUESSED = {"cp932": "Shift_JIS", "cp1252": "Windows-1252"}
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", *_GUESSED]
 _SAMPLE_BYTES = 8 * MB
 
 
@@ -66,7 +70,9 @@ class TextFile:
     @classmethod
     def open(cls, path: Path, encoding: str | None) -> "TextFile":
         if encoding is None:
-            return cls(path, _detect_encoding(path))
+            encoding = _detect_encoding(path)
+            if encoding in _GUESSED:
+                _announce_once(path, _GUESSED[encoding])
         try:
             "a".encode(encoding)
         except LookupError:
@@ -109,8 +115,15 @@ def _detect_encoding(path: Path) -> str:
     return "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else best.encoding
 
 
+@cache
+def _announce_once(path: Path, guess: str) -> None:
+    logging.getLogger("runner").warning(
+        "%s is not UTF-8, and was read as %s. If that is wrong, give --encoding.", path, guess
+    )
+
+
 def _not_text(path: Path) -> UserError:
     return UserError(
         f"{path} is not text in an encoding that could be recognised: "
-        "save it as UTF-8, or name its encoding"
+        "save it as UTF-8, or give --encoding"
     )

@@ -41,7 +41,7 @@ class Workbook:
         if most and len(best) > 1:
             raise UserError(
                 f"{path} has the columns on several sheets ({', '.join(best)}): "
-                "name the sheet, or save it as a file of its own"
+                "give --sheet, or save one as a file of its own"
             )
         self.header, self.records = headers[best[0]], sheets[best[0]]
         self.columns = list(self.header.names.values())

@@ -105,8 +105,9 @@ def test_any_text_in_utf8_survives_any_separator(tmp_path_factory, texts, separa
 
 
 @pytest.mark.parametrize("text", ["café", "It’s £5 – “déjà vu”", "¿Dónde está mi señal?", "Grüße"])
-def test_windows_1252_is_recognised(read, text):
+def test_windows_1252_is_recognised_and_the_guess_is_announced(read, text, caplog):
     assert values(read(f"id,text\n1,{text}\n".encode("cp1252"))) == [{"id": "1", "text": text}]
+    assert "was read as Windows-1252" in caplog.text
 
 
 def test_any_other_encoding_can_be_named(read):

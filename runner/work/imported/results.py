@@ -90,7 +90,8 @@ class Results:
             raise ValueError("it is simulated, and an imported run counts as real: leave it out")
         case_id, arm = cells.text("case_id"), self._name(cells, "arm", default_arm)
         if case_id is None or arm is None:
-            raise ValueError(f"{'case_id' if case_id is None else 'arm'} is empty: fill it in")
+            empty = "case_id" if case_id is None else "arm"
+            raise ValueError(f"{empty} is empty: fill it in, or remove the row")
         question = self._name(cells, "question", DEFAULT_QUESTION) or ""
         label_set = self._name(cells, "label_set", GOLD) or ""
         kind = fold(cells.text("kind") or "")
