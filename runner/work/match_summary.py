@@ -1,5 +1,6 @@
 """What is printed when a run of matches ends."""
 
+from math import comb
 from typing import Any
 
 from db.database import Database
@@ -31,14 +32,14 @@ def summarise(database: Database, run: str) -> Summary:
     if any(player.partition("@")[0] == "router" for player in players):
         _add_hand_offs(summary, database, run)
     pairs = {frozenset((match["player_a"], match["player_b"])) for match in matches}
-    if len(players) > 2 and sum(len(pair) == 2 for pair in pairs) * 2 == len(players) * (
-        len(players) - 1
-    ):
+    all_have_met = sum(len(pair) == 2 for pair in pairs) == comb(len(players), 2)
+    if len(players) > 2 and all_have_met:
         _add_tournament(summary, database, run)
     summary.notes += [_verdict(match) for match in matches if match["sequential"]]
     if any(match["paired"] for match in matches):
         summary.notes.append(
-            "With openings, the interval and the p-value count each pair of games once."
+            "With openings, a pair of games is one result: the interval counts pairs, and the "
+            "p-value compares the pairs won and lost."
         )
     summary.notes += _warnings(matches, database, run)
     return summary
@@ -65,7 +66,9 @@ def _results(matches: list[dict[str, Any]]) -> Table:
 
 def _add_speed_and_cost(summary: Summary, database: Database, run: str) -> None:
     players = database.rows(
-        """SELECT if(side = 'a', label_a, label_b) AS player, sum(moves)::BIGINT AS moves,
+        """SELECT CASE WHEN side = 'a' THEN label_a WHEN label_a = label_b THEN label_b || '#2'
+                ELSE label_b END AS player,
+            sum(moves)::BIGINT AS moves,
             weighted_avg(mean_ms, moves) AS mean_ms, sum(s.games)::BIGINT AS games,
             ratio(known_sum(if(s.games > 0, cost_per_game_usd * s.games, 0)), sum(s.games)) AS usd
         FROM player_stats s JOIN _current_matches USING (run, match)

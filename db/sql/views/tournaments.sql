@@ -94,7 +94,7 @@ FROM _encounters GROUP BY run, player, opponent;
 
 -- The scale's fixed points. docs/tournaments.md has the round robin that they were rounded from.
 CREATE VIEW _rating_anchors AS
-FROM (VALUES ('random', 0), ('greedy', 100), ('checklist', 400), ('search', 700)) a(player, rating);
+FROM (VALUES ('random', 0), ('greedy', 75), ('checklist', 500), ('search', 850)) a(player, rating);
 
 -- One row per player: Bradley-Terry ratings on the Elo scale, for runs of up to 40 players.
 -- Copies of a game count once and a pair of games as one result. Every two players who met are
