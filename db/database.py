@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from secrets import token_hex
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,18 +26,12 @@ def connect(*, threads: int | None = None) -> "DuckDBPyConnection":
         config={
             "autoinstall_known_extensions": False,
             "enable_external_file_cache": False,
-            "temp_directory": str(Path(tempfile.gettempdir()) / f"runner-spill-{_unique()}"),
+            "temp_directory": str(Path(tempfile.gettempdir()) / f"runner-spill-{token_hex(8)}"),
             **({"threads": threads} if threads else {}),
         }
     )
     connection.execute("SET enable_progress_bar = false")
     return connection
-
-
-def _unique() -> str:
-    import secrets
-
-    return secrets.token_hex(8)
 
 
 class Database:
@@ -115,8 +110,8 @@ class Database:
         self.close()
 
 
-def add_comments(connection: "DuckDBPyConnection", *, kind: str = "VIEW") -> None:
-    """Put the documentation of each public view on the relation of that name."""
+def add_comments(connection: "DuckDBPyConnection") -> None:
+    """Put the documentation of each public view into the catalog."""
     described = connection.execute(
         "SELECT table_name, list(column_name) FROM duckdb_columns() "
         "WHERE database_name = current_database() AND schema_name = 'main' GROUP BY ALL"
@@ -125,7 +120,7 @@ def add_comments(connection: "DuckDBPyConnection", *, kind: str = "VIEW") -> Non
     for name, columns in described:
         view = schema.definitions().get(name)
         if view and view.kind == "VIEW" and not name.startswith("_"):
-            statements.append(f"COMMENT ON {kind} {name} IS {schema.literal(view.description)}")
+            statements.append(f"COMMENT ON VIEW {name} IS {schema.literal(view.description)}")
             statements += [
                 f"COMMENT ON COLUMN {name}.{schema.identifier(column)} IS {schema.literal(note)}"
                 for column in columns

@@ -24,4 +24,4 @@ def command(job: str, games: int | None, launch: "Launch") -> int:
     loaded = Job.read(job)
     launch.fallback = loaded.settings
     launch.run = launch.run or loaded.run
-    return launch(loaded.works(launch.catalog, games=games), kind="batch")
+    return launch(loaded.works(launch.catalog, launch.store_path, games=games), kind="batch")

@@ -33,4 +33,5 @@ def command(name: str, games: int | None, launch: "Launch") -> int:
     launch.run = row["run"]
     launch.fallback = msgspec.to_builtins(record.settings)
     specs = [(work["kind"], work["spec"]) for work in record.works]
-    return launch(load_works(specs, Path.cwd(), launch.catalog, games=games), kind=record.kind)
+    works = load_works(specs, Path.cwd(), launch.catalog, launch.store_path, games=games)
+    return launch(works, kind=record.kind)

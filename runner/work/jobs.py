@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from db.store import Store
 from runner.work.base import KINDS, Work, kind
+from runner.work.matches import with_distinct_names
 from specs.catalog import Catalog
 from specs.errors import UserError, unknown
 from specs.tomlfile import read_toml
@@ -39,22 +41,31 @@ class Job:
             settings["models_file"] = str((path.parent / models_file).resolve())
         return cls(path, specs, settings, run)
 
-    def works(self, catalog: Catalog, *, games: int | None = None) -> list[Work]:
+    def works(self, catalog: Catalog, store_path: Path | None, *, games: int | None) -> list[Work]:
         try:
-            return load_works(self.specs, self.path.parent.resolve(), catalog, games=games)
+            return load_works(
+                self.specs, self.path.parent.resolve(), catalog, store_path, games=games
+            )
         except UserError as error:
             raise UserError(f"{self.path.name}: {error}") from error
 
 
 def load_works(
-    specs: list[tuple[str, dict[str, Any]]], folder: Path, catalog: Catalog, *, games: int | None
+    specs: list[tuple[str, dict[str, Any]]],
+    folder: Path,
+    catalog: Catalog,
+    store_path: Path | None,
+    *,
+    games: int | None,
 ) -> list[Work]:
     """`games`, if given, replaces the length of every match."""
     works = []
     for name, spec in specs:
-        changes = {"games": games} if games and name == "match" else {}
+        changes: dict[str, Any] = {"games": games} if games and name == "match" else {}
+        if name == "positions" and "run" in spec:
+            changes["store"] = str(Store(store_path, create=False).folder)
         works += kind(name).load(spec | changes, folder, catalog)
-    return works
+    return with_distinct_names(works)
 
 
 def _find(name: str) -> Path:
