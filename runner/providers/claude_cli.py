@@ -114,9 +114,8 @@ class ClaudeCli:
         reading = self._account(result)
         if result.get("is_error") or result.get("subtype") != "success":
             parts = [result.get("subtype"), result.get("result"), *sequence(result.get("errors"))]
-            message = one_line(
-                ": ".join(part for part in parts if text(part) and part != "success")
-            )
+            said = ": ".join(filter(None, map(text, parts)))
+            message = one_line(said.removeprefix("success: "))
             status = tokens(result.get("api_error_status"))
             reading.http_status = status if status and status < 600 else None
             reading.verdict = _verdict(result.get("subtype"), reading.http_status, message)

@@ -114,8 +114,10 @@ def retry_after_s(headers: Mapping[str, str]) -> float | None:
     if (milliseconds := _wait(headers.get("retry-after-ms"))) is not None:
         return milliseconds / 1000
     value = headers.get("retry-after")
-    if value is None or (seconds := _wait(value)) is not None:
-        return None if value is None else seconds
+    if value is None:
+        return None
+    if (seconds := _wait(value)) is not None:
+        return seconds
     from email.utils import parsedate_to_datetime
 
     try:

@@ -52,21 +52,32 @@ def find_endpoint(model: Model, simulator_url: str | None) -> Endpoint:
         base_url = simulator_url.rstrip("/") + urlsplit(vendor.base_url).path
         return Endpoint(base_url, at_vendor=False, key=_SIMULATOR_KEY)
     base_url = _base_url(model, vendor)
-    at_vendor = urlsplit(base_url)[:2] == urlsplit(vendor.base_url)[:2]
-    variables = _key_variables(model, vendor, at_vendor)
-    for variable in variables:
-        if key := os.environ.get(variable):
-            if not _VISIBLE_ASCII.fullmatch(key):
-                raise UserError(
-                    f"{variable} holds a space, a line break or another character that no key "
-                    "has: set it to the key alone"
-                )
-            return Endpoint(base_url, at_vendor, variable, key)
-    if at_vendor or model.key_variable:
+    variable = key_variable(model)
+    key = os.environ.get(variable) if variable else None
+    if variable and not key:
         raise UserError(
-            f"{model.name} needs a key: set {variables[0]}, or add --simulate to run without one"
+            f"{model.name} needs a key: set {variable}, or add --simulate to run without one"
         )
-    return Endpoint(base_url, at_vendor)
+    if key and not _VISIBLE_ASCII.fullmatch(key):
+        raise UserError(
+            f"{variable} holds a space, a line break or another character that no key has: "
+            "set it to the key alone"
+        )
+    return Endpoint(base_url, _is_at(vendor, base_url), variable, key)
+
+
+def key_variable(model: Model) -> str | None:
+    """The variable whose key is sent, set or not. None when the model goes without a key."""
+    vendor = VENDORS[model.provider]
+    usual = vendor.key_variables[0]
+    if model.key_variable and (model.key_variable != usual or model.base_url):
+        return model.key_variable
+    at_vendor = _is_at(vendor, _base_url(model, vendor))
+    if model.base_url and not at_vendor:
+        # A file can come from anyone, so an address in it gets no key that it does not name.
+        return None
+    needed = usual if at_vendor or model.key_variable else None
+    return next((name for name in vendor.key_variables if os.environ.get(name)), needed)
 
 
 def cloudflare_account(model: Model) -> str:
@@ -81,13 +92,8 @@ def cloudflare_account(model: Model) -> str:
     return account
 
 
-def _key_variables(model: Model, vendor: Vendor, at_vendor: bool) -> tuple[str, ...]:
-    if model.key_variable == vendor.key_variables[0] and not model.base_url:
-        return vendor.key_variables
-    if model.key_variable:
-        return (model.key_variable,)
-    # A file can come from anyone, so an address in it gets no key that it does not ask for.
-    return vendor.key_variables if at_vendor or not model.base_url else ()
+def _is_at(vendor: Vendor, base_url: str) -> bool:
+    return urlsplit(base_url.lower())[:2] == urlsplit(vendor.base_url)[:2]
 
 
 def _base_url(model: Model, vendor: Vendor) -> str:

@@ -1,0 +1,119 @@
+import anyio
+import orjson
+import psutil
+import pytest
+
+from runner.providers.base import Reply, TransportError
+from specs.errors import UserError
+from specs.questions import Request
+from tests.runner.providers.wire import PNG, REQUEST, VALUES, cli_result, values
+from tests.support import wait_until
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def ask(fake_claude, configured):
+    async def ask_program(source, request=REQUEST):
+        fake_claude(source)
+        opened = configured("haiku-cli")
+        return opened.decode(request, await opened.send(None, opened.encode(request)))
+
+    return ask_program
+
+
+def recording(path):
+    return (
+        f"open({str(path)!r}, 'w').write(json.dumps([sys.argv[1:], sys.stdin.read()]))\n"
+        f"print(json.dumps({cli_result()!r}))"
+    )
+
+
+async def test_the_prompt_goes_on_stdin_and_the_programs_own_figures_are_kept(ask, tmp_path):
+    state = "--help; $(echo no) " * 20_000
+    reading = await ask(recording(tmp_path / "call"), Request(state, REQUEST.questions))
+    arguments, stdin = orjson.loads((tmp_path / "call").read_bytes())
+    assert orjson.loads(stdin)["state"] == state
+    assert {"-p", "--safe-mode", "--strict-mcp-config", "--no-session-persistence"} < {*arguments}
+    after = dict(zip(arguments, arguments[1:], strict=False))  # noqa: RUF007
+    assert (after["--tools"], after["--output-format"]) == ("", "json")
+    assert (after["--model"], after["--effort"]) == ("claude-haiku-5-5", "medium")
+    assert orjson.loads(after["--json-schema"])["required"] == list(VALUES)
+    assert values(reading) == VALUES
+    assert (reading.reported_ms, reading.cost_usd) == (6800, 0.0008)
+    assert (reading.input_tokens, reading.output_tokens) == (1000, 1420)
+    assert (reading.served_model, reading.http_status) == ("claude-haiku-5-5", None)
+
+
+async def test_images_go_in_a_message_stream(ask, tmp_path):
+    source = "print(json.dumps({'type': 'system'}))\n" + recording(tmp_path / "call")
+    assert values(await ask(source, Request("x", REQUEST.questions, [PNG]))) == VALUES
+    arguments, stdin = orjson.loads((tmp_path / "call").read_bytes())
+    assert arguments.count("stream-json") == 2
+    blocks = orjson.loads(stdin)["message"]["content"]
+    assert [block["type"] for block in blocks] == ["image", "text"]
+
+
+async def test_cancelling_kills_the_program_and_its_children(ask, tmp_path):
+    source = f"os.fork()\nopen({str(tmp_path)!r} + f'/{{os.getpid()}}.pid', 'w')\ntime.sleep(120)"
+
+    def pids():
+        return [int(path.stem) for path in tmp_path.glob("*.pid")]
+
+    def ended(pid):
+        try:
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(ask, source)
+        await anyio.to_thread.run_sync(wait_until, lambda: len(pids()) == 2)
+        assert not any(map(ended, pids()))
+        tasks.cancel_scope.cancel()
+    wait_until(lambda: all(map(ended, pids())))
+
+
+async def test_endless_output_is_cut_off(ask):
+    with pytest.raises(TransportError, match="wrote more than"):
+        await ask("while True: print('x' * 65536)")
+
+
+@pytest.mark.parametrize(
+    ("stderr", "verdict"), [("error: unknown option '--safe-mode'", "stop"), ("crashed", "retry")]
+)
+async def test_a_program_that_exits_unread_is_classified_by_what_it_says(ask, stderr, verdict):
+    reading = await ask(f"sys.exit({stderr!r})", Request("x" * 500_000, REQUEST.questions))
+    assert reading.verdict == verdict
+    assert reading.error == f"claude gave no result (exit status 1): {stderr}"
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({"structured_output": None, "result": orjson.dumps(VALUES).decode()}, "ok"),
+        ({"structured_output": None}, "invalid"),
+        ({"structured_output": VALUES | {"wish": "other"}}, "invalid"),
+        ({"subtype": "error_max_structured_output_retries", "errors": ["no"]}, "invalid"),
+        ({"subtype": "error_during_execution", "errors": ["crashed"]}, "retry"),
+        ({"subtype": "error_max_budget_usd"}, "stop"),
+        ({"is_error": True, "api_error_status": 529}, "retry"),
+        ({"is_error": True, "api_error_status": 400}, "fail"),
+        ({"is_error": True, "api_error_status": 401}, "stop"),
+        ({"is_error": True, "result": "Not logged in. Please run /login"}, "stop"),
+    ],
+)
+def test_every_result_is_classified_and_keeps_its_cost(fake_claude, configured, changes, verdict):
+    fake_claude()
+    reply = Reply(0, {}, orjson.dumps(cli_result(**changes)))
+    reading = configured("haiku-cli").decode(REQUEST, reply)
+    assert (reading.verdict, reading.cost_usd) == (verdict, 0.0008)
+    assert reading.http_status == changes.get("api_error_status")
+
+
+def test_a_missing_program_or_an_unknown_option_is_one_clear_line(fake_claude, configured):
+    with pytest.raises(UserError, match=r"claude program on PATH.*--simulate"):
+        configured("haiku-cli")
+    fake_claude()
+    with pytest.raises(UserError, match=r"output_config\.effort"):
+        configured("haiku-cli", "[haiku-cli]\noptions = { temperature = 0 }")
