@@ -20,6 +20,7 @@ class GameRecord:
         self.position: Position = START
         self.squares: list[int] = []
         self._plies: list[dict[str, Any]] = []
+        self._tallies: dict[tuple[str, str, bool | None], dict[str, Any]] = {}
 
     @property
     def side_to_move(self) -> str:
@@ -33,9 +34,19 @@ class GameRecord:
         details["board"] = before.text()
         details["choices"] = before.legal.bit_count()
         details["corner_available"] = bool(before.legal & CORNERS)
+        if "time_ms" in details:
+            self._tally(details.get("handed_off"), details["time_ms"])
         self.position = before.play(square)
         self.squares.append(square)
         self._plies.append(details)
+
+    def _tally(self, handed_off: bool | None, time_ms: float) -> None:
+        side, stage, _ = key = self.side_to_move, self.position.stage, handed_off
+        if (tally := self._tallies.get(key)) is None:
+            tally = {"side": side, "stage": stage, "handed_off": handed_off, "n": 0, "time_ms": 0}
+            self._tallies[key] = tally
+        tally["n"] += 1
+        tally["time_ms"] += time_ms
 
     def row(self, *, forfeited: bool = False, error: str | None = None) -> dict[str, Any]:
         """The game's columns of `_games`. It is the side to move that forfeits."""
@@ -48,6 +59,7 @@ class GameRecord:
             "error": error,
             "black_discs": position.black.bit_count(),
             "white_discs": position.white.bit_count(),
+            "tallies": list(self._tallies.values()),
             "plies": self._plies,
         }
         if forfeited:

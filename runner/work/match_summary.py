@@ -71,7 +71,7 @@ def _add_speed_and_cost(summary: Summary, database: Database, run: str) -> None:
             sum(moves)::BIGINT AS moves,
             weighted_avg(mean_ms, moves) AS mean_ms, sum(s.games)::BIGINT AS games,
             ratio(known_sum(if(s.games > 0, cost_per_game_usd * s.games, 0)), sum(s.games)) AS usd
-        FROM player_stats s JOIN _current_matches USING (run, match)
+        FROM _speed_and_cost s JOIN _current_matches USING (run, match)
         WHERE run = $run AND seed IS NOT NULL GROUP BY 1 ORDER BY mean_ms, 1""",
         run=run,
     )

@@ -115,7 +115,9 @@ def test_a_game_played_again_supersedes_its_unfinished_record(store):
     with store.journal("r") as journal:
         for revision, winner, ending in ((1, None, "unfinished"), (2, "b", "forfeit")):
             game = {"match": "x:y", "game": 2, "black_side": "b", "moves": ""}
-            journal.append("games", game | dict(revision=revision, winner=winner, ending=ending))
+            journal.append(
+                "games", game | {"revision": revision, "winner": winner, "ending": ending}
+            )
     found = win_rate(store)
     assert [found[key] for key in ("wins", "losses", "forfeits", "unfinished")] == [1, 1, 1, 0]
 

@@ -1,6 +1,7 @@
 import pickle
 import shutil
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -10,7 +11,7 @@ from games import search
 from games.checks import CHECKS
 from games.play import play_game
 from games.players import PlayerOptions, make_player
-from games.rules import NAMES, START, final_margin, parse_moves, replay
+from games.rules import NAMES, START, final_margin, replay
 from games.turn import Turn
 from specs.catalog import load_catalog
 from specs.errors import CallFailed, UserError
@@ -206,12 +207,7 @@ def engines_left():
 
 
 def has_a_pass(row):
-    return any(each.side == then.side for each, then in pairs_of_turns(row))
-
-
-def pairs_of_turns(row):
-    positions = list(replay(parse_moves(row["moves"])))[:-1]
-    return zip(positions, positions[1:], strict=False)
+    return any(ply["colour"] == then["colour"] for ply, then in pairwise(row["plies"]))
 
 
 @pytest.mark.skipif(not RHINO, reason="gtp-rhino is not installed")

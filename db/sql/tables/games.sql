@@ -15,6 +15,7 @@ CREATE TABLE _matches (
 
 -- One row per game, with its moves. An unfinished game is superseded when it is played again.
 -- In `plies`, `options` is a transcript, the lists follow its order, and checks are bits.
+-- `tallies` sums the timed moves, so that a long run's summary need not read every move.
 CREATE TABLE _games (
     run VARCHAR,
     match VARCHAR,
@@ -39,5 +40,6 @@ CREATE TABLE _games (
     cost_a_usd DOUBLE,
     cost_b_usd DOUBLE,
     ended_at TIMESTAMP,
+    tallies STRUCT(side VARCHAR, stage VARCHAR, handed_off BOOLEAN, n INTEGER, time_ms DOUBLE)[],
     plies STRUCT(move VARCHAR, colour VARCHAR, board VARCHAR, choices UTINYINT, corner_available BOOLEAN, decided_by VARCHAR, options VARCHAR, probabilities DOUBLE[], probability DOUBLE, confidence DOUBLE, true_checks UTINYINT[], answered_checks UTINYINT[], handed_off BOOLEAN, gate_move VARCHAR, gate_confidence DOUBLE, calls INTEGER, time_ms DOUBLE, cost_usd DOUBLE)[]
 );

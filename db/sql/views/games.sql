@@ -86,14 +86,11 @@ SELECT run, g.match, g.game, try_cast(regexp_extract(c.step, '\d+$') AS INTEGER)
     unit, c.arm, c.request_hash, c.occurrence
 FROM calls c JOIN _current_games g USING (run, unit);
 
--- One row per side of a match: its speed and cost. Forced and opening moves are left out.
---   games: Games played to the last move, which are the ones that cost_per_game_usd averages.
---   cost_per_game_usd: The mean cost of this side's calls. NULL if any is unknown.
---   moves: Moves that the player chose.
---   mean_ms, p50_ms, p95_ms: Time per move: its calls' service time, plus the player's own computing.
---   calls: Calls made for those moves.
---   forfeits: Games that this side forfeited.
-CREATE VIEW player_stats AS
+CREATE VIEW _tallies AS
+SELECT run, match, if(tally.side = black_side, black, white) AS player, tally.*
+FROM (SELECT run, match, black_side, black, white, unnest(tallies) AS tally FROM _current_games);
+
+CREATE VIEW _speed_and_cost AS
 WITH sides AS (
     SELECT run, match, side, if(side = black_side, black, white) AS player,
         count(*) FILTER (ending = 'finished') AS games,
@@ -101,14 +98,29 @@ WITH sides AS (
         known_sum(if(ending = 'finished', if(side = 'a', cost_a_usd, cost_b_usd), 0)) AS cost_usd
     FROM _current_games CROSS JOIN (VALUES ('a'), ('b')) s(side) GROUP BY 1, 2, 3, 4
 ), timed AS (
-    SELECT run, match, side, count(*) AS moves, avg(time_ms) AS mean_ms,
-        quantile_disc(time_ms, [0.5, 0.95]) AS percentiles, sum(calls)::BIGINT AS calls
-    FROM _plies WHERE chosen GROUP BY 1, 2, 3
+    SELECT run, match, side, sum(n)::BIGINT AS moves, sum(time_ms) / sum(n) AS mean_ms
+    FROM _tallies GROUP BY 1, 2, 3
 )
 SELECT run, match, side, player, games, ratio(cost_usd, games) AS cost_per_game_usd,
-    coalesce(moves, 0) AS moves, mean_ms, percentiles[1] AS p50_ms, percentiles[2] AS p95_ms,
-    calls, forfeits
+    coalesce(moves, 0) AS moves, mean_ms, forfeits
 FROM sides LEFT JOIN timed USING (run, match, side);
+
+-- One row per side of a match: its speed and cost. Forced and opening moves are left out.
+--   games: Games played to the last move, which are the ones that cost_per_game_usd averages.
+--   cost_per_game_usd: The mean cost of this side's calls. NULL if any is unknown.
+--   moves: Moves that the player chose and that were timed. Imported ones are not.
+--   mean_ms, p50_ms, p95_ms: Time per move: its calls' service time, plus the player's own computing.
+--   calls: Calls made for those moves.
+--   forfeits: Games that this side forfeited.
+CREATE VIEW player_stats AS
+WITH spread AS (
+    SELECT run, match, side, quantile_disc(time_ms, [0.5, 0.95]) AS percentiles,
+        sum(calls)::BIGINT AS calls
+    FROM _plies WHERE time_ms IS NOT NULL GROUP BY 1, 2, 3
+)
+SELECT run, match, side, player, games, cost_per_game_usd, moves, mean_ms,
+    percentiles[1] AS p50_ms, percentiles[2] AS p95_ms, calls, forfeits
+FROM _speed_and_cost LEFT JOIN spread USING (run, match, side);
 
 -- One row per side of a match and whoever chose its moves: the lean towards the first option.
 --   decided_by: The model or code player that chose.
@@ -170,8 +182,12 @@ SELECT *, ratio(taken, n) AS rate FROM (
 --   rate: handed_off / n.
 --   kept_ms, handed_off_ms: The mean time of each kind of move. A hand-off counts both calls.
 CREATE VIEW hand_offs AS
-SELECT run, match, side, player, stage, count(*) AS n,
-    count(*) FILTER (p.handed_off) AS handed_off, avg(p.handed_off::INTEGER) AS rate,
-    avg(time_ms) FILTER (NOT p.handed_off) AS kept_ms,
-    avg(time_ms) FILTER (p.handed_off) AS handed_off_ms
-FROM _plies p WHERE p.handed_off IS NOT NULL GROUP BY 1, 2, 3, 4, 5;
+WITH counts AS (
+    SELECT run, match, side, player, stage, sum(n)::BIGINT AS n,
+        sum(if(handed_off, n, 0))::BIGINT AS passed, sum(time_ms) FILTER (handed_off) AS passed_ms,
+        sum(time_ms) FILTER (NOT handed_off) AS other_ms
+    FROM _tallies WHERE handed_off IS NOT NULL GROUP BY 1, 2, 3, 4, 5
+)
+SELECT run, match, side, player, stage, n, passed AS handed_off, ratio(passed, n) AS rate,
+    ratio(other_ms, n - passed) AS kept_ms, ratio(passed_ms, passed) AS handed_off_ms
+FROM counts;
