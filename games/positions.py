@@ -9,7 +9,7 @@ from typing import Any
 from games.rules import NAMES, SQUARES, Position, parse_moves, position_after
 from specs.errors import UserError
 from specs.formats.base import TextFile
-from specs.tabular import read_rows
+from specs.tabular import fold, read_rows
 
 MAX_POSITIONS = 200_000
 
@@ -48,14 +48,12 @@ def named(scores: Mapping[int, int]) -> dict[str, int]:
     return {NAMES[at]: scores[at] for at in sorted(scores, key=lambda at: (-scores[at], at))}
 
 
-def is_obf(path: Path) -> bool:
-    return path.suffix.lower() == ".obf"
-
-
 def read_problems(
     path: Path, encoding: str | None = None, sheet: str | None = None
 ) -> list[Problem]:
-    return read_obf(path, encoding) if is_obf(path) else read_table(path, encoding, sheet)
+    if path.suffix.lower() == ".obf":
+        return read_obf(path, encoding)
+    return read_table(path, encoding, sheet)
 
 
 def read_obf(path: Path, encoding: str | None = None) -> list[Problem]:
@@ -119,7 +117,7 @@ def _problem(cells: Mapping[str, Any], default_id: str) -> Problem:
         text.get("id") or default_id,
         position,
         _scores(text.get("scores", ""), position),
-        text.get("split", "").lower() or None,
+        fold(text.get("split", "")) or None,
         text.get("game") or None,
         history,
     )

@@ -36,7 +36,8 @@ class _Share(click.ParamType[float]):
         except ValueError:
             share = -1
         if not self.low <= share <= self.high:
-            ends = f"from {self.low:g} to {self.high:g}, or {self.low * 100:g}% to {self.high * 100:g}%"
+            percentages = f"{self.low * 100:g}% to {self.high * 100:g}%"
+            ends = f"from {self.low:g} to {self.high:g}, or {percentages}"
             self.fail(f"{text!r} is not a share {ends}", param, ctx)
         return share
 
@@ -127,7 +128,7 @@ def command(output_format: str, **options: Any) -> int:
         row: dict[str, Any] = {name: _percent(share) for name, share in plan.assumed.items()}
         needed = None if n else plan.design.needed(power)
         row[unit] = needed.safe if needed else n
-        row["power"] = figures.percent(plan.design.power(row[unit]), 1)
+        row["power"] = _chance(plan.design.power(row[unit]))
         rows.append(row | ({"first_enough": needed.first} if needed else {}))
     if not n:
         notes.append(
@@ -222,6 +223,10 @@ def _study(options: dict[str, Any]) -> tuple[list[_Planned], list[str]]:
         )
     assumed = {"accuracy": accuracy, "versus": versus, "discordant": discordant}
     return [_Planned(assumed, Design.paired(accuracy, versus, discordant, alpha))], notes
+
+
+def _chance(power: float) -> Shown:
+    return Shown(power, ">99.9%" if power > 0.999 else f"{power:.1%}")
 
 
 def _percent(share: float) -> Shown:

@@ -14,7 +14,8 @@ from specs.errors import UserError, unknown
 _RECORDED = """
     SELECT match, game, move_number, board, colour, g.moves, scores
     FROM (
-        SELECT run, board, colour, unnest(min({'game': game, 'match': match, 'move_number': move_number}))
+        SELECT run, board, colour,
+            unnest(min({'game': game, 'match': match, 'move_number': move_number}))
         FROM moves WHERE run = $run AND empties <= $empties AND NOT forced
         GROUP BY run, board, colour
     )
@@ -63,6 +64,8 @@ def select(
 ) -> Selection:
     """A forced move would flatter every player, and a copy is no further evidence."""
     known_splits = dict.fromkeys(problem.split or ALL for problem in problems)
+    if ALL in splits:
+        splits = ()
     for split in splits:
         if split not in known_splits:
             raise unknown("split", split, known_splits)

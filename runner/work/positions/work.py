@@ -28,6 +28,7 @@ from runner.work.solving import Solved, Threads, solve
 from specs.catalog import Catalog
 from specs.errors import UserError
 from specs.model import Model, Positive
+from specs.tabular import fold
 from specs.tomlfile import convert
 
 _DEFAULTS = PlayerOptions()
@@ -70,7 +71,7 @@ def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     selection = select(
         _read(asked, folder),
         empties=asked.empties,
-        splits=[split.lower() for split in asked.split],
+        splits=list(map(fold, asked.split)),
         sample=asked.sample,
         seed=asked.seed,
     )
