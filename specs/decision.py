@@ -19,8 +19,8 @@ class Case:
     """One column's value, or a mapping of several columns, as the study names them."""
     questions: Mapping[str, Question] = field(default_factory=dict)
     """The study's questions in this arm's wording, except those with open labels."""
-    model: str | None = None
-    """The arm's `model`, if the study gives it one."""
+    model: str = ""
+    """The arm's `model`. Empty if the study gives it none."""
     images: Sequence[Image] = ()
     thresholds: Mapping[str, float] = field(default_factory=dict)
     policy: str | None = None

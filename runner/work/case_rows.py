@@ -5,26 +5,17 @@ Append them to a journal as `studies` (once), `cases` (once a case) and `decisio
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from specs.answers import Usage
+from specs.case_file import ALL as ALL
+from specs.case_file import Stratum as Stratum
 from specs.decision import Decision, answer_text
 
 GOLD = "gold"
 """The label set of a study that has only one."""
-ALL = "all"
-"""The split or cohort of cases that name none."""
 
 Row: TypeAlias = dict[str, Any]
-
-
-class Stratum(NamedTuple):
-    """The cases that the sheet counts together."""
-
-    split: str = ALL
-    cohort: str = ALL
-    slices: tuple[str, ...] = ()
-    disputed: bool = False
 
 
 def unit_of(study: str, case_id: str, repeat: int) -> str:

@@ -7,12 +7,15 @@ CREATE TABLE _studies (
     recorded_at TIMESTAMP,
     repeats INTEGER,
     questions STRUCT(question VARCHAR, kind VARCHAR, options VARCHAR[], review VARCHAR[])[],
-    arms STRUCT(arm VARCHAR, kind VARCHAR, model VARCHAR, judge BOOLEAN, hashes MAP(VARCHAR, VARCHAR), spec JSON)[],
+    arms STRUCT(arm VARCHAR, kind VARCHAR, model VARCHAR, judge BOOLEAN, questions VARCHAR[], hashes MAP(VARCHAR, VARCHAR), spec JSON)[],
     strata STRUCT(split VARCHAR, cohort VARCHAR, slices VARCHAR[], disputed BOOLEAN, cases BIGINT)[],
     cases_hash VARCHAR,
     high_confidence DOUBLE,
     limits STRUCT(measure VARCHAR, maximum DOUBLE, minimum DOUBLE, arms VARCHAR[], cohort VARCHAR, slice VARCHAR, question VARCHAR, label_set VARCHAR, bound BOOLEAN)[],
     sql_tables STRUCT(title VARCHAR, query VARCHAR)[],
+    title VARCHAR,
+    gated BOOLEAN, -- it has limits, thresholds, a block or a review label
+    shuffled BOOLEAN,
     sensitive BOOLEAN,
     lock_hash VARCHAR, -- set when this start opened a frozen test split
     notes VARCHAR[]
@@ -60,12 +63,13 @@ CREATE TABLE _decisions (
     cost_usd DOUBLE,
     by_person BOOLEAN,
     person_ms DOUBLE,
+    withdrawn BOOLEAN, -- a person's undo, or time on a case that they have not decided
     error VARCHAR,
     traceback VARCHAR,
     decided_at TIMESTAMP
 );
 
--- What a person made of a case afterwards. A NULL arm means every arm.
+-- What a person made of a case afterwards.
 CREATE TABLE _dispositions (
     run VARCHAR,
     study VARCHAR,

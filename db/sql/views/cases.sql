@@ -44,7 +44,8 @@ CREATE VIEW _standing_decisions AS
 SELECT * FROM _decisions ANTI JOIN (
     SELECT run, study, arm, case_id, repeat, revision - 1 AS revision FROM _decisions
     WHERE revision > 0
-) USING (run, study, arm, case_id, repeat, revision);
+) USING (run, study, arm, case_id, repeat, revision)
+WHERE withdrawn IS NOT TRUE;
 
 -- One row per case, question and label set: the case file's labels, and the judges' answers.
 --   also: Other answers that count as right.
@@ -124,7 +125,7 @@ LEFT JOIN labels USING (run, study, case_id, question);
 
 -- One row per arm, question, label set, split and case: its repeats, counted.
 CREATE VIEW _case_scores AS
-SELECT run, study, arm, question, label_set, split, case_id, disputed, count(*) AS n,
+SELECT run, study, arm, question, label_set, split, cohort, case_id, disputed, count(*) AS n,
     count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors
 FROM _graded GROUP BY ALL;
 

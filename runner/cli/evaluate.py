@@ -1,0 +1,88 @@
+"""`runner eval`: a study, or the quick form."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from runner.cli.options import Count, run_options
+from runner.cli.positions import position_options, position_works
+from specs.errors import UserError
+from specs.study import MAX_REPEAT
+from specs.tabular import parse_number
+
+if TYPE_CHECKING:
+    from runner.cli.launch import Launch
+
+
+@click.command()
+@click.argument("study", required=False)
+@click.option("--cases", metavar="FILE", help="The cases: CSV, TSV, JSON, JSONL, Parquet or xlsx.")
+@click.option("--text", metavar="COL", multiple=True, help="The column that arms see. Repeats.")
+@click.option("--label", metavar="COL", help="The column of right answers.")
+@click.option("--id", metavar="COL", help="The column of ids.  [default: id, else a number]")
+@click.option("--arms", metavar="A,B", multiple=True, help="Arms, models or baselines to run.")
+@click.option("--options", metavar="A,B", help="The options.  [default: the labels found]")
+@click.option("--instructions", metavar="TEXT", help="The question to ask.")
+@click.option("--review", metavar="LABEL", multiple=True, help="The out-of-scope label.")
+@click.option("--train", metavar="FILE", help="Training cases, for keywords and classifier.")
+@click.option("--repeat", metavar="N", type=Count(1, MAX_REPEAT), help="Decide each case N times.")
+@click.option("--split", metavar="A,B", multiple=True, help="The splits to run, or all.")
+@click.option(
+    "--threshold",
+    "typed_thresholds",
+    metavar="[KEY=]VALUE",
+    multiple=True,
+    help="Answers under it go to review. KEY is an arm, a question or a named threshold. Repeats.",
+)
+@click.option("--measure", metavar="NAME", help="What thresholds gate, such as probability.")
+@click.option(
+    "--swap",
+    metavar="ARM:STEP=truth",
+    multiple=True,
+    help="Run ARM also with a step swapped for the truth, or for FILE.py:FUNCTION. Repeats.",
+)
+@click.option("--shuffle-options", is_flag=True, help="Shuffle options, to measure order bias.")
+@click.option("--seed", metavar="N", type=int, help="Seeds splits and shuffles.  [default: 0]")
+@click.option("--encoding", metavar="NAME", help="The case file's encoding, if not detected.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet, if not detected.")
+@position_options
+@run_options
+def command(launch: "Launch", typed_thresholds: tuple[str, ...], **given: Any) -> int:
+    """Test models on labelled cases.
+
+    STUDY is a study file, its folder, or the name of a bundled study. With none, --cases, --text
+    and --label make a study of one question. The exit status is 1 if a declared limit is missed.
+
+    \b
+    Examples:
+      runner eval --cases tickets.csv --text body --label team --arms jev,haiku,keywords
+      runner eval tickets --simulate
+      runner eval --positions my-match --arms python-atomic,haiku,search
+    """
+    from runner.work.studies import load
+
+    spec = {key: value for key, value in given.items() if value not in (None, ())}
+    if positions := position_works(spec | {"threshold": typed_thresholds}, launch):
+        return launch(positions, kind="eval")
+    if "options" in spec:
+        spec["options"] = [name.strip() for name in spec["options"].split(",") if name.strip()]
+    spec |= _thresholds(typed_thresholds)
+    return launch(load(spec, Path.cwd(), launch.catalog), kind="eval")
+
+
+def _thresholds(typed: tuple[str, ...]) -> dict[str, Any]:
+    spec: dict[str, Any] = {"thresholds": {}}
+    for each in typed:
+        key, _, text = each.rpartition("=")
+        try:
+            value = parse_number(text)
+        except ValueError:
+            value = -1
+        if not 0 <= value <= 1:
+            raise UserError(f"--threshold {each}: write a number from 0 to 1, as in 0.8 or jev=0.8")
+        if key.strip():
+            spec["thresholds"][key.strip()] = value
+        else:
+            spec["threshold"] = value
+    return spec

@@ -1,0 +1,65 @@
+"""Settles each arm's thresholds, from the study, its thresholds file and the command line."""
+
+from dataclasses import dataclass
+
+from policy.gates import Gate
+from runner.work.studies.arms import Built, Setup
+from specs.errors import UserError
+from specs.study import StudyRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Gating:
+    gates: dict[str, Gate]
+    """By question."""
+    thresholds: dict[str, float]
+    """By key, as the arm reads them."""
+
+    @property
+    def is_active(self) -> bool:
+        return any(each.review or each.threshold or each.timeout_ms for each in self.gates.values())
+
+    def describe(self) -> str:
+        """In words that a lock file can show."""
+        named = [f"{key} {value:g}" for key, value in sorted(self.thresholds.items())]
+        gates = [
+            f"{name}: {gate.measure} >= {gate.threshold or 0:g}"
+            for name, gate in self.gates.items()
+        ]
+        return "; ".join([*gates, *named])
+
+
+def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str]) -> Gating:
+    spec, study = setup.spec, setup.study.spec
+    questions = setup.questions()
+    named = dict(study.thresholds)
+    measure = request.measure or spec.measure
+    single = None
+    if isinstance(spec.threshold, dict):
+        named |= spec.threshold
+    elif spec.threshold is not None:
+        single = spec.threshold
+        named = {key: value for key, value in named.items() if key not in questions}
+    typed = request.thresholds.get(setup.name, request.threshold)
+    if typed is not None:
+        single = typed
+        named = {key: value for key, value in named.items() if key not in questions}
+    named |= {key: value for key, value in request.thresholds.items() if key not in arm_names}
+    kinds = {each.kind for name, each in questions.items() if name not in named}
+    if single is not None and len(kinds) > 1:
+        raise UserError(
+            f"one threshold cannot serve {' and '.join(sorted(kinds))} questions: give each "
+            "question its own, as in threshold = { question = 0.8 }"
+        )
+    timeout_s = study.gate.timeout_s
+    gates = {
+        name: Gate(
+            question.review,
+            measure or ("probability" if question.kind == "noul" else built.measure),
+            named.get(name, single),
+            named,
+            timeout_s and timeout_s * 1000,
+        )
+        for name, question in questions.items()
+    }
+    return Gating(gates, named)
