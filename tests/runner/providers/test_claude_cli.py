@@ -117,3 +117,16 @@ def test_a_missing_program_or_an_unknown_option_is_one_clear_line(fake_claude, c
     fake_claude()
     with pytest.raises(UserError, match=r"output_config\.effort"):
         configured("haiku-cli", "[haiku-cli]\noptions = { temperature = 0 }")
+
+
+def test_a_match_records_the_programs_own_time_and_cost(fake_claude, cli):
+    fake_claude(
+        "questions = json.load(sys.stdin)['questions']\n"
+        "first = {name: next(iter(asked['criteria'])) for name, asked in questions.items()}\n"
+        f"print(json.dumps({cli_result()!r} | {{'structured_output': first}}))"
+    )
+    cli("games", "--pairing", "haiku-cli:random", "--games", 1)
+    assert cli.value("SELECT wins + draws + losses - forfeits FROM win_rates") == 1
+    assert cli.rows("SELECT DISTINCT outcome, service_ms, cost_usd FROM attempts") == [
+        {"outcome": "ok", "service_ms": 6800, "cost_usd": 0.0008}
+    ]
