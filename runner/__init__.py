@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from games.turn import Turn as Turn
     from policy.deadline import within_deadline as within_deadline
     from policy.steps import code_step as code_step
+    from runner.evaluation import Result as Result
+    from runner.evaluation import evaluate as evaluate
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
     from specs.context import Context as Context
@@ -32,11 +34,13 @@ _HOMES = {
     "Field": "specs.questions",
     "Image": "specs.questions",
     "Noul": "specs.questions",
+    "Result": "runner.evaluation",
     "RunnerError": "specs.errors",
     "Score": "specs.questions",
     "Turn": "games.turn",
     "UserError": "specs.errors",
     "code_step": "policy.steps",
+    "evaluate": "runner.evaluation",
     "within_deadline": "policy.deadline",
 }
 

@@ -183,8 +183,8 @@ class Plan:
         questions, strata = self.cases.questions, self.cases.strata
         label_sets = {name for each in questions.values() for name in each.spec.label_columns}
         judges = {name for name, arm in self.spec.arms.items() if arm.judge}
-        for name in judges & label_sets:
-            raise UserError(f"{name!r} names both a judge and a label set: rename one")
+        if both := judges & label_sets:
+            raise UserError(f"{min(both)!r} names both a judge and a label set: rename one")
         known: dict[str, set[str]] = {
             "cohort": {stratum.cohort for stratum in strata},
             "slice": {name for stratum in strata for name in stratum.slices},

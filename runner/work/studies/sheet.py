@@ -115,11 +115,12 @@ def full_tables(results: Results, sheet: Sequence[Row]) -> list[Table]:
 
 _ROUTES = f"""
 WITH used AS (
-    SELECT arm, list_distinct(flatten(list(DISTINCT string_split(coalesce(model, ''), '+')))) AS names,
-        sum(cost_usd) AS cost_usd
+    SELECT arm, sum(cost_usd) AS cost_usd,
+        list_distinct(flatten(list(DISTINCT string_split(coalesce(model, ''), '+')))) AS names
     FROM _standing_decisions WHERE {IN_STUDY} GROUP BY arm
 ), priced AS (
-    SELECT arm, cost_usd, models -> ('/' || replace(replace(unnest(names), '~', '~0'), '/', '~1')) AS m
+    SELECT arm, cost_usd,
+        models -> ('/' || replace(replace(unnest(names), '~', '~0'), '/', '~1')) AS m
     FROM used CROSS JOIN (SELECT models FROM runs WHERE run = $run)
 )
 SELECT arm, cost_usd, min(m ->> '$.price.as_of') AS price_date,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from db.database import Database
 from runner import figures
-from runner.tables import Shown, Table
+from runner.tables import Table
 from runner.work import blame
 from runner.work.base import Summary
 from runner.work.studies import sheet
@@ -27,7 +27,7 @@ def summarise_run(database: Database, run: str) -> Summary:
 def _summarise(results: Results) -> Summary:
     plan, notes = results.plan, list(results.plan["notes"] or ())
     usage = {row["arm"]: row for row in results.rows(_USAGE)}
-    tables = [_accuracy(results, usage, notes)]
+    tables = _accuracy(results, usage, notes)
     if sum(not row["judge"] for row in usage.values()) > 1:
         tables += _comparisons(results, notes)
     if any(row["repeats"] > 1 for row in usage.values()):
@@ -63,7 +63,7 @@ SELECT model FROM _attempts WHERE run = $run AND outcome = 'ok' GROUP BY model
 HAVING min(served_model) <> max(served_model)"""
 
 
-def _accuracy(results: Results, usage: dict[str, Row], notes: list[str]) -> Table:
+def _accuracy(results: Results, usage: dict[str, Row], notes: list[str]) -> list[Table]:
     rows = results.view("accuracy_by_cohort", *_STRATA, "cohort")
     if not rows:
         notes.append("No decided case has a label, so nothing is scored: see the view `decisions`.")
@@ -71,30 +71,25 @@ def _accuracy(results: Results, usage: dict[str, Row], notes: list[str]) -> Tabl
     repeated = any(row["cases"] != row["n"] for row in rows)
     split = {row["split"] for row in rows} - {"all"}
     title = "Accuracy" + (f" on the {split.pop()} split" if split and "split" not in strata else "")
-    # Time and cost are the arm's, over all of its cases, so they are shown once.
-    first_rows = {row["arm"]: row for row in reversed(rows)}
-    shown = []
-    for row in rows:
-        arm = usage.get(row["arm"], {})
-        is_first = first_rows[row["arm"]] is row
-        shown.append(
-            results.labels(row, strata)
-            | ({"cases": row["cases"]} if repeated else {})
-            | {
-                "n": row["n"],
-                "correct": row["correct"],
-                "errors": row["errors"],
-                "accuracy": figures.percent(row["accuracy"], 1),
-                "95% interval": figures.interval(row["ci_low"], row["ci_high"]),
-                "median time": _once(figures.milliseconds(arm.get("p50_ms")), is_first),
-                "per 1,000": _once(figures.dollars(arm.get("cost_per_1000_usd")), is_first),
-            }
-        )
-    return results.table(title, shown)
-
-
-def _once(cell: Shown, is_first: bool) -> Shown:
-    return cell if is_first else Shown(cell.value, "")
+    scores = [
+        results.labels(row, strata)
+        | ({"cases": row["cases"]} if repeated else {})
+        | {"n": row["n"], "correct": row["correct"], "errors": row["errors"]}
+        | {"accuracy": figures.percent(row["accuracy"], 1)}
+        | {"95% interval": figures.interval(row["ci_low"], row["ci_high"])}
+        for row in rows
+    ]
+    charges = {
+        arm: results.labels(usage[arm], ())
+        | {"median time": figures.milliseconds(usage[arm]["p50_ms"])}
+        | {"per 1,000": figures.dollars(usage[arm]["cost_per_1000_usd"])}
+        for arm in dict.fromkeys(row["arm"] for row in rows)
+    }
+    if strata:
+        per_decision = results.table("Time and cost of a decision", list(charges.values()))
+        return [results.table(title, scores), per_decision]
+    joined = [score | charges[row["arm"]] for score, row in zip(scores, rows, strict=True)]
+    return [results.table(title, joined)]
 
 
 def _comparisons(results: Results, notes: list[str]) -> list[Table]:

@@ -141,7 +141,7 @@ class StudyWork:
         )
 
     def study_row(self) -> Row:
-        plan, spec = self.plan, self.plan.spec
+        plan, spec, hashes = self.plan, self.plan.spec, self.plan.cases.hashes
         notes = [*plan.notes, *(note for arm in plan.arms for note in arm.built.notes)]
         lock = plan.lock if plan.opens_test else None
         if lock and (upgrades := lock.upgrades()):
@@ -158,8 +158,7 @@ class StudyWork:
             strata=plan.strata,
             repeats=spec.repeat,
             cases_hash=short_hash(
-                [plan.cases.hashes["labels"], plan.cases.hashes["case ids and splits"]]
-                + sorted(plan.splits)
+                [hashes["labels"], hashes["case ids and splits"], sorted(plan.splits)]
             ),
             high_confidence=spec.gate.high_confidence,
             limits=[
@@ -332,7 +331,7 @@ class StudyWork:
         if changes := plan.lock.changes(plan.frozen_parts()):
             raise UserError(
                 f"the test split of {self.name} stays closed, because these differ from its lock: "
-                f"{', '.join(changes)}. Undo that{instead}; a new lock needs `runner freeze --again`"
+                f"{', '.join(changes)}. Undo that{instead}; `runner freeze --again` relocks"
             )
 
     def _check_fits(self, arm: Arm, model: Model) -> None:
