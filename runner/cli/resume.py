@@ -5,6 +5,7 @@ import click
 import msgspec
 
 from runner.cli.options import Count, resume_options
+from specs.errors import UserError
 
 if TYPE_CHECKING:
     from runner.cli.launch import Launch
@@ -30,6 +31,8 @@ def command(name: str, games: int | None, launch: "Launch") -> int:
     with reading(launch.store_path) as database:
         row = find_run(database, name)
     record = RunRecord.stored(row)
+    if any(work.get("by_person") for work in record.works):
+        raise UserError(f"run {row['run']!r} is a person's: go on with `runner label --run`")
     launch.run = row["run"]
     launch.fallback = msgspec.to_builtins(record.settings)
     specs = [(work["kind"], work["spec"]) for work in record.works]

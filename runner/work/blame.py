@@ -21,7 +21,7 @@ def tables(database: Database, run: str, study: str) -> list[Table]:
     gains = rows(f"FROM swap_gains WHERE {_STUDY} ORDER BY ALL") if _swaps(rows) else []
     found = []
     if rows(f"SELECT 1 FROM cases WHERE {_STUDY} AND facts IS NOT NULL LIMIT 1") and (
-        facts := rows(f"FROM fact_accuracy WHERE {_STUDY} ORDER BY step_number, step, fact")
+        facts := rows(_FACTS)
     ):
         truthful = {row["arm"] for row in _swaps(rows) if row["saw_truth"]}
         bases = {row["arm"]: row["base_arm"] for row in gains}
@@ -74,6 +74,10 @@ _REACHED = f"""
 SELECT arm, step, step || '.' || fact AS name,
     count(correct) > 0 OR fact IN (SELECT question FROM study_questions WHERE {_STUDY}) AS has_truth
 FROM step_facts WHERE {_STUDY} GROUP BY arm, step, fact ORDER BY min(step_number)"""
+
+_FACTS = f"""
+FROM fact_accuracy WHERE {_STUDY}
+ORDER BY split, max(step_number) OVER (PARTITION BY step), step, fact"""
 
 _BLAME = f"""
 SELECT arm, question, label_set, split, step, cause, count(*) AS misses,

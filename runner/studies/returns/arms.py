@@ -37,9 +37,7 @@ SUMMARY_LINES = {
 async def one_call(ctx: Context, case: Case) -> Decision:
     """The policy, the email and the record, all at once."""
     state = {"policy": case.policy, "email": case["email"], "record": case["record"]}
-    judged = await ctx.ask(
-        case.model or "haiku", state=state, questions=case.questions, step="judge"
-    )
+    judged = await ctx.ask(case.model, state=state, questions=case.questions, step="judge")
     return Decision.of(judged["action"])
 
 
@@ -75,7 +73,7 @@ async def extract_check_judge(
     copied = _values(await _extract(ctx, case, extractor, questions.COPIES))
     words = {name: copied[name] for name in questions.WORDS}
     checked = await ctx.ask(
-        case.model or "jev",
+        case.model,
         state={"policy": case.policy, "customer_words": words},
         questions=questions.MEANING,
         step="check",
@@ -115,7 +113,7 @@ async def _read(ctx: Context, case: Case) -> Facts:
     lines = record["order_lines"]
     read = _values(
         await ctx.ask(
-            case.model or "jev",
+            case.model,
             state={"email": case["email"], "orders": lines},
             questions=questions.reading(lines),
             step="read",
@@ -140,7 +138,7 @@ async def _read(ctx: Context, case: Case) -> Facts:
 async def _judge(ctx: Context, case: Case, **shown: Any) -> Answers:
     """The judge is given the policy and `shown`, never the email."""
     state = {"policy": case.policy, **shown}
-    return await ctx.ask(case.model or "jev", state=state, questions=case.questions, step="judge")
+    return await ctx.ask(case.model, state=state, questions=case.questions, step="judge")
 
 
 async def _judge_by_rules(

@@ -166,6 +166,8 @@ def _counts(results: Results, usage: dict[str, Row]) -> list[str]:
         notes.append(f"Disputed cases, which are counted apart: {disputed:,}.")
     if unlabelled := results.rows(_UNLABELLED)[0]["n"]:
         notes.append(f"Cases with no label, which are not scored: {unlabelled:,}.")
+    for row in results.rows(_PEOPLE_AMONG_SIMULATED):
+        notes.append(f"{row['arm']} is a real person, and the other arms are simulated.")
     for name, arm in sorted(usage.items()):
         planned = cases * arm["repeats"]
         if (left := planned - (arm["decided"] or 0)) > 0:
@@ -179,6 +181,9 @@ def _counts(results: Results, usage: dict[str, Row]) -> list[str]:
     return notes
 
 
+_PEOPLE_AMONG_SIMULATED = f"""
+SELECT arm FROM study_arms SEMI JOIN (FROM _runs WHERE simulated) USING (run)
+WHERE {IN_STUDY} AND kind = 'person' ORDER BY arm"""
 _UNLABELLED = f"""
 SELECT count(*) AS n FROM (FROM _cases WHERE {IN_STUDY} AND len(labels) = 0 AND NOT disputed)
 ANTI JOIN (FROM _standing_decisions WHERE {IN_STUDY} AND judge) USING (case_id)"""

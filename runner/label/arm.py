@@ -1,0 +1,136 @@
+"""A person's arm in a run: what they have decided so far, and the rows that they add."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import orjson
+
+from db.journal import Journal
+from runner.label.session import Progress, Session
+from runner.label.target import Target
+from runner.work import case_rows
+from runner.work.records import RunRecord
+from runner.work.settings import Settings
+from runner.work.studies.privacy import hidden
+from specs.answers import Usage
+from specs.decision import Decision
+from specs.questions import Image, Json
+from specs.study import listed
+from specs.study_lock import short_hash
+
+_HOUR_MS = 3_600_000
+
+
+class PersonArm:
+    def __init__(self, target: Target, journal: Journal, hourly_rate: float | None) -> None:
+        self._target = target
+        self._journal = journal
+        self._plan = plan = target.work.plan
+        self._rate = target.earlier_rate if hourly_rate is None else hourly_rate
+        self._records = {each.id: (place, each) for place, each in enumerate(target.work.cases)}
+        # A file's order can give its labels away, and a shuffled part is a fair sample.
+        order = sorted(self._records, key=lambda name: short_hash([plan.spec.seed, name]))
+        latest = {row["case_id"]: row for row in target.earlier_rows}
+        progress = {
+            name: Progress(name, row["person_ms"], row["revision"] + 1)
+            for name, row in latest.items()
+        }
+        decided = {name: progress[name] for name, row in latest.items() if not row["withdrawn"]}
+        self.session = Session(
+            title=plan.spec.title or target.work.name,
+            policy=plan.policy,
+            notice=target.notice,
+            questions=list(plan.cases.questions.values()),
+            waiting=[progress.get(name) or Progress(name) for name in order if name not in decided],
+            decided=list(decided.values()),
+            show=self._show,
+            save=self._save,
+        )
+        self.session.waiting.reverse()
+
+    def start(self) -> None:
+        target, work = self._target, self._target.work
+        self._write_run()
+        self._journal.append("studies", self._study_row())
+        # In the file's order, since a run that goes on counts them to find its place.
+        for place, record in self._records.values():
+            if place >= target.cases_written:
+                self._journal.append("cases", work.case_row(record))
+        if self._rate != target.earlier_rate:
+            stored = {row["case_id"]: row["answers"] for row in target.earlier_rows}
+            for case in self.session.decided:
+                self._append(
+                    case, {each["question"]: each["answer"] for each in stored[case.case_id]}
+                )
+                case.revisions += 1
+
+    def finish(self) -> None:
+        self.session.save_time()
+        self._write_run()
+
+    def _show(self, case_id: str) -> tuple[Json, Sequence[Image]]:
+        file, spec = self._plan.cases.file, self._plan.spec.cases
+        _, record = self._records[case_id]
+        images = file.images(record, [file.column(name) for name in listed(spec.images)])
+        return self._plan.redact(file.getter(spec.state)(record.cells)), images
+
+    def _save(self, case: Progress, answers: Mapping[str, str]) -> None:
+        if self._plan.spec.data.sensitive:
+            questions = self._plan.cases.questions
+            answers = {
+                name: answer if questions[name].options else hidden(answer)
+                for name, answer in answers.items()
+            }
+        self._append(case, answers)
+        self._journal.sync()
+
+    def _append(self, case: Progress, answers: Mapping[str, str]) -> None:
+        entries = []
+        for name, answer in answers.items():
+            question = self._plan.cases.questions[name]
+            reason = "review_chosen" if answer in question.review else None
+            entries.append(case_rows.answer_entry(name, question.kind, Decision(answer), reason))
+        ms = case.active_ms
+        cost_usd = None if self._rate is None else self._rate * ms / _HOUR_MS
+        row = case_rows.decision_row(
+            self._target.work.name,
+            self._target.arm,
+            case.case_id,
+            entries,
+            usage=Usage(service_ms=ms, total_ms=ms, cost_usd=cost_usd),
+            revision=case.revisions,
+            position=self._records[case.case_id][0],
+            by_person=True,
+            person_ms=ms,
+            withdrawn=not answers,
+            decided_at=datetime.now(UTC),
+        )
+        self._journal.append("decisions", row)
+
+    def _study_row(self) -> dict[str, Any]:
+        row = self._target.work.study_row()
+        spec = orjson.Fragment(orjson.dumps({"hourly_rate_usd": self._rate}))
+        row["arms"] = [row["arms"][0] | {"kind": "person", "spec": spec}]
+        row["repeats"] = 1
+        if (planned_at := self._target.planned_at) is not None:
+            # The newest row is the study's plan, and the models' plan has to stand.
+            after = self._target.arm_recorded_at or planned_at - timedelta(milliseconds=1)
+            row["recorded_at"] = after.replace(tzinfo=UTC) + timedelta(microseconds=1)
+            row["lock_hash"] = None
+        return row
+
+    def _write_run(self) -> None:
+        """A run that models have worked on keeps its own state."""
+        target, session = self._target, self.session
+        if target.planned_at is not None:
+            return
+        record = RunRecord(
+            "eval",
+            Settings(),
+            [{"kind": "study", "spec": target.spec, "by_person": True}],
+            {f"study {target.work.name}": target.identity},
+        )
+        done, left = len(session.decided), len(session.waiting)
+        status, reason = ("stopped", "waiting for a person") if left else ("done", None)
+        record.write(self._journal, status, done, done + left, reason)
