@@ -2,7 +2,6 @@
 
 import hashlib
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -19,6 +18,8 @@ from specs.extras import require
 
 MAX_FEATURES = 30_000
 """Of each kind: words and their pairs, and runs of two to four characters."""
+FOLDS = 5
+ENOUGH_HELD_OUT = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,23 +82,26 @@ def _fit_svm(features: Any, targets: Any) -> tuple[Any, Any]:
 
 
 def _fit_sharpness(features: Any, targets: Any) -> float:
-    """The factor that turns margins into probabilities, chosen on a fifth of the training cases."""
+    """The factor that turns margins into probabilities, chosen by cross-validation."""
     import numpy as np
 
-    seen: Counter[int] = Counter()
-    held = np.zeros(len(targets), bool)
-    for index, target in enumerate(targets):
-        seen[target] += 1
-        held[index] = seen[target] % 5 == 2
-    if not held.any():
+    # The targets are sorted, so this deals each label's cases out in turn.
+    folds = (np.arange(len(targets)) - np.searchsorted(targets, targets) - 1) % FOLDS
+    can_spare = np.bincount(targets)[targets] > 1
+    margins: list[Any] = []
+    truths: list[int] = []
+    for number in range(FOLDS):
+        held = (folds == number) & can_spare
+        if held.any() and len(truths) < ENOUGH_HELD_OUT:
+            weights, offsets = _fit_svm(features[~held], targets[~held])
+            margins.append(features[held] @ weights + offsets)
+            truths += targets[held].tolist()
+    if not truths:
         return 1.0
-    weights, offsets = _fit_svm(features[~held], targets[~held])
-    margins = features[held] @ weights + offsets
-    count = len(margins)
 
     def loss(sharpness: float) -> float:
-        logs = log_softmax(margins * sharpness)
+        logs = log_softmax(np.vstack(margins) * sharpness)
         # One imagined mistake, so that a few easy cases do not make it certain of everything.
-        return -float(logs[np.arange(count), targets[held]].sum() + logs.mean())
+        return -float(logs[np.arange(len(truths)), truths].sum() + logs.mean())
 
     return float(min(np.geomspace(0.25, 32, 43), key=loss))
