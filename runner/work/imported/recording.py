@@ -27,7 +27,7 @@ _FIGURES = ("input_tokens", "output_tokens", "cost_usd")
 class Recording:
     def __init__(self, results: Results, pricing: Pricing, review: Sequence[str]) -> None:
         self.results, self.pricing = results, pricing
-        self.names = defaultdict(dict, {k: names.shown() for k, names in results.names.items()})
+        self.names = {column: names.shown() for column, names in results.names.items()}
         self.options = {question: results.options[question].shown() for question in results.kinds}
         spelt = {key: text for options in self.options.values() for key, text in options.items()}
         for label in review:
@@ -80,12 +80,13 @@ class Recording:
 
     def _case(self, case_id: str) -> tuple[Stratum, Row]:
         stated = {what: value for what, (value, _) in self.results.cases[case_id].items()}
-        split, cohort, subtype = (
-            self.names[column].get(stated.get(column, ""))
-            for column in ("split", "cohort", "subtype")
+        subtype = stated.get("subtype")
+        stratum = Stratum(
+            stated.get("split", ALL),
+            stated.get("cohort", ALL),
+            stated.get("slice", ()),
+            stated.get("disputed", False),
         )
-        slices = tuple(self.names["slice"][key] for key in stated.get("slice", ()))
-        stratum = Stratum(split or ALL, cohort or ALL, slices, stated.get("disputed", False))
         labels = []
         for question, label_set in sorted(what for what in stated if isinstance(what, tuple)):
             self.labels[question].update(stated[question, label_set])

@@ -10,6 +10,7 @@ import orjson
 
 from runner.work.case_rows import GOLD
 from runner.work.imported.columns import Cells, ResultsFile
+from specs.case_file import split_name
 from specs.decision import answer_text
 from specs.errors import UserError
 from specs.tabular import fold, parse_bool
@@ -128,16 +129,18 @@ class Results:
         labels = cells.texts("label")
         if labels and self.kinds[question] == "field":  # where a list is one value
             labels = [cells.text("label") or ""]
-        slices = {name.strip() for text in cells.texts("slice") for name in text.split(";")} - {""}
+        slices = {fold(name) for text in cells.texts("slice") for name in text.split(";")} - {""}
         stated: dict[Any, Any] = {
             (question, label_set): tuple(self._option(question, text, 1) for text in labels),
-            "slice": tuple(sorted({self.names["slice"].key(name) for name in slices})),
+            "slice": tuple(sorted(slices)),
             "disputed": cells.flag("disputed"),
-            **{column: self._name(cells, column) for column in ("split", "cohort", "subtype")},
+            "split": split_name(cells.text("split") or ""),
+            "cohort": fold(cells.text("cohort") or ""),
+            "subtype": fold(cells.text("subtype") or "").replace(" ", "_").replace("-", "_"),
         }
         case = self.cases.setdefault(case_id, {})
         for what, value in stated.items():
-            if value not in (None, ()):
+            if value not in (None, (), ""):
                 before, where = case.setdefault(what, (value, place))
                 if before != value:
                     raise ValueError(
