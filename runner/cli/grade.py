@@ -10,7 +10,7 @@ from runner.cli.options import format_option, store_option
 from runner.cli.output import reading, show
 from runner.work.grading import grade, quality_tables
 from runner.work.records import find_run
-from runner.work.solving import Threads
+from runner.work.solving import Pool, Threads
 from specs.errors import UserError
 
 _LEGEND = (
@@ -33,10 +33,18 @@ _LEGEND = (
     type=click.IntRange(1, 1024),
     help="Positions to solve at once. The default is one for each core.",
 )
+@click.option("--workers", type=click.IntRange(1, 1024), help="Solve in this many local processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Solve on a Dask cluster.")
 @store_option
 @format_option
 def command(
-    run: str | None, empties: int, threads: int | None, store_path: Path | None, output_format: str
+    run: str | None,
+    empties: int,
+    threads: int | None,
+    workers: int | None,
+    scheduler: str | None,
+    store_path: Path | None,
+    output_format: str,
 ) -> int:
     """Solve the endgames of RUN exactly, and store the discs that each move lost.
 
@@ -54,8 +62,13 @@ def command(
         fewest = database.value("SELECT min(empties) FROM moves WHERE run = $run", run=name)
     if fewest is None:
         raise UserError(f"run {name!r} has no Othello moves: `runner runs` lists the runs")
+    pool: Pool = Threads(threads)
+    if workers or scheduler:
+        from runner.cluster.solving import Workers
+
+        pool = Workers(workers, scheduler)
     try:
-        solved = grade(Store(store_path, create=False), name, empties, Threads(threads))
+        solved = grade(Store(store_path, create=False), name, empties, pool)
     except KeyboardInterrupt:
         click.echo("interrupted: what is solved is kept, and the same command goes on", err=True)
         return 130

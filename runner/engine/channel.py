@@ -90,7 +90,7 @@ class Channel:
         row["backoff_ms"] = backoff_s * 1000
         await self._slots.take()
         try:
-            if self._shared.ledger.cap_usd is not None and not self._forecast.has_seen_usage:
+            if self._shared.budget.is_capped and not self._forecast.has_seen_usage:
                 # Under a budget, one call goes alone to show how far off the estimates are.
                 async with self._first_call:
                     if not self._forecast.has_seen_usage:
@@ -105,21 +105,20 @@ class Channel:
         estimated = row["estimated_tokens"] = self.provider.estimate_input_tokens(
             call.request, call.body
         )
-        held_usd = None
-        if shared.ledger.cap_usd is not None:
-            held_usd = forecast.most_usd(estimated) or 0.0
-            await shared.ledger.hold(held_usd)
+        hold = None
+        if shared.budget.is_capped:
+            hold = await shared.budget.hold(call.model, forecast.most_usd(estimated) or 0.0)
         try:
             paced_input, paced_output = estimated * forecast.input_ratio, forecast.output_tokens
             if not rates.unlimited:
                 await rates.take(paced_input, paced_output)
             if shared.halt.status:
                 raise Stopped
-            if held_usd is not None:
-                row["reservation"] = shared.reserve(call.model, held_usd)
+            if hold:
+                row["reservation"] = shared.budget.reserve(hold)
             attempt = await self._send(call, row, queued)
         finally:
-            shared.ledger.settle(held_usd, row.get("charged_usd") or 0.0)
+            shared.budget.settle(hold, row.get("charged_usd") or 0.0, sent="started_at" in row)
         reading = attempt.reading
         if reading.verdict in ("ok", "invalid"):
             self._slots.succeeded()

@@ -3,25 +3,31 @@
 import asyncio
 import math
 import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
 
 INTERVAL_S = 0.01
+SAMPLE_S = 1.0
 
 
 class LagMeter:
     def __init__(self) -> None:
         self._lags_ms: list[float] = []
+        self._sampled_at = time.perf_counter()
 
-    async def tick(self) -> None:
+    async def tick(self, in_flight: Callable[[], int]) -> dict[str, Any] | None:
+        """Sleep for one interval. Once a second, return a row for `_samples`."""
         due = time.perf_counter() + INTERVAL_S
         await asyncio.sleep(INTERVAL_S)
-        self._lags_ms.append(max(0.0, time.perf_counter() - due) * 1000)
-
-    def take(self) -> dict[str, float]:
-        """The figures since they were last taken."""
-        lags, self._lags_ms = sorted(self._lags_ms), []
-        if not lags:
-            return {}
+        now = time.perf_counter()
+        self._lags_ms.append(max(0.0, now - due) * 1000)
+        if now - self._sampled_at < SAMPLE_S:
+            return None
+        lags, self._lags_ms, self._sampled_at = sorted(self._lags_ms), [], now
         return {
+            "recorded_at": datetime.now(UTC),
+            "in_flight": in_flight(),
             "lag_mean_ms": sum(lags) / len(lags),
             "lag_p95_ms": lags[math.ceil(len(lags) * 0.95) - 1],
             "lag_max_ms": lags[-1],

@@ -73,14 +73,14 @@ class Pool:
         self._item_ended.set()
 
 
-async def run_pools(pools: Sequence[Pool], halt: Halt, in_flight: Callable[[], int]) -> None:
+async def run_pools(pools: Sequence[Pool], halt: Halt, is_busy: Callable[[], bool]) -> None:
     """Return when all is done or, after a halt, when no paid call is left in flight."""
     async with anyio.create_task_group() as group:
         for pool in pools:
             group.start_soon(pool.start, group)
         while not halt.status and any(pool.running or not pool.exhausted for pool in pools):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        while in_flight() and not halt.out_of_time:  # noqa: ASYNC110
+        while is_busy() and not halt.out_of_time:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         if halt.status:
             # Arms whose last call has just ended still have their result to record.

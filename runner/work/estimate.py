@@ -106,7 +106,8 @@ async def _rehearse(
     stand_ins = RunModels(load_catalog(settings.models_path), unlimited)
     stand_ins.simulator_url = "http://127.0.0.1"
     halt = Halt()
-    shared = Shared(rehearsal, rehearsal, Ledger(None, 0, halt), halt, lambda _: None, 0, 0, 1)
+    ledger = Ledger(None, 0, halt, rehearsal.append)
+    shared = Shared(rehearsal, rehearsal, ledger, halt, lambda _: None, 0, 0, 1)
     slowest_s = 0.0
     with closing(Memory()) as memory:
         engine = Engine(shared, memory, stand_ins.open, shares_calls=True)

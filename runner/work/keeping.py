@@ -30,6 +30,11 @@ class Keeper:
         self.attempts += table == "attempts"
         self.journal.append(table, row)
 
+    def write(self, table: str, lines: list[bytes]) -> None:
+        """Append records that another process has encoded."""
+        self.attempts += len(lines) * (table == "attempts")
+        self.journal.write(table, b"".join(lines))
+
     def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
         def owner_only(path: str, flags: int) -> int:
             return os.open(path, flags, 0o600)

@@ -18,14 +18,16 @@ SHORTEST_SIMULATED_TIMEOUT_S = 10.0
 
 
 class RunModels:
-    def __init__(self, catalog: Catalog, settings: Settings) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, settings: Settings, *, shares: int = 1) -> None:
+        """`shares` processes each open the models with an equal part of their limits."""
+        self.catalog = catalog
         self._settings = settings
+        self._shares = shares
         self.simulator_url: str | None = None
         self.on_open: Callable[[Model], None] = lambda model: None
 
     def get(self, name: str) -> Model:
-        model, settings = self._catalog.get(name), self._settings
+        model, settings = self.catalog.get(name), self._settings
         if settings.budget is not None and model.price is None:
             raise UserError(
                 f"{name} has no price, so it cannot run under --budget: give it one in models.toml"
@@ -56,10 +58,21 @@ class RunModels:
         model = self.get(name)
         provider = open_provider(model, simulator_url=self.simulator_url)
         self.on_open(model)
-        return model, provider
+        return _share(model, self._shares) if self._shares > 1 else model, provider
 
     def pool_size(self, lane: Lane) -> int:
         """Enough workers to fill the slots of every model that the lane asks."""
         slots = sum(self.get(name).concurrency for name in set(lane.models))
         size = slots or self._settings.concurrency or DEFAULT_WORKERS
         return max(1, min(size, lane.workers or size, lane.total - lane.done))
+
+
+def _share(model: Model, shares: int) -> Model:
+    return msgspec.structs.replace(
+        model,
+        concurrency=max(1, model.concurrency // shares),
+        # Whole requests, or each process would round its own minute up.
+        rpm=model.rpm // shares or model.rpm / shares,
+        input_tpm=model.input_tpm / shares,
+        output_tpm=model.output_tpm / shares,
+    )

@@ -1,10 +1,9 @@
 """Carries out a run, new or resumed, from its checks to its last record."""
 
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
 
 import anyio
 
@@ -12,18 +11,17 @@ from db.database import Database
 from db.journal import JournalFull
 from db.store import Store
 from runner.engine.budget import Ledger
-from runner.engine.engine import Engine, Memory
+from runner.engine.engine import Memory
 from runner.engine.halt import GRACE_S, Halt
 from runner.engine.lag import LagMeter
 from runner.engine.lane import Lane
-from runner.engine.network import open_transport
-from runner.engine.shared import Shared
 from runner.engine.workers import Pool, run_pools
 from runner.work.base import Start, Work
 from runner.work.history import load_reusable, recall
 from runner.work.keeping import Keeper
 from runner.work.loop import halt_on_signals, run_loop
 from runner.work.models import RunModels
+from runner.work.performer import Performer, Site, perform_here, simulator
 from runner.work.progress import Progress
 from runner.work.records import RunRecord, run_name
 from runner.work.settings import Settings
@@ -34,7 +32,6 @@ from specs.model import Model
 
 EXIT_STATUSES = {"done": 0, "stopped": 3, "interrupted": 130}
 PROGRESS_EVERY_S = 0.2
-SAMPLE_EVERY_S = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +51,16 @@ def check(works: Sequence[Work], settings: Settings, *, keys: bool = True) -> Ru
     named = {name: models.get(name) for work in works for name in work.models}
     for work in works:
         work.check(named, simulated=settings.simulate)
-    if keys:
+    if keys and not settings.scheduler:
         models.check_keys(named.values())
     if settings.http == "fast":
         require("pyreqwest", "fast")
+    if settings.is_distributed:
+        require("distributed", "cluster")
+        if settings.workers and settings.scheduler:
+            raise UserError("give --workers or --scheduler, not both")
+        if settings.reuse:
+            raise UserError("--reuse works in one process: leave out --workers and --scheduler")
     if settings.faults and not settings.simulate:
         raise UserError("--faults is for the simulator: add --simulate")
     return models
@@ -103,7 +106,20 @@ def execute(
         lanes = [lane for work in works for lane in work.lanes(start)]
         if start.history:
             recall(memory, start.history, works, start, store.private_file(name))
-        ended = _Run(name, record, settings, models, lanes, memory, keeper, shown).carry_out()
+
+        def recall_again() -> None:
+            with store.database() as database:
+                recall(
+                    memory,
+                    database,
+                    works,
+                    replace(start, history=database),
+                    store.private_file(name),
+                )
+
+        ended = _Run(
+            name, record, settings, models, lanes, memory, keeper, shown, recall_again
+        ).carry_out()
     if ended.status != "interrupted":
         store.tidy()
     return ended
@@ -119,6 +135,7 @@ class _Run:
     memory: Memory
     keeper: Keeper
     progress: Progress
+    recall_again: Callable[[], None]
 
     def carry_out(self) -> Ended:
         halt = Halt()
@@ -127,8 +144,9 @@ class _Run:
         with ExitStack() as stack:
             stack.enter_context(halt_on_signals(halt))
             self._write("running")
-            if self.settings.simulate:
-                self.models.simulator_url = stack.enter_context(self._simulator())
+            # A cluster's workers cannot reach this machine's loopback, so each starts its own.
+            if self.settings.simulate and not self.settings.scheduler:
+                self.models.simulator_url = stack.enter_context(simulator(self.settings))
             self.progress.start(self.lanes)
             stack.callback(self.progress.close)
             run_loop(lambda: self._work(halt, pools))
@@ -138,73 +156,55 @@ class _Run:
                 raise pool.crash
         return ended
 
-    def _simulator(self) -> AbstractContextManager[str]:
-        from runner.simulator.launch import serve
-
-        settings = self.settings
-        return serve(
-            time_scale=settings.time_scale,
-            faults=settings.faults,
-            seed=0,
-            rpm=settings.rpm,
-            tpm=settings.tpm,
-            models_file=settings.models_path,
-        )
-
     async def _work(self, halt: Halt, pools: list[Pool]) -> None:
-        settings = self.settings
-        transport = open_transport(settings.http, use_proxy=not settings.simulate)
-        shared = Shared(
+        ledger = Ledger(self.settings.budget, self.memory.spent_usd, halt, self.keeper.append)
+        site = Site(
+            self.settings,
+            self.models,
+            self.lanes,
+            self.memory,
             self.keeper,
-            transport,
-            Ledger(settings.budget, self.memory.spent_usd, halt),
+            ledger,
             halt,
             self.progress.notify,
-            settings.retries,
-            settings.outage_wait,
-            settings.scale,
         )
-        shares_calls = any(lane.shares_calls for lane in self.lanes)
-        engine = Engine(shared, self.memory, self.models.open, shares_calls=shares_calls)
-        pools += [
-            Pool(
-                lane, self.models.pool_size(lane), lambda lane, item: lane.task(engine, item), halt
-            )
-            for lane in self.lanes
-        ]
-        try:
-            async with anyio.create_task_group() as group:
-                group.start_soon(self._watch, shared)
-                await run_pools(pools, halt, lambda: shared.in_flight)
-                group.cancel_scope.cancel()
-        finally:
-            await transport.aclose()
+        if self.settings.is_distributed:
+            from runner.cluster.coordinator import coordinate
+
+            opening = coordinate(site, self.recall_again)
+        else:
+            opening = perform_here(site)
+        async with opening as performer, anyio.create_task_group() as group:
+            pools += [
+                Pool(lane, performer.pool_size(lane), performer.perform, halt)
+                for lane in self.lanes
+            ]
+            group.start_soon(self._watch, performer, ledger, halt)
+            await run_pools(pools, halt, performer.is_busy)
+            group.cancel_scope.cancel()
         for pool in pools:
             if pool.exhausted and not pool.left_unfinished and not halt.status:
                 pool.lane.total = pool.lane.done  # A match may be decided early.
-        self.progress.update(self.keeper.attempts, shared.ledger.spent_usd)
+        self.progress.update(self.keeper.attempts, ledger.spent_usd)
 
-    async def _watch(self, shared: Shared) -> None:
+    async def _watch(self, performer: Performer, ledger: Ledger, halt: Halt) -> None:
         meter = LagMeter()
-        shown_at = sampled_at = time.monotonic()
+        shown_at = time.monotonic()
         warned = False
         while True:
-            await meter.tick()
-            now = time.monotonic()
-            if shared.halt.status == "interrupted" and shared.in_flight and not warned:
+            sample = await meter.tick(performer.in_flight)
+            if halt.status == "interrupted" and performer.is_busy() and not warned:
                 warned = True
                 self.progress.notify(
-                    f"waiting up to {GRACE_S:g} s for {shared.in_flight} paid calls in flight; "
+                    f"waiting up to {GRACE_S:g} s for the paid calls in flight; "
                     "Ctrl-C again leaves now"
                 )
-            if now - shown_at >= PROGRESS_EVERY_S:
-                shown_at = now
-                self.progress.update(self.keeper.attempts, shared.ledger.spent_usd)
-            if now - sampled_at >= SAMPLE_EVERY_S:
-                sampled_at = now
-                sample = {"recorded_at": datetime.now(UTC), "in_flight": shared.in_flight}
+            if time.monotonic() - shown_at >= PROGRESS_EVERY_S:
+                shown_at = time.monotonic()
+                self.progress.update(self.keeper.attempts, ledger.spent_usd)
+            if sample:
                 with suppress(JournalFull):  # The next attempt's record will stop the run.
-                    self.keeper.append("samples", sample | self._counts() | meter.take())
+                    self.keeper.append("samples", sample | self._counts())
 
     def _end(self, halt: Halt, pools: list[Pool]) -> Ended:
         if unfinished := sum(pool.left_unfinished for pool in pools):

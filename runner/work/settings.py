@@ -36,5 +36,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return self.time_scale if self.simulate else 1.0
 
     @property
+    def is_distributed(self) -> bool:
+        return bool(self.scheduler) or (self.workers or 1) > 1
+
+    @property
     def models_path(self) -> Path | None:
         return Path(self.models_file) if self.models_file else None

@@ -141,7 +141,8 @@ def test_every_view_and_column_is_documented_in_the_catalog(template):
             """SELECT table_name || '.' || column_name FROM duckdb_columns()
             WHERE NOT internal AND table_name NOT LIKE '\\_%' ESCAPE '\\' AND comment IS NULL
             UNION ALL SELECT view_name FROM duckdb_views()
-            WHERE NOT internal AND view_name NOT LIKE '\\_%' ESCAPE '\\' AND coalesce(comment, '') = ''"""
+            WHERE NOT internal AND view_name NOT LIKE '\\_%' ESCAPE '\\'
+            AND coalesce(comment, '') = ''"""
         ).fetchall()
     assert missing == []
 

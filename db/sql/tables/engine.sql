@@ -29,7 +29,7 @@ CREATE TABLE _samples (
     lag_max_ms DOUBLE
 );
 
--- Under a budget, one row before each request is sent.
+-- Under a budget, one row before each request is sent, and its negative if it then is not.
 CREATE TABLE _reservations (
     run VARCHAR,
     reservation VARCHAR,

@@ -17,7 +17,8 @@ WITH states AS (
         arg_max(r, recorded_at) AS state
     FROM _runs r GROUP BY run
 ), pulses AS (
-    SELECT run, arg_max(s, recorded_at) AS pulse FROM _samples s GROUP BY run
+    SELECT run, arg_max(s, recorded_at) AS pulse FROM _samples s WHERE done IS NOT NULL
+    GROUP BY run
 )
 SELECT run, state.kind,
     CASE WHEN state.status = 'running'
@@ -118,7 +119,7 @@ WITH spent AS (
     SELECT run, model, count(*) AS reused FROM _attempts WHERE reused_from IS NOT NULL
     GROUP BY run, model
 ), unsettled AS (
-    SELECT run, model, count(*) AS lost, sum(reserved_usd) AS reserved_usd
+    SELECT run, model, sum(sign(reserved_usd))::BIGINT AS lost, sum(reserved_usd) AS reserved_usd
     FROM _reservations ANTI JOIN _attempts USING (run, reservation) GROUP BY run, model
 )
 SELECT run, model, input_tokens, output_tokens,
@@ -128,7 +129,7 @@ SELECT run, model, input_tokens, output_tokens,
     coalesce(charged_usd + reserved_usd, charged_usd, reserved_usd) AS budget_usd
 FROM spent FULL JOIN unsettled USING (run, model) FULL JOIN reused USING (run, model);
 
--- One row per second of a run: how late the event loop woke, which adds to every measured time.
+-- One row per second of a run and process: how late the event loop woke, which adds to every measured time.
 --   recorded_at: The end of that second, in UTC.
 --   in_flight: Requests awaiting a reply.
 --   lag_mean_ms, lag_p95_ms, lag_max_ms: How late a timer fired.

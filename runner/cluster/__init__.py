@@ -1,0 +1,1 @@
+"""Spreads a run over Dask workers. Each runs the same engine, and streams its records back."""

@@ -1,0 +1,67 @@
+"""Connects to a Dask cluster, or starts a local one on loopback."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from runner.version import VERSION
+from specs.errors import UserError
+from specs.extras import require
+
+CONNECT_S = 10
+_CONFIG = {
+    "distributed.worker.daemon": True,
+    "distributed.worker.profile.enabled": False,
+    # A shard's memory is bounded, and a pause or restart would lose its calls in flight.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.terminate": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+
+@contextmanager
+def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    distributed = require("distributed", "cluster")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        if scheduler:
+            try:
+                client = distributed.Client(scheduler, timeout=CONNECT_S, set_as_default=False)
+                stack.enter_context(client)
+                client.wait_for_workers(1, timeout=CONNECT_S)
+                versions = set(client.run(_version).values())
+            except Exception as error:
+                raise UserError(
+                    f"cannot use the cluster at {scheduler} ({error}): it needs a running worker "
+                    "with decision-runner installed"
+                ) from error
+            if versions != {VERSION}:
+                raise UserError(f"install decision-runner {VERSION} on every worker of the cluster")
+        else:
+            stack.enter_context(require("dask", "cluster").config.set(_CONFIG))
+            cluster = distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                # Even without a dashboard there is a status page, by default on every interface.
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+                memory_limit=0,
+                preload=[__name__],
+            )
+            stack.enter_context(cluster)
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+        yield client
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker. The terminal's signals are for the coordinator."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _version() -> str:
+    return VERSION
