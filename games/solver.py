@@ -8,7 +8,7 @@ from specs.extras import require
 
 DEFAULT_EMPTIES = 12
 MAX_EMPTIES = 22
-"""Each further empty square takes nearly three times as long, and this many take about 10 s."""
+"""Each further empty square takes nearly three times as long; these take tens of seconds."""
 
 _LARGEST_TABLE_BITS = 20
 

@@ -38,9 +38,12 @@ def of_study(study: str, arms: str | None, cases: int, settings: Settings) -> Ou
     from runner.work import studies
 
     names = [name.strip() for name in arms.split(",")] if arms else []
-    (work,) = studies.load(
-        {"study": study, "arms": names}, Path(), load_catalog(settings.models_path)
-    )
+    spec, catalog = {"study": study, "arms": names}, load_catalog(settings.models_path)
+    (work,) = studies.load(spec, Path(), catalog)
+    others = {stratum.split for stratum in work.plan.cases.strata} - {"test", "train"}
+    if work.plan.opens_test and others:
+        # Planning comes before a freeze, and may try arms that the lock would refuse.
+        (work,) = studies.load(spec | {"split": sorted(others)}, Path(), catalog)
     return _scaled(estimate([work], settings), cases / sum(1 for _ in work.cases))
 
 

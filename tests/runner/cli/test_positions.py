@@ -1,4 +1,3 @@
-import json
 import random
 import signal
 from statistics import mean
@@ -8,6 +7,7 @@ import pytest
 from games import solver
 from games.positions import best_moves, named
 from games.rules import SQUARES, START
+from runner.cli import main
 from tests.support import Cli, shared_data, wait_until
 
 QUICK = ("--simulate", "--time-scale", 1000, "--rpm", 0)
@@ -181,6 +181,9 @@ def test_a_killed_run_goes_on_without_paying_twice(cli, asked):
         ("tickets --empties 5", "--positions"),
     ],
 )
-def test_bad_input_gets_one_line(asked, arguments, message):
-    (line,) = asked("eval", *arguments.split(), status=2).stderr.splitlines()
+def test_bad_input_gets_one_line(asked, arguments, message, monkeypatch, capsys):
+    monkeypatch.chdir(asked.folder)
+    with pytest.raises(SystemExit, match="2"):
+        main(["eval", *arguments.split()])
+    (line,) = capsys.readouterr().err.splitlines()
     assert message in line
