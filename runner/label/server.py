@@ -139,13 +139,13 @@ class _Handler(BaseHTTPRequestHandler):
                     self.server.stopped = self.path == "/stop"
                 else:
                     raise _Refused(HTTPStatus.NOT_FOUND, "There is no such page.")
+                return session.view()
             except OutOfTurn as error:
                 raise _Refused(HTTPStatus.CONFLICT, str(error)) from error
             except UserError as error:
                 raise _Refused(HTTPStatus.UNPROCESSABLE_ENTITY, str(error)) from error
             except JournalFull as error:
                 raise _Refused(HTTPStatus.INSUFFICIENT_STORAGE, f"Not saved: {error}") from error
-            return session.view()
 
     def _read_post(self) -> _Post:
         length = self.headers.get("Content-Length", "")

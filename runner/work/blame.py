@@ -42,6 +42,8 @@ def notes(database: Database, run: str, study: str) -> list[str]:
             f"Saw the truth: {', '.join(truthful)}. Such a score shows what fixing a step would "
             "gain, not what a model can do."
         )
+    if rows(f"SELECT 1 FROM _study_plans WHERE {_STUDY} AND sensitive"):
+        return said  # It stores no steps to check the swaps against.
     reached = defaultdict(list)
     for row in rows(_REACHED):
         reached[row["arm"]].append(row)

@@ -102,7 +102,10 @@ function showCase() {
 
 // The server sends a state as text, {list}, {pairs} or {columns, rows}.
 function shown(value) {
-  if (typeof value === "string") return element("div", { className: "text", dir: "auto" }, value);
+  if (typeof value === "string") {
+    const className = /^[!-~]{1,20}$/.test(value) ? "word" : "text";
+    return element("div", { className, dir: "auto" }, value);
+  }
   if (value.list) return element("ul", {}, ...value.list.map((v) => element("li", {}, shown(v))));
   if (value.pairs) {
     const pair = ([name, v]) => element("div", {}, element("dt", {}, name), element("dd", {}, shown(v)));

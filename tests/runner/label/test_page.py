@@ -1,0 +1,128 @@
+import base64
+
+import pytest
+
+from tests.browser import browser, page  # noqa: F401
+
+# ruff: noqa: F811
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
+MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script><b>請求</b>"
+
+
+def decided(page, count):
+    page.get_by_text(f"{count} of").wait_for()
+
+
+def set_hidden(page, hidden):
+    """A browser without a screen never hides a page by itself."""
+    page.evaluate(
+        """hidden => {
+            Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""",
+        hidden,
+    )
+
+
+def test_a_person_labels_by_key_and_mouse_undoes_reloads_and_finishes(cli, label, page):
+    person = label("study.toml")
+    page.goto(person.url)
+    decided(page, 0)
+    assert page.inner_text("#policy") == "Money goes to billing."
+    assert "secret" not in page.content()
+    first = page.inner_text("#case")
+    page.keyboard.press("1")
+    decided(page, 1)
+    assert cli.value("SELECT answer FROM decisions") == "billing"
+    page.keyboard.press("u")
+    decided(page, 0)
+    assert page.inner_text("#case") == first
+    page.get_by_role("button", name="technical").click()
+    decided(page, 1)
+    second = page.inner_text("#case")
+    page.reload()
+    decided(page, 1)
+    assert page.inner_text("#case") == second != first
+    for count in (2, 3):
+        page.keyboard.press("3")
+        decided(page, count)
+    page.get_by_role("button", name="Finish").click()
+    assert "Accuracy" in person.end(0).stdout
+    answers = cli.value("SELECT list(answer ORDER BY decided_at) FROM decisions")
+    assert answers == ["technical", "other", "other"]
+
+
+def test_time_counts_only_while_visible_and_never_a_gap_of_three_minutes(cli, label, page):
+    page.clock.install(time=0)
+    page.clock.pause_at(10)
+    page.goto(label("study.toml", "--hourly-rate", 36).url)
+    decided(page, 0)
+
+    def wait(seconds):
+        page.clock.fast_forward(seconds * 1000)
+
+    wait(179)
+    page.keyboard.press("Shift")
+    wait(180)
+    page.keyboard.press("Shift")
+    wait(10)
+    with page.expect_response("**/time"):
+        set_hidden(page, True)
+    wait(60)
+    set_hidden(page, False)
+    wait(11)
+    page.keyboard.press("1")
+    decided(page, 1)
+    [row] = cli.rows("SELECT person_ms, cost_usd FROM decisions")
+    assert row == pytest.approx({"person_ms": 200_000, "cost_usd": 2})
+
+
+def test_case_text_stays_text_and_every_kind_of_question_can_be_answered(cli, label, page):
+    (cli.folder / "dot.png").write_bytes(base64.b64decode(PIXEL))
+    (cli.folder / "policy.txt").write_text(MARKUP)
+    (cli.folder / "cases.csv").write_text(f"text,picture\n{MARKUP},dot.png\n")
+    topics = [f"topic_{number}" for number in range(20, 0, -1)]
+    (cli.folder / "study.toml").write_text(f"""
+        policy = "policy.txt"
+        cases = {{ file = "cases.csv", state = "text", images = "picture" }}
+        [questions]
+        angry = {{ kind = "noul", instructions = "{MARKUP}" }}
+        urgency = {{ kind = "score", instructions = "Urgent?", levels = ["low", "{MARKUP}"] }}
+        topic = {{ instructions = "Topic?", options = {topics} }}
+        amount = {{ kind = "field", type = "number", instructions = "Amount?" }}""")
+    page.goto(label("study.toml").url)
+    decided(page, 0)
+    assert page.inner_text("#case").strip() == page.inner_text("#policy") == MARKUP
+    assert MARKUP in page.inner_text("footer")
+    assert page.locator("img").count() == 1
+    assert page.locator("img").evaluate("image => image.decode().then(() => image.width)") == 1
+    for key in "1u22":
+        page.keyboard.press(key)
+    for typed in ("topic 1", "a lot"):
+        page.keyboard.type(typed)
+        page.keyboard.press("Enter")
+    page.get_by_text("is not a number").wait_for()
+    page.get_by_role("textbox").fill("1,200.50")
+    page.keyboard.press("Enter")
+    decided(page, 1)
+    assert page.title() != "1"
+    assert {row["question"]: row["answer"] for row in cli.rows("FROM decisions")} == {
+        "angry": "no",
+        "urgency": "1",
+        "topic": "topic_1",
+        "amount": "1200.5",
+    }
+
+
+def test_a_page_that_is_out_of_date_or_cut_off_says_that_nothing_was_saved(cli, label, page):
+    person = label("study.toml")
+    page.goto(person.url)
+    decided(page, 0)
+    person.decide_rightly()
+    page.keyboard.press("1")
+    page.get_by_text("out of date").wait_for()
+    person.stop(3)
+    page.keyboard.press("1")
+    page.get_by_text("Not saved").wait_for()
+    assert cli.value("SELECT count(*) FROM decisions") == 1
