@@ -55,7 +55,7 @@ def _first_of(rows: Rows, names: tuple[str, ...]) -> str | None:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(map(str, value))
-    return "" if value is None else str(value).strip()
+    return "" if value is None else " ".join(str(value).split())
 
 
 def _plain_list(path: Path, encoding: str | None) -> Iterator[WrittenGame]:

@@ -48,6 +48,10 @@ def find_engine(command: str, folder: Path) -> list[str]:
 
 
 class GtpPlayer(Player):
+    # The four first moves are mirror images, and gtp-rhino picks among them by the clock. A resume
+    # would then play another game, and waste what the opponent had already been paid for.
+    first_move = SQUARES["f5"]
+
     def __init__(self, name: str, command: Sequence[str], timeout_s: float) -> None:
         super().__init__(name)
         self.command = list(command)

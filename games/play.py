@@ -80,6 +80,8 @@ async def play_game(
 ) -> dict[str, Any]:
     """Play to the end, a forfeit or a failed call. `key` seeds the order of the options."""
     game = GameRecord(black_side)
+    if not opening and (first_move := seats[black_side][0].first_move) is not None:
+        opening = [first_move]
     for square in opening:
         game.play(square, {"decided_by": "opening"})
     try:
@@ -99,6 +101,7 @@ async def play_game(
         row = game.row(forfeited=True, error=str(forfeit))
     except CallFailed as failure:
         row = game.row(error=failure.message)
+    row["opening"] = transcript(opening) or None
     for side, (_, ctx) in seats.items():
         row[f"cost_{side}_usd"] = ctx.usage.cost_usd
     return row

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
@@ -70,9 +71,11 @@ def make_player(name: str, catalog: Catalog, options: PlayerOptions) -> Player:
     if method == "gtp":
         command = gtp.find_engine(options.gtp_command, options.folder)
         return gtp.GtpPlayer(name, command, options.gtp_timeout)
-    if name in catalog:
-        return OneQuestion(name, name, prompts.plain)
     models = [] if at else [each.name for each in catalog.listed()]
+    # Any jev-* name is taken for a model, which a slip in typing jev-atomic is not.
+    is_misspelt = get_close_matches(method.casefold(), ["jev-atomic"], cutoff=0.75)
+    if name in models or (name in catalog and not is_misspelt):
+        return OneQuestion(name, name, prompts.plain)
     raise unknown("player", method, dict.fromkeys([*PLAYERS, *models]))
 
 

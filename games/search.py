@@ -1,5 +1,7 @@
 """Alpha-beta search. A position always gives the same move."""
 
+import time
+
 from games.rules import CORNERS, FULL, Position, final_margin, flips, legal_mask, squares_of
 
 DEPTH = 3
@@ -25,6 +27,8 @@ def best_move(position: Position) -> int:
     depth = position.empties if position.empties <= EXACT_EMPTIES else DEPTH
     best, best_value = -1, -_UNBOUNDED
     for square in _ordered(legal):
+        # Frees the interpreter lock, which the event loop would otherwise wait up to 5 ms for.
+        time.sleep(0)
         flipped = flips(own, other, square)
         after = other ^ flipped, own | flipped | 1 << square
         value = -evaluate(*after, depth - 1, -_UNBOUNDED, -best_value)

@@ -134,6 +134,8 @@ class Player:
 
     asks_any_model = False
     """Whether it may ask models that are not in `models`."""
+    first_move: int | None = None
+    """A square that is set for it as Black's first move."""
 
     def __init__(self, name: str, models: tuple[str, ...] = ()) -> None:
         self.name = name

@@ -82,7 +82,6 @@ class PlayGame:
             white=names[white],
             black_arm=arms[black],
             white_arm=arms[white],
-            opening=row["moves"][: 2 * len(item.opening)] or None,
             ended_at=datetime.now(UTC),
         )
         session.record("games", row)
@@ -263,7 +262,8 @@ def _player_names(settings: MatchSpec) -> list[str]:
         names = split_players(settings.pairing, ":")
         if len(names) != 2 or not all(names):
             raise UserError(
-                f"the pairing {settings.pairing!r} must name two players, as in basic:haiku "
+                f"the pairing {settings.pairing!r} must name two players, as in basic:haiku or "
+                "mine.py:play:haiku "
                 "(a model id with a colon needs a name in models.toml)"
             )
         return names

@@ -8,7 +8,7 @@ from typing import TextIO
 from db.database import Database
 from games.game_files import WrittenGame
 from games.play import GameRecord
-from games.rules import IllegalMove, parse_moves, position_after
+from games.rules import START, IllegalMove, parse_moves, position_after
 from runner.work.base import Recorder
 
 
@@ -29,11 +29,11 @@ def faults(games: Iterable[WrittenGame]) -> Iterator[tuple[int, str | None]]:
     """Each game's row, and what is illegal in it, if anything."""
     for game in games:
         try:
-            position_after(parse_moves(game.moves))
+            last = position_after(parse_moves(game.moves))
         except IllegalMove as error:
             yield game.row, str(error)
         else:
-            yield game.row, None
+            yield game.row, "it has no moves" if last == START else None
 
 
 def record_games(games: Iterable[WrittenGame], journal: Recorder) -> None:

@@ -52,6 +52,7 @@ async def play(a, b, script=None, key="0/1"):
         ("strategy-loose", "jev"),
         ("strategy@clef", "clef"),
         ("haiku", "haiku"),
+        ("jev-1.15.0", "jev-1.15.0"),
         ("openai/local", "openai/local"),
     ],
 )
@@ -134,6 +135,7 @@ def test_search_is_exact_near_the_end():
     ("name", "options", "message"),
     [
         ("stratgy", {}, "did you mean 'strategy'"),
+        ("jev-atomc", {}, "did you mean 'jev-atomic'"),
         ("basic@jevv", {}, "did you mean 'jev'"),
         ("random@jev", {}, "asks no model"),
         ("router@haiku", {}, "gives no confidence"),
@@ -217,6 +219,12 @@ async def test_gtp_rhino_plays_whole_games_with_passes_and_repeats_them():
     assert any(map(has_a_pass, rows))
     assert rows[0]["moves"] == rows[3]["moves"]
     assert not engines_left()
+
+
+async def test_an_engine_with_black_always_opens_on_f5():
+    row = await play(fake_engine("strict"), player("greedy"))
+    assert (row["ending"], row["opening"]) == ("finished", "f5")
+    assert [ply["decided_by"] for ply in row["plies"][:3]] == ["opening", "greedy", "gtp"]
 
 
 async def test_an_engine_that_must_be_told_of_passes_is_told():

@@ -27,6 +27,11 @@ def test_games_are_replayed_and_grouped_by_their_players(cli):
     assert cli.value(unknown) == cli.value("SELECT count(options) FROM moves") == 0
 
 
+def test_a_row_without_moves_is_not_taken_for_a_game(cli):
+    (cli.folder / "games.csv").write_text(f"id,moves\n1,{WIPE_OUT}\nTotal,\n")
+    assert "row 3: it has no moves" in cli("import", "games", "games.csv", status=2).stderr
+
+
 def test_an_illegal_game_is_named_by_row_and_move_and_stops_the_import(cli):
     (cli.folder / "games.txt").write_text(f"{WIPE_OUT}\n\nf5d6a1\n")
     refusal = cli("import", "games", "games.txt", status=2).stderr
