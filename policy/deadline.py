@@ -8,6 +8,9 @@ from specs.context import Context
 from specs.decision import Decision
 from specs.errors import CallFailed
 
+CAUSES = ("late", "illegal", "stale", "failed")
+FALLBACK_FLAGS = frozenset(f"fallback_{cause}" for cause in CAUSES)
+
 
 async def within_deadline(
     ctx: Context,
@@ -30,6 +33,8 @@ async def within_deadline(
     try:
         decision = _as_decision(await deciding)
     except CallFailed as failure:
+        if failure.reason == "version_mismatch":
+            raise  # It stops the run, and the case must say so.
         return _fallback(default, "failed", ctx.usage.total_ms - before, error=failure.reason)
     elapsed_ms = ctx.usage.total_ms - before
     if elapsed_ms > deadline_ms:

@@ -81,3 +81,11 @@ async def test_a_fault_in_the_arm_is_not_hidden_behind_the_default():
 
     with pytest.raises(KeyError):
         await within_deadline(raiding(0), faulty(), deadline_ms=250, default="hold")
+
+
+async def test_a_version_mismatch_is_not_hidden_behind_the_default():
+    async def mismatched():
+        raise CallFailed("version_mismatch", "another version answered")
+
+    with pytest.raises(CallFailed):
+        await within_deadline(raiding(0), mismatched(), deadline_ms=250, default="hold")

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from policy.deadline import within_deadline
+from policy.deadline import CAUSES, within_deadline
 from runner import figures
 from runner.tables import Table
 from runner.work.studies.results import IN_STUDY, Results
@@ -13,8 +13,6 @@ from specs.context import Context
 from specs.decision import Case, Decision
 from specs.errors import UserError
 from specs.study import ArmSpec
-
-_CAUSES = ("late", "illegal", "stale", "failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +59,7 @@ def fallback_table(results: Results) -> Table:
     shown = [
         {"arm": row["arm"], "question": row["question"]}
         | {"default held": figures.share(row["fallbacks"], row["n"])}
-        | {cause: row[cause] for cause in _CAUSES}
+        | {cause: row[cause] for cause in CAUSES}
         for row in rows
     ]
     return results.table("Fallbacks, which accuracy scores as the default", shown)

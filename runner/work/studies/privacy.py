@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from policy.deadline import FALLBACK_FLAGS
 from specs.answers import Answers
 from specs.context import Context
 from specs.decision import Decision
@@ -46,7 +47,8 @@ def hidden(text: str) -> str:
 
 
 def without_free_text(decision: Decision, *, closed: bool) -> Decision:
-    decision = replace(decision, details=None, facts=None, flags=())
+    flags = [flag for flag in decision.flags if flag in FALLBACK_FLAGS]
+    decision = replace(decision, details=None, facts=None, flags=flags)
     if not closed:
         decision.answer, decision.probabilities = hidden(decision.answer), None
     return decision

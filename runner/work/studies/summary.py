@@ -8,9 +8,11 @@ from runner.tables import Table
 from runner.work import blame
 from runner.work.base import Summary
 from runner.work.studies import sheet
+from runner.work.studies.deadline import fallback_table
 from runner.work.studies.results import IN_STUDY, Results, Row, studies_of, varying
 
 MOST_PAIRS_SHOWN = 10
+MOST_ROWS_BESIDE_OWN_TABLES = 60
 _STRATA = ("question", "label_set", "split")
 
 
@@ -33,6 +35,7 @@ def _summarise(results: Results) -> Summary:
     if any(row["repeats"] > 1 for row in usage.values()):
         tables.append(_stability(results))
         notes.append("Intervals and tests count cases, not repeats.")
+    tables.append(fallback_table(results))
     if plan["shuffled"]:
         tables.append(_order_bias(results))
     if results.rows(_MOVED):
@@ -67,16 +70,20 @@ def _accuracy(results: Results, usage: dict[str, Row], notes: list[str]) -> list
     rows = results.view("accuracy_by_cohort", *_STRATA, "cohort")
     if not rows:
         notes.append("No decided case has a label, so nothing is scored: see the view `decisions`.")
+    if len(rows) > MOST_ROWS_BESIDE_OWN_TABLES and results.plan["sql_tables"]:
+        notes.append(f"The view `accuracy` has {len(rows)} rows, with their intervals.")
+        rows = []
     strata = varying(rows, (*_STRATA, "cohort"))
     repeated = any(row["cases"] != row["n"] for row in rows)
     split = {row["split"] for row in rows} - {"all"}
     title = "Accuracy" + (f" on the {split.pop()} split" if split and "split" not in strata else "")
+    decimals = int(any(row["cases"] >= 1000 for row in rows))
     scores = [
         results.labels(row, strata)
         | ({"cases": row["cases"]} if repeated else {})
         | {"n": row["n"], "correct": row["correct"], "errors": row["errors"]}
         | {"accuracy": figures.percent(row["accuracy"], 1)}
-        | {"95% interval": figures.interval(row["ci_low"], row["ci_high"])}
+        | {"95% interval": figures.interval(row["ci_low"], row["ci_high"], decimals)}
         for row in rows
     ]
     charges = {
@@ -195,7 +202,17 @@ def _own_tables(results: Results, notes: list[str]) -> list[Table]:
     tables = []
     for each in results.plan["sql_tables"] or ():
         try:
-            tables.append(results.table(each["title"], results.rows(each["query"])))
+            tables.append(results.table(each["title"], _as_percent(results.rows(each["query"]))))
         except duckdb.Error as error:
             notes.append(f"The table {each['title']!r} failed: {str(error).splitlines()[0]}")
     return tables
+
+
+def _as_percent(rows: list[Row]) -> list[Row]:
+    def shown(name: str, cell: object) -> object:
+        is_rate = name in ("accuracy", "ci_low", "ci_high") or name.endswith("_rate")
+        return (
+            figures.percent(cell, 1) if is_rate and isinstance(cell, float) and cell <= 1 else cell
+        )
+
+    return [{name: shown(name, cell) for name, cell in row.items()} for row in rows]
