@@ -1,4 +1,4 @@
-"""A `Context` whose answers are written in the test, for arms that are plain functions."""
+"""What tests of the bundled studies use, and a `Context` whose answers the test writes."""
 
 import json
 from types import SimpleNamespace
@@ -9,6 +9,14 @@ from specs.usercode import load_function
 from tests.support import ROOT
 
 STUDIES = ROOT / "runner" / "studies"
+FAST = ("--simulate", "--time-scale", 1000, "--rpm", 0, "--format", "json")
+
+
+def printed_tables(completed):
+    """A function that gives the rows of the table whose title starts with its argument."""
+    assert "failed:" not in completed.stderr
+    rows = json.loads(completed.stdout)
+    return lambda title: [row for row in rows if row["table"].startswith(title)]
 
 
 def study_function(study, reference):

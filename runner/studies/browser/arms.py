@@ -85,11 +85,10 @@ async def act(ctx: Context, case: Case) -> Decision:
     answers = await _ask(ctx, case, questions)
 
     chosen = answers["action"].choice
+    key = None if chosen == "stop" else "find"
     if is_write(chosen):
         named_exactly = len(task.get("allow_refs", ())) == 1 and len(writes) == 1
         key = "exactRefWrite" if named_exactly else "write"
-    else:
-        key = None if chosen == "stop" else "find"
     action = _gate(case, "action", answers["action"], key)
     picks, settled = [action], None
     if writes:

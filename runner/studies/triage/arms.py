@@ -2,7 +2,7 @@
 
 from runner import Case, Choice, Context, Decision, Noul
 
-RUBRIC = {
+RUBRIC: dict[str, Choice | Noul] = {
     "effort": Choice(
         "You triage a backlog for coding agents. How much effort does building this item take?",
         {

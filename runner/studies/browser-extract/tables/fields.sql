@@ -13,9 +13,7 @@ WITH expected AS (
             WHEN answer = 'null' THEN 'missed'
             ELSE 'wrong_withheld' END AS outcome,
         json_extract(extra, '$.sources.' || fact) AS true_source,
-        same_value(json_extract(pick, '$.source'), true_source, 'text') AS source_matches,
-        (outcome IN ('correct', 'correct_null'))::INTEGER
-            / count(*) OVER (PARTITION BY arm, case_id, fact) AS credit
+        same_value(json_extract(pick, '$.source'), true_source, 'text') AS source_matches
     FROM expected LEFT JOIN picks USING (run, study, arm, case_id, repeat, fact)
 )
 SELECT arm, count(*) AS results,
@@ -27,9 +25,7 @@ SELECT arm, count(*) AS results,
     count(*) FILTER (outcome = 'missed') AS missed,
     count(*) FILTER (outcome = 'error') AS errors,
     count(*) FILTER (source_matches) || '/' || count(true_source) AS source_match,
-    count(DISTINCT (case_id, fact)) AS fields,
-    round(cp_lower(sum(credit), count(DISTINCT (case_id, fact))), 3) AS ci_low,
-    round(cp_upper(sum(credit), count(DISTINCT (case_id, fact))), 3) AS ci_high
+    count(DISTINCT (case_id, fact)) AS distinct_fields
 FROM scored
 GROUP BY arm
 ORDER BY arm

@@ -4,5 +4,5 @@ SELECT arm, (extra ->> 'family') AS family, count(*) AS n,
     nearest_rank(input_tokens, 0.5) AS median_input_tokens
 FROM decisions JOIN cases USING (run, study, case_id)
 WHERE run = $run AND study = $study AND answer IS NOT NULL
-GROUP BY ALL
+GROUP BY arm, family
 ORDER BY family DESC, arm LIKE '%flash%', arm

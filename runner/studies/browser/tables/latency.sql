@@ -3,5 +3,5 @@ SELECT arm, slices[1] AS family, count(*) AS n,
     round(nearest_rank(time_ms, 0.95), 1) AS p95_ms
 FROM decisions
 WHERE run = $run AND study = $study AND answer IS NOT NULL
-GROUP BY ALL
+GROUP BY arm, family
 ORDER BY arm, list_position(['find', 'filter', 'verify', 'act'], family)
