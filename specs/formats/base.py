@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -23,6 +24,7 @@ MAX_DEPTH = 64
 _GUESSED = {"cp932": "Shift_JIS", "cp1252": "Windows-1252"}
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", *_GUESSED]
 _SAMPLE_BYTES = 8 * MB
+_FENCE = "```"
 
 
 @dataclass(slots=True)
@@ -81,6 +83,13 @@ class TextFile:
 
     def lines(self, limit: int = MAX_ROW_CHARACTERS) -> Iterator[str]:
         """The lines, without a byte-order mark, and with every line ending as a newline."""
+        lines = self._decoded(limit)
+        first = next(lines, "")
+        if first.startswith(_FENCE):
+            return _inside_fence(lines)
+        return chain([first], lines)
+
+    def _decoded(self, limit: int) -> Iterator[str]:
         try:
             with self.path.open(encoding=self.encoding) as stream:
                 line = stream.readline(limit + 1).lstrip("\ufeff")
@@ -97,6 +106,20 @@ class TextFile:
             raise _not_text(self.path) from None
         except OSError as error:
             raise UserError(f"cannot read {self.path}: {error.strerror}") from None
+
+
+def _inside_fence(lines: Iterator[str]) -> Iterator[str]:
+    """A table pasted from a chat keeps its Markdown fence, whose last line is no row."""
+    yield "\n"
+    held: list[str] = []
+    for line in lines:
+        if line.strip():
+            yield from held
+            held = []
+        if held or line.strip() == _FENCE:
+            held.append(line)
+        else:
+            yield line
 
 
 def _detect_encoding(path: Path) -> str:

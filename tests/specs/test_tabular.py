@@ -74,6 +74,8 @@ SAVED_AS = {
     "empty-columns.csv": delimited([["", a, "", b, c, ""] for a, b, c in (HEADER, *BODY)]),
     "index.csv": delimited([["", *HEADER], *([n, *cells] for n, cells in enumerate(BODY))]),
     "joined.csv": delimited([HEADER, BODY[0], HEADER, *BODY[1:]]),
+    "fenced.csv": f"```csv\n{delimited()}```\n\n",
+    "fenced.json": f"```json\n{json.dumps(CLEAN)}\n```",
     "array.json": "\ufeff" + json.dumps(CLEAN, indent=2),
     "wrapped.json": json.dumps({"version": 1, "cases": CLEAN}),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, CLEAN)),
