@@ -25,11 +25,17 @@ if TYPE_CHECKING:
 @click.option(
     "--run", metavar="NAME", help="The run to join or go on with, or a name for a new one."
 )
-@click.option("--arm", default="person", show_default=True, help="The name of this person's arm.")
+@click.option(
+    "--arm",
+    metavar="NAME",
+    default="person",
+    show_default=True,
+    help="The name of this person's arm.",
+)
 @click.option(
     "--hourly-rate",
     metavar="USD",
-    type=Number(0, 1e9),
+    type=Number(0, 1_000_000),
     help="What an hour of the person's time costs. Without it, their cost is unknown.",
 )
 @click.option("--cases", metavar="FILE", help="Other cases than the study's own.")

@@ -1,6 +1,7 @@
 """The tables that grade a study's steps, for the studies that have true facts or swaps."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from db.database import Database
@@ -15,25 +16,20 @@ _MOST_FACTS_NAMED = 3
 
 
 def tables(database: Database, run: str, study: str) -> list[Table]:
-    def rows(sql: str) -> list[Row]:
-        return database.rows(sql, run=run, study=study)
-
-    gains = rows(f"FROM swap_gains WHERE {_STUDY} ORDER BY ALL") if _swaps(rows) else []
+    rows = partial(database.rows, run=run, study=study)
+    swaps = rows(_SWAPS)
+    truthful = {row["arm"] for row in swaps if row["saw_truth"]}
+    gains = rows(f"FROM swap_gains WHERE {_STUDY} ORDER BY ALL") if swaps else []
     found = []
-    if rows(f"SELECT 1 FROM cases WHERE {_STUDY} AND facts IS NOT NULL LIMIT 1") and (
-        facts := rows(_FACTS)
-    ):
-        truthful = {row["arm"] for row in _swaps(rows) if row["saw_truth"]}
+    if rows(_ANY_TRUE_FACT) and (facts := rows(_FACTS)):
         bases = {row["arm"]: row["base_arm"] for row in gains}
         found += [_facts_table(facts, bases, truthful), _blame_table(rows(_BLAME), truthful)]
-    return [table for table in [*found, _gains_table(gains)] if table.rows]
+    return [table for table in [*found, _gains_table(gains, truthful)] if table.rows]
 
 
 def notes(database: Database, run: str, study: str) -> list[str]:
-    def rows(sql: str) -> list[Row]:
-        return database.rows(sql, run=run, study=study)
-
-    swaps = _swaps(rows)
+    rows = partial(database.rows, run=run, study=study)
+    swaps = rows(_SWAPS)
     if not swaps:
         return []
     said = []
@@ -64,13 +60,12 @@ def notes(database: Database, run: str, study: str) -> list[str]:
     return said
 
 
-def _swaps(rows: Any) -> list[Row]:
-    found: list[Row] = rows(f"""
-        SELECT arm, saw_truth, unnest(json_keys(spec, 'swap')) AS target,
-            unnest(spec ->> '$.swap.*') AS source
-        FROM study_arms WHERE {_STUDY} ORDER BY arm""")
-    return found
+_SWAPS = f"""
+SELECT arm, saw_truth, unnest(json_keys(spec, 'swap')) AS target,
+    unnest(spec ->> '$.swap.*') AS source
+FROM study_arms WHERE {_STUDY} ORDER BY arm"""
 
+_ANY_TRUE_FACT = f"SELECT 1 FROM cases WHERE {_STUDY} AND facts IS NOT NULL LIMIT 1"
 
 _REACHED = f"""
 SELECT arm, step, step || '.' || fact AS name,
@@ -129,9 +124,8 @@ def _blame_table(rows: list[Row], truthful: set[str]) -> Table:
     )
 
 
-def _gains_table(rows: list[Row]) -> Table:
+def _gains_table(rows: list[Row], truthful: set[str]) -> Table:
     strata = _varying(rows, _STRATA)
-    truthful = {row["arm"] for row in rows if row["saw_truth"]}
     return Table(
         "What each swap changed",
         [*strata, "arm", "against", "correct before", "correct after", "fixed", "broken"],
