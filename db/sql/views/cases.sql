@@ -129,6 +129,23 @@ SELECT run, study, arm, question, label_set, split, cohort, case_id, disputed, c
     count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors
 FROM _graded GROUP BY ALL;
 
+-- The rows of `_graded`, each with its share of its case: 1 over the case's repeats. Only repeated
+-- cases are grouped, which keeps a million single decisions quick and small.
+CREATE VIEW _weighted AS
+SELECT *, 1 / coalesce(times, 1) AS weight FROM _graded LEFT JOIN (
+    SELECT run, study, arm, case_id, a.question, count(*) AS times FROM (
+        SELECT run, study, arm, case_id, unnest(answers) AS a FROM _standing_decisions
+        SEMI JOIN (FROM _decisions WHERE repeat > 1) USING (run, study, arm, case_id)
+    ) GROUP BY ALL
+) USING (run, study, arm, case_id, question);
+
+-- One row per arm, question, label set, split and cohort, with disputed cases apart.
+CREATE VIEW _cohort_scores AS
+SELECT run, study, arm, question, label_set, split, cohort, disputed, count(*) AS n,
+    count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors,
+    round(fsum(weight))::BIGINT AS cases, fsum(weight * correct::INTEGER) AS passed
+FROM _weighted GROUP BY run, study, arm, question, label_set, split, cohort, disputed;
+
 -- One row per arm, question, label set and split. Disputed and unlabelled cases are left out.
 --   n: Decisions, errors and timeouts included.
 --   correct: Decisions whose answer is the label.
@@ -142,10 +159,10 @@ WITH counted AS (
         coalesce(sum(n) FILTER (NOT disputed), 0)::BIGINT AS n,
         coalesce(sum(correct) FILTER (NOT disputed), 0)::BIGINT AS correct,
         coalesce(sum(errors) FILTER (NOT disputed), 0)::BIGINT AS errors,
-        count(*) FILTER (NOT disputed) AS cases,
-        fsum(s.correct / s.n) FILTER (NOT disputed) AS passed,
-        count(*) FILTER (disputed) AS disputed
-    FROM _case_scores s GROUP BY run, study, arm, question, label_set, split
+        coalesce(sum(cases) FILTER (NOT disputed), 0)::BIGINT AS cases,
+        round(sum(passed) FILTER (NOT disputed), 9) AS passed,
+        coalesce(sum(cases) FILTER (disputed), 0)::BIGINT AS disputed
+    FROM _cohort_scores GROUP BY run, study, arm, question, label_set, split
 )
 SELECT run, study, arm, question, label_set, split, n, correct, errors, cases,
     ratio(passed, cases) AS accuracy, cp_lower(passed, cases) AS ci_low,

@@ -150,13 +150,6 @@ FROM counted;
 --   cases: Distinct cases, which is what the interval counts.
 --   accuracy: The mean over cases of the share of repeats that were right.
 CREATE VIEW accuracy_by_cohort AS
-WITH counted AS (
-    SELECT run, study, arm, question, label_set, split, cohort, sum(n)::BIGINT AS n,
-        sum(correct)::BIGINT AS correct, sum(errors)::BIGINT AS errors, count(*) AS cases,
-        fsum(s.correct / s.n) AS passed
-    FROM _case_scores s WHERE NOT disputed
-    GROUP BY run, study, arm, question, label_set, split, cohort
-)
-SELECT * EXCLUDE (passed), passed / cases AS accuracy, cp_lower(passed, cases) AS ci_low,
-    cp_upper(passed, cases) AS ci_high
-FROM counted;
+SELECT * EXCLUDE (passed, disputed), round(passed, 9) / cases AS accuracy,
+    cp_lower(passed, cases) AS ci_low, cp_upper(passed, cases) AS ci_high
+FROM _cohort_scores WHERE NOT disputed;

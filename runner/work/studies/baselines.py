@@ -40,6 +40,8 @@ class _Fitted:
 @dataclass(frozen=True, slots=True)
 class _BaselineArm:
     by_question: Mapping[str, _Fitted]
+    levelled: frozenset[str]
+    """The Scores. Their answers are indexes, which as text could be taken for levels' names."""
     slow: bool
 
     async def __call__(self, ctx: Context, case: Case) -> dict[str, Decision]:
@@ -55,6 +57,8 @@ class _BaselineArm:
                 decisions[name] = Decision(fitted.guess, review="no_match")
             else:
                 decisions[name] = Decision.of(answer, p_yes=(answer.probabilities or {}).get("yes"))
+            if name in self.levelled:
+                decisions[name].answer = int(decisions[name].answer)
         return decisions
 
 
@@ -114,7 +118,9 @@ def _built(
     notes: list[str] = []
 
     def make() -> Decide:
-        return _BaselineArm({name: fit(each, notes) for name, each in questions.items()}, slow)
+        fitted = {name: fit(each, notes) for name, each in questions.items()}
+        levelled = frozenset(name for name, each in questions.items() if each.kind == "score")
+        return _BaselineArm(fitted, levelled, slow)
 
     # With one case in flight, its time is not that of a queue for the processor.
     return Built(make, measure="probability", workers=1, notes=notes)

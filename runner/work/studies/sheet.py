@@ -140,6 +140,7 @@ def verdict(results: Results, *, every_limit: bool) -> Summary:
     ]
     checks.sort(key=lambda row: row["arm"])
     strata = varying(checks, _STRATA)
+    has_bounds = any(row["bound"] is not None for row in checks)
     shown = [
         {"arm": row["arm"], "measure": row["measure"]}
         | results.labels(row, strata)
@@ -150,7 +151,7 @@ def verdict(results: Results, *, every_limit: bool) -> Summary:
             "measured": _amount(row, "value"),
             "n": row["n"],
         }
-        | ({"95% bound": _amount(row, "bound")} if any(each["bound"] for each in checks) else {})
+        | ({"95% bound": _amount(row, "bound")} if has_bounds else {})
         | {"result": row["status"].replace("_", " ")}
         for row in checks
         if every_limit or row["status"] in ("miss", "not_measured")
@@ -190,9 +191,11 @@ def _openings(results: Results) -> list[str]:
     if not results.plan["lock_hash"]:
         return []
     [count] = results.rows("""
-        SELECT count(DISTINCT run) AS runs, count(*) AS times FROM openings JOIN runs USING (run)
-        WHERE study = $study AND simulated = (SELECT simulated FROM runs WHERE run = $run)""")
-    times = "once" if count["times"] == 1 else f"{count['times']} times, in {count['runs']} run(s)"
+        SELECT count(*) AS times, count(*) FILTER (simulated) AS simulated
+        FROM openings JOIN runs USING (run) WHERE study = $study""")
+    times = "once" if count["times"] == 1 else f"{count['times']} times"
+    if 0 < count["simulated"] < count["times"]:
+        times += f", {count['simulated']} of them with the simulator"
     return [f"The frozen test split has been opened {times}. First outcomes stand, errors too."]
 
 
