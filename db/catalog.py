@@ -37,7 +37,7 @@ def update(folder: Path) -> bool:
                 _write(folder)
                 stamp_file.truncate(0)
                 stamp_file.write(_stamp(folder))
-    except (OSError, duckdb.IOException, duckdb.BinderException, duckdb.TransactionException):
+    except (OSError, duckdb.IOException, duckdb.TransactionException):
         return False
     return True
 
@@ -52,7 +52,7 @@ def _write(folder: Path) -> None:
     with connect(threads=1) as connection:
         for table in schema.tables():
             _add_placeholders(connection, table, folder / "data" / table)
-        connection.execute(f"ATTACH {schema.literal(target)} AS store ({FILE_OPTIONS}); USE store")
+        _attach(connection, target)
         connection.begin()
         _define(connection, folder)
         connection.commit()
@@ -60,20 +60,31 @@ def _write(folder: Path) -> None:
         target.rename(folder / CATALOG)
 
 
+def _attach(connection: "DuckDBPyConnection", target: Path) -> None:
+    import duckdb
+
+    try:
+        connection.execute(f"ATTACH {schema.literal(target)} AS store ({FILE_OPTIONS}); USE store")
+    except duckdb.Error as error:
+        # The kind of error depends on whether this process or another one holds the file.
+        raise OSError(str(error)) from error
+
+
 def _define(connection: "DuckDBPyConnection", folder: Path) -> None:
     own_tables = connection.execute("SELECT lower(table_name) FROM duckdb_tables()").fetchall()
     taken = {name for (name,) in own_tables}
+    # Views are made twice as fast over empty stand-ins, which are then replaced.
+    for table in schema.tables():
+        connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {segments.no_rows(table)}")
     for definition in schema.in_order(schema.definitions()):
         # A user's table keeps its name, at the cost of our view and of those built on it.
-        if taken and taken & {each.name for each in schema.in_order([definition.name])}:
-            continue
-        if definition.kind == "TABLE":
-            table = definition.name[1:]
-            rows = segments.select_live(table, folder / "data" / table)
-            connection.execute(f"CREATE OR REPLACE VIEW {definition.name} AS {rows}")
-        else:
+        is_blocked = taken and taken & {each.name for each in schema.in_order([definition.name])}
+        if definition.kind != "TABLE" and not is_blocked:
             connection.execute(definition.sql.replace("CREATE", "CREATE OR REPLACE", 1))
     add_comments(connection)
+    for table in schema.tables():
+        rows = segments.select_live(table, folder / "data" / table)
+        connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {rows}")
 
 
 def _add_placeholders(connection: "DuckDBPyConnection", table: str, folder: Path) -> None:

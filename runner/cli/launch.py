@@ -87,7 +87,7 @@ class Launch:
             )
         tables = [table for part in parts for table in part.tables]
         with suppress(BrokenPipeError):
-            show(tables, self.output_format, notes, simulated=self.settings.simulate)
+            show(tables, self.output_format, notes, simulated=ended.simulated)
             sys.stdout.flush()
         return any(part.missed_limit for part in parts)
 

@@ -219,6 +219,8 @@ class _Coordinator:
                 task.add_done_callback(link.leasing.discard)
             case messages.Opened():
                 site.models.on_open(site.models.get(message.model))
+            case messages.Simulated():
+                site.on_simulated()
             case messages.Notice():
                 site.notify(message.text)
             case messages.Stopping():

@@ -77,6 +77,10 @@ class Opened(NamedTuple):
     model: str
 
 
+class Simulated(NamedTuple):
+    """A reply came from a simulator."""
+
+
 class Notice(NamedTuple):
     text: str
 
@@ -93,5 +97,5 @@ class Stopping(NamedTuple):
 
 ToShard: TypeAlias = Perform | Grant | Wind
 FromShard: TypeAlias = (
-    Record | Private | Performed | Lease | Settle | Opened | Notice | Stopping | Ended
+    Record | Private | Performed | Lease | Settle | Opened | Simulated | Notice | Stopping | Ended
 )

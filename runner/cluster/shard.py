@@ -90,6 +90,7 @@ class Shard:
         caps = [asyncio.Semaphore(cap or 2**30) for cap in brief.caps]
         opening = open_shared(brief.settings, self, self, halt, self._notify)
         async with opening as shared, anyio.create_task_group() as group:
+            shared.on_simulated = lambda: self.outbox.append(messages.Simulated())
             engine = Engine(shared, memory, models.open, shares_calls=brief.shares_calls)
             while not (halt.status and (self._leaves_at_once or not shared.in_flight)):
                 if sample := await meter.tick(lambda: shared.in_flight):

@@ -52,6 +52,7 @@ class Channel:
             model.name, shared.outage_wait_s, shared.scale, shared.halt, shared.notify
         )
         self._first_call = asyncio.Lock()
+        self._is_simulated = False
         self._secrets = [key for key in provider.secrets if len(key) >= SHORTEST_SECRET]
 
     async def call(self, call: Call) -> Outcome:
@@ -160,6 +161,9 @@ class Channel:
             reading = self.provider.decode(call.request, reply)
             may_be_billed = (reading.http_status or reply.status) < 300
             row["new_connection"] = reply.new_connection
+            if not self._is_simulated and "x-simulated" in reply.headers:
+                self._is_simulated = True
+                shared.on_simulated()
             if not call.sensitive:
                 body = reply.body if may_be_billed else reply.body[:MAX_FAILED_REPLY_BYTES]
                 row["reply"] = self._scrub(body.decode(errors="replace"))

@@ -29,4 +29,6 @@ class Shared:
     retries: int
     outage_wait_s: float
     scale: float
+    on_simulated: Callable[[], None] = lambda: None
+    """Told when a reply says that it is simulated, whatever the settings say."""
     in_flight: int = 0

@@ -28,6 +28,7 @@ class Site:
     ledger: Ledger
     halt: Halt
     notify: Callable[[str], None]
+    on_simulated: Callable[[], None]
 
     @property
     def shares_calls(self) -> bool:
@@ -69,6 +70,7 @@ async def perform_here(site: Site) -> AsyncIterator[Performer]:
     async with open_shared(
         site.settings, site.keeper, site.ledger, site.halt, site.notify
     ) as shared:
+        shared.on_simulated = site.on_simulated
         engine = Engine(shared, site.memory, site.models.open, shares_calls=site.shares_calls)
         yield _Here(engine, site.models)
 

@@ -58,6 +58,7 @@ class RunRecord:
     works: list[dict[str, Any]] = field(default_factory=list)
     identity: dict[str, dict[str, str]] = field(default_factory=dict)
     models: dict[str, Model] = field(default_factory=dict)
+    simulated: bool = False
 
     @classmethod
     def of(cls, kind: str, works: Sequence[Work], settings: Settings) -> "RunRecord":
@@ -65,7 +66,7 @@ class RunRecord:
         if len(identity) < len(works):
             raise UserError("two matches or studies have the same name: give each its own `name`")
         specs = [{"kind": work.kind, "spec": work.spec()} for work in works]
-        return cls(kind, settings, specs, identity)
+        return cls(kind, settings, specs, identity, simulated=settings.simulate)
 
     @classmethod
     def stored(cls, row: dict[str, Any]) -> "RunRecord":
@@ -77,6 +78,7 @@ class RunRecord:
             orjson.loads(row["works"]),
             orjson.loads(row["identity"]),
             msgspec.json.decode(row["models"], type=dict[str, Model]),
+            row["simulated"],
         )
 
     def write(
@@ -88,7 +90,7 @@ class RunRecord:
             "kind": self.kind,
             "status": status,
             "reason": reason,
-            "simulated": bool(settings and settings.simulate),
+            "simulated": self.simulated,
             "time_scale": settings.scale if settings else 1.0,
             "done": done,
             "total": total,

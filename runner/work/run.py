@@ -39,6 +39,7 @@ class Ended:
     run: str
     status: str
     reason: str | None
+    simulated: bool
 
     @property
     def exit_status(self) -> int:
@@ -92,6 +93,7 @@ def execute(
         if earlier:
             record.check_continues(earlier, name, load_catalog(settings.models_path))
             record.kind, record.models = earlier.kind, earlier.models
+            record.simulated = earlier.simulated
         if settings.reuse:
             with store.database() as database:
                 memory.reusable = load_reusable(
@@ -167,6 +169,7 @@ class _Run:
             ledger,
             halt,
             self.progress.notify,
+            self._note_simulated,
         )
         if self.settings.is_distributed:
             from runner.cluster.coordinator import coordinate
@@ -209,7 +212,7 @@ class _Run:
     def _end(self, halt: Halt, pools: list[Pool]) -> Ended:
         if unfinished := sum(pool.left_unfinished for pool in pools):
             halt.stop(f"failed calls left {unfinished:,} unfinished")
-        ended = Ended(self.name, halt.status or "done", halt.reason)
+        ended = Ended(self.name, halt.status or "done", halt.reason, self.record.simulated)
         with suppress(JournalFull):
             self._write(ended.status, ended.reason)
         if ended.status == "done":
@@ -221,6 +224,13 @@ class _Run:
         if self.record.models.get(model.name) != model:
             self.record.models[model.name] = model
             self._write("running")
+
+    def _note_simulated(self) -> None:
+        """A base URL may point at `runner simulate`."""
+        if not self.record.simulated:
+            self.record.simulated = True
+            self._write("running")
+            self.progress.notify("the server is a simulator, so this run is marked as simulated")
 
     def _write(self, status: str, reason: str | None = None) -> None:
         self.record.write(self.keeper.journal, status, reason=reason, **self._counts())

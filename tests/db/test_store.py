@@ -79,6 +79,12 @@ def test_a_locked_catalog_is_left_for_later(store, read_only):
         notebook.communicate(b"\n")
 
 
+def test_a_catalog_that_this_process_holds_is_left_for_later(store):
+    with client(store, read_only=False):
+        store.tidy()
+        assert not catalog.is_current(store.folder)
+
+
 def test_each_row_shows_once_at_every_stage_of_compaction(template):
     write(template, range(100, 200))
     stages = [counts(template)]

@@ -10,6 +10,7 @@ import zlib
 import duckdb
 import pytest
 
+from runner.simulator.launch import serve
 from tests.mock import Mock, Response, answer, refuse
 from tests.support import Cli, wait_until
 
@@ -216,3 +217,11 @@ def test_bad_input_gets_one_line_with_the_fix_and_nothing_is_sent(cli, mock, arg
 def test_a_bad_query_gets_one_line(clean, query, fix):
     [line] = clean("sql", query, status=2).stderr.splitlines()
     assert fix in line
+
+
+def test_a_run_against_a_served_simulator_is_marked_as_simulated(cli):
+    with serve(time_scale=1000, rpm=0) as url:
+        env = {"TYPESAFE_BASE_URL": url, "TYPESAFE_API_KEY": "any"}
+        done = cli("games", "--pairing", "basic:random", "--games", 1, "--rpm", 0, env=env)
+    assert "These results are simulated" in done.stdout
+    assert cli.value("SELECT simulated FROM runs") is True

@@ -1,0 +1,100 @@
+"""Writes docs/commands.md and docs/views.md: `.venv/bin/python -m scripts.reference`."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from db import schema
+from db.store import Store
+from runner.cli import cli
+from runner.cli.options import run_options
+
+DOCS = Path(__file__).parent.parent / "docs"
+GENERATED = "<!-- Written by scripts/reference.py. -->"
+
+
+def commands_page() -> str:
+    shared = click.command("")(run_options(lambda launch: 0))
+    root = click.Context(cli, info_name="runner", terminal_width=100, max_content_width=100)
+    lines = [
+        f"# Commands\n\n{GENERATED}\n",
+        "Results go to standard output, and progress to standard error. The exit status is 0 when "
+        "done, 1 when a declared limit was missed, 2 for bad input (nothing was sent), 3 when the "
+        "run stopped early and can be resumed, and 130 when it was interrupted.\n",
+        "## Options of commands that call models\n",
+        *_options_table(shared.params, root),
+    ]
+    shared_names = {option.name for option in shared.params}
+    for context in _contexts(cli, root):
+        command = context.command
+        usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+        lines += [f"## {context.command_path}\n", f"```text\n{usage}\n\n{_help(context)}\n```\n"]
+        options = command.params
+        if calls_models := "dry_run" in {option.name for option in options}:
+            options = [option for option in options if option.name not in shared_names]
+        lines += _options_table(options, context)
+        if calls_models:
+            lines.append(
+                "It also takes [the options above](#options-of-commands-that-call-models).\n"
+            )
+    return "\n".join(lines)
+
+
+def _contexts(group: click.Group, parent: click.Context) -> Iterator[click.Context]:
+    for name in group.list_commands(parent):
+        command = group.get_command(parent, name)
+        assert command
+        context = click.Context(command, parent, name)
+        yield from _contexts(command, context) if isinstance(command, click.Group) else [context]
+
+
+def _help(context: click.Context) -> str:
+    formatter = context.make_formatter()
+    context.command.format_help_text(context, formatter)
+    return re.sub(r"(?m)^  ", "", formatter.getvalue()).strip()
+
+
+def _options_table(parameters: list[click.Parameter], context: click.Context) -> list[str]:
+    records = [record for each in parameters if (record := each.get_help_record(context))]
+    rows = [f"| `{_cell(name)}` | {_cell(text)} |" for name, text in records]
+    return ["| Option | Meaning |", "|---|---|", *rows, ""] if rows else []
+
+
+def views_page() -> str:
+    lines = [
+        f"# Views and macros\n\n{GENERATED}\n",
+        "Rates are fractions, times are UTC, and what is unknown is NULL. Names that begin with "
+        "`_` are private and may change. [The store](store.md) says how to query these.\n",
+    ]
+    with tempfile.TemporaryDirectory() as folder, Store(folder).database() as database:
+        for name in sorted(schema.public_views()):
+            view = schema.definitions()[name]
+            lines += [f"## {name}\n", f"{view.description}\n", "| Column | Meaning |", "|---|---|"]
+            notes: dict[str, list[str]] = {}
+            for column, *_ in database.execute(f"DESCRIBE {name}").fetchall():
+                notes.setdefault(view.column_note(column) or "", []).append(f"`{column}`")
+            lines += [f"| {', '.join(names)} | {_cell(note)} |" for note, names in notes.items()]
+            lines.append("")
+    lines += ["## Macros\n", "| Macro | Meaning |", "|---|---|"]
+    for name, macro in sorted(schema.definitions().items()):
+        if macro.kind == "MACRO" and not name.startswith("_"):
+            signature = " ".join(macro.sql.removeprefix("CREATE MACRO ").split(" AS")[0].split())
+            text = " ".join(
+                re.sub(r"--   ([\w, ]+):", r"`\1`:", macro.comment).replace("--", "").split()
+            )
+            lines.append(f"| `{signature}` | {_cell(text)} |")
+    return "\n".join(lines) + "\n"
+
+
+def _cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")
+
+
+PAGES = {"commands.md": commands_page, "views.md": views_page}
+
+if __name__ == "__main__":
+    for name, page in PAGES.items():
+        (DOCS / name).write_text(page(), encoding="utf-8")

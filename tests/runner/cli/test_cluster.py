@@ -1,0 +1,156 @@
+"""Work spread over Dask workers, on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import zlib
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from tests.mock import Mock, answer
+from tests.support import wait_until
+
+MATCH = ("games", "--pairing", "basic:strategy", "--games", 12, "--rpm", 0, "--http", "fast")
+CONCURRENCY = 8
+CALL_USD = 400 * 0.042 / 1e6
+ARMS = """
+from runner import Choice
+from . import wording
+
+async def decide(ctx, case):
+    question = Choice(wording.QUESTION, ["a", "b"])
+    return (await ctx.ask("jev", state=case.state, questions={"team": question}))["team"]
+"""
+STUDY = """
+[cases]
+file = "cases.csv"
+state = ["text"]
+[questions.team]
+label = "team"
+options = ["a", "b"]
+instructions = "Which team?"
+[arms.one]
+function = "arms.py:decide"
+[arms.two]
+function = "arms.py:decide"
+"""
+
+
+@pytest.fixture
+def mock():
+    with Mock() as server:
+        server.respond = lambda r: answer(r, pick=zlib.crc32(r.body), delay_s=0.01)
+        yield server
+
+
+def dask_workers(process):
+    children = psutil.Process(process.pid).children(recursive=True)
+    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+
+
+def test_a_killed_worker_loses_nothing_and_the_results_equal_one_process(cli, mock):
+    cli.env = mock.env
+    cli(*MATCH, "--run", "one")
+    needed = len(mock.requests)
+    mock.peak_in_flight = 0
+    spread = (*MATCH, "--run", "two", "--workers", 2, "--concurrency", CONCURRENCY)
+    with cli.start(*spread) as process:
+        wait_until(lambda: len(mock.requests) > needed + 200, timeout_s=120)
+        family = [psutil.Process(process.pid), *dask_workers(process)]
+        listening = {
+            c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"
+        }
+        family[1].kill()
+        stderr = process.communicate(timeout=200)[1]
+    assert (process.returncode, "lost the worker" in stderr) == (0, True), stderr
+    assert listening == {"127.0.0.1"}
+    games = "SELECT game, moves FROM games WHERE run = $run ORDER BY game"
+    assert cli.rows(games, run="two") == cli.rows(games, run="one")
+    for view in ("attempts", "calls"):
+        assert cli.value(f"SELECT count(*) FROM {view} WHERE run = 'two'") == needed
+    assert len(mock.requests) - 2 * needed < 60
+    assert mock.peak_in_flight <= CONCURRENCY
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """A cluster whose workers share no folder with the run, and alone have the key."""
+    folder = tmp_path_factory.mktemp("cluster")
+    cluster = """if __name__ == "__main__":
+        import distributed
+        with distributed.LocalCluster(n_workers=2, host="127.0.0.1",
+                dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False}) as cluster:
+            print(cluster.scheduler_address, flush=True)
+            input()"""
+    with ExitStack() as stack:
+        server = stack.enter_context(Mock())
+        process = stack.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-c", cluster],
+                cwd=folder,
+                env=os.environ | server.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+        )
+        server.address = process.stdout.readline().strip()
+        yield server
+        process.communicate("\n")
+
+
+@pytest.fixture
+def cluster(scheduler):
+    scheduler.requests.clear()
+    scheduler.respond = lambda request: answer(request, delay_s=0.02)
+    return scheduler
+
+
+def test_a_studys_code_reaches_the_workers_and_its_arms_still_share_calls(cli, cluster):
+    (cli.folder / "arms.py").write_text(ARMS)
+    (cli.folder / "wording.py").write_text("QUESTION = 'From a second file?'")
+    (cli.folder / "study.toml").write_text(STUDY)
+    (cli.folder / "cases.csv").write_text("text,team\n" + "".join(f"t{n},a\n" for n in range(40)))
+    cli("eval", "study.toml", "--scheduler", cluster.address, "--rpm", 0)
+    assert cli.rows("SELECT arm, correct FROM accuracy ORDER BY arm") == [
+        {"arm": "one", "correct": 40},
+        {"arm": "two", "correct": 40},
+    ]
+    assert len(cluster.requests) == 40
+    assert b"From a second file?" in cluster.requests[0].body
+
+
+def test_the_budget_and_the_rate_hold_across_workers(cli, cluster):
+    limits = ("--budget", 40 * CALL_USD, "--rpm", 1200)
+    stopped = cli(*MATCH, "--scheduler", cluster.address, *limits, status=3)
+    assert "budget" in stopped.stderr
+    assert 30 <= len(cluster.requests) <= 40
+    assert cli.value("SELECT budget_usd FROM costs") == pytest.approx(
+        len(cluster.requests) * CALL_USD
+    )
+    span_s = cli.value("SELECT epoch(max(started_at) - min(started_at)) FROM attempts")
+    assert span_s >= (len(cluster.requests) - 3) / 20
+
+
+def test_an_interruption_keeps_the_workers_calls_in_flight(cli, cluster):
+    with cli.start(*MATCH, "--scheduler", cluster.address) as process:
+        wait_until(lambda: len(cluster.requests) > 50)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert cli.value("SELECT count(*) FROM attempts WHERE outcome = 'ok'") == len(cluster.requests)
+
+
+def test_grading_on_a_cluster_gives_the_same_losses(cli, cluster):
+    losses = []
+    for run, options in (("here", ()), ("there", ("--scheduler", cluster.address))):
+        store = ("--store", run)
+        cli("games", "--pairing", "random:greedy", "--games", 4, *store)
+        cli("grade", "--empties", 8, *options, *store)
+        query = "SELECT game, move_number, discs_lost FROM move_quality ORDER BY ALL"
+        losses.append(json.loads(cli("sql", query, "--format", "json", *store).stdout))
+    assert losses[0] == losses[1] != []
