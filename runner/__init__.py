@@ -50,4 +50,6 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'runner' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    import_module("runner.clashes").refuse_clashes()
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value

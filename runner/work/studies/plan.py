@@ -170,13 +170,27 @@ class Plan:
                 raise unknown("split", name, present)
         if wanted:
             return frozenset(wanted)
-        if TEST in present and self.lock:
-            return frozenset([TEST])
         others = [name for name in present if name != "train"] or present
-        if self.spec.limits and TEST in others and len(others) > 1:
+        if TEST in present and self.lock:
+            if len(others) == 1 or not (option := self._unfrozen_option()):
+                return frozenset([TEST])
+            self.notes.append(f"The test split stays closed, because {option} is not in its lock.")
+            others.remove(TEST)
+        elif self.spec.limits and TEST in others and len(others) > 1:
             self.notes.append("The test split stays closed until `runner freeze` locks the study.")
             others.remove(TEST)
         return frozenset(others)
+
+    def _unfrozen_option(self) -> str | None:
+        """What makes this run an experiment. An edit of the study itself is refused instead."""
+        request = self._request
+        options = {
+            "--threshold": request.threshold is not None or request.thresholds,
+            "--measure": request.measure,
+            "--shuffle-options": request.shuffle_options,
+            "--swap": request.swap,
+        } | {f"the arm {name}": name not in self.spec.arms for name in self.arm_names}
+        return next((name for name, given in options.items() if given), None)
 
     def _check_names(self) -> None:
         """A misspelt name in a limit or a threshold would otherwise pass unnoticed."""

@@ -21,7 +21,7 @@ def summarise_run(database: Database, run: str) -> Summary:
     for results in studies_of(database, run):
         part = _summarise(results)
         summary.tables += part.tables
-        summary.notes += part.notes
+        summary.notes += [f"{results.study}: " * results.named + note for note in part.notes]
         summary.missed_limit |= part.missed_limit
     return summary
 

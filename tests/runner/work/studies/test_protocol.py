@@ -81,7 +81,8 @@ def test_any_change_closes_a_frozen_test_split_and_is_named(limited, file, old, 
 def test_options_cannot_change_a_frozen_test(limited, options):
     command("freeze", ".")
     with pytest.raises(UserError, match="stays closed"):
-        limited.evaluate(**options)
+        limited.evaluate(split="test", **options)
+    assert limited.load(**options).plan.splits == {"dev"}
 
 
 def test_openings_are_logged_first_outcomes_stand_and_people_add_theirs(limited):
