@@ -10,7 +10,7 @@ from typing import Any
 from games.rules import IllegalMove, parse_moves
 from specs.errors import UserError
 from specs.formats.base import TextFile
-from specs.tabular import Rows, read_rows
+from specs.tabular import Rows, fold, read_rows
 
 _COLUMNS = {
     "moves": ("moves", "transcript", "opening"),
@@ -43,8 +43,12 @@ def read_games(
     }
     if "moves" not in columns:
         rows.column("moves")
+    spellings: dict[str, str] = {}
     for row in rows:
         cells = {field: _text(row.values[column]) for field, column in columns.items()}
+        for side in ("black", "white"):
+            if name := cells.get(side):
+                cells[side] = spellings.setdefault(fold(name), name)
         yield WrittenGame(row.number, **cells)
 
 
