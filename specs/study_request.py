@@ -96,14 +96,14 @@ def _with(spec: StudyFile, request: StudyRequest) -> StudyFile:
         default_arms=comma_separated(request.arms) or spec.default_arms,
         default_splits=comma_separated(request.split) or spec.default_splits,
     )
-    return _with_swaps(spec, listed(request.swap), alone=not request.arms)
+    return _with_swaps(spec, listed(request.swap))
 
 
-def _with_swaps(spec: StudyFile, typed: list[str], *, alone: bool) -> StudyFile:
+def _with_swaps(spec: StudyFile, typed: list[str]) -> StudyFile:
     """Each `ARM:STEP=SOURCE` adds an arm, to be run beside the one that it changes."""
     if not typed:
         return spec
-    arms, chosen = dict(spec.arms), [] if alone else list(spec.default_arms)
+    arms, chosen = dict(spec.arms), list(spec.default_arms or spec.arms)
     for each in typed:
         base, _, changes = (part.strip() for part in each.partition(":"))
         pairs = [change.partition("=") for change in changes.split(",")]

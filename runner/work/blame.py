@@ -21,7 +21,9 @@ def tables(database: Database, run: str, study: str) -> list[Table]:
     truthful = {row["arm"] for row in swaps if row["saw_truth"]}
     gains = rows(f"FROM swap_gains WHERE {_STUDY} ORDER BY ALL") if swaps else []
     found = []
-    if rows(_ANY_TRUE_FACT) and (facts := rows(_FACTS)):
+    # `picks` grades gated answers by its own rules, and a second grading could disagree with it.
+    is_graded_here = rows(_ANY_TRUE_FACT) and (swaps or not rows(_ANY_PICK))
+    if is_graded_here and (facts := rows(_FACTS)):
         bases = {row["arm"]: row["base_arm"] for row in gains}
         found += [_facts_table(facts, bases, truthful), _blame_table(rows(_BLAME), truthful)]
     return [table for table in [*found, _gains_table(gains, truthful)] if table.rows]
@@ -66,6 +68,7 @@ SELECT arm, saw_truth, unnest(json_keys(spec, 'swap')) AS target,
 FROM study_arms WHERE {_STUDY} ORDER BY arm"""
 
 _ANY_TRUE_FACT = f"SELECT 1 FROM cases WHERE {_STUDY} AND facts IS NOT NULL LIMIT 1"
+_ANY_PICK = f"SELECT 1 FROM picks WHERE {_STUDY} LIMIT 1"
 
 _REACHED = f"""
 SELECT arm, step, step || '.' || fact AS name,

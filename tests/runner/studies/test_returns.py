@@ -203,6 +203,14 @@ def test_an_llm_can_stand_in_for_the_extractor_on_the_practice_cases(cli):
     assert cli.value("SELECT list(DISTINCT model) FROM calls WHERE step = 'extract'") == ["haiku"]
 
 
+def test_a_swap_added_to_an_earlier_run_does_not_pay_for_its_reading_again(cli):
+    command = ("eval", "returns", "--cases", FOLDER / "practice.jsonl", "--run", "try", *FAST)
+    cli(*command)
+    cli(*command, "--swap", "exp4:read.wish=truth")
+    assert cli.value("SELECT n FROM swap_gains WHERE arm = 'exp4+read.wish=truth'") == 2
+    assert cli.value("SELECT count(*) FROM attempts WHERE step = 'read'") == 2
+
+
 def the_case(words):
     [name] = [name for name, case in CASES.items() if words in case["email"]]
     return name

@@ -116,13 +116,13 @@ def test_a_swap_of_a_step_that_never_ran_is_reported(done):
 )
 def test_a_bad_swap_is_refused_before_the_run(cli, swap, message):
     write_study(cli.folder)
-    assert message in cli("eval", "study.toml", "--swap", swap, status=2).stderr
+    assert message in cli("eval", "study.toml", "--arms", "sort", "--swap", swap, status=2).stderr
     assert not (cli.folder / "results").exists()
 
 
 def test_a_sensitive_study_can_swap_but_stores_no_facts(cli):
     write_study(cli.folder, "[data]\nsensitive = true\n")
-    result = cli("eval", "study.toml", "--swap", "sort:read=truth")
+    result = cli("eval", "study.toml", "--arms", "sort", "--swap", "sort:read=truth")
     assert cli.value("SELECT fixed FROM swap_gains") == 2
     assert cli.value("SELECT count(facts) FROM decisions") == 0
     assert "nothing was swapped" not in result.stdout
