@@ -1,3 +1,4 @@
+import json
 import random
 import signal
 from statistics import mean
@@ -87,6 +88,15 @@ def test_the_router_is_its_two_halves_at_its_threshold_and_shares_their_calls(as
     assert {row["sure"] for row in rows} == {True, False}
     assert all(row["answer"] == row["expected"] for row in rows)
     assert asked.value("SELECT count(*) FROM attempts") == 2 * len(POSITIONS)
+
+
+def test_route_predicts_the_live_router_from_its_two_halves(asked):
+    policy = "python-atomic if confidence >= 0.5 else haiku"
+    rows = json.loads(asked("route", "late", "--policy", policy, "--format", "json").stdout)
+    (routed,) = (row for row in rows if row["policy"] == policy)
+    (live,) = asked.rows("FROM position_quality WHERE arm = 'router'")
+    assert routed["correct"] == live["perfect"]
+    assert routed["handed_on"] == pytest.approx(live["handed_off"] / live["n"])
 
 
 def test_scores_come_from_the_file_where_it_has_them(cli):
