@@ -1,5 +1,6 @@
 """The `runner` command. Each subcommand is imported only when it is used, for a quick start."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -65,6 +66,9 @@ def cli() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Under cron the locale is often plain ASCII, and users' text is not.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.exit(_exit_status(sys.argv[1:] if arguments is None else arguments))
 
 
