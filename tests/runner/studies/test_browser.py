@@ -114,7 +114,7 @@ def test_the_tables_tell_wrong_writes_from_wrong_answers_and_rejections(cli, moc
     table = printed_tables(cli(*command, "--repeat", 2))
     (row,) = table("Pass rate")
     assert (row["passed"], row["cases"], row["wrong_writes"], row["errors"]) == ("28/38", 19, 2, 2)
-    assert (row["ci_low"], row["ci_high"]) == (0.488, 0.909)  # 14 of 19, not 28 of 38
+    assert [round(row[end], 3) for end in ("ci_low", "ci_high")] == [0.488, 0.909]  # 14 of 19
     families = [row[family] for family in ("find", "filter", "verify", "act")]
     assert families == ["6/8", "6/6", "6/8", "10/16"]
     assert {row["case_id"]: row["why"] for row in table("Why each")} == {

@@ -16,8 +16,8 @@ SELECT target, family, arm,
     count(*) FILTER (acted AND NOT picked) AS wrong_result,
     count(*) - count(answer) AS errors,
     count(DISTINCT case_id) AS cases,
-    round(cp_lower(sum(weight * correct::INTEGER), count(DISTINCT case_id)), 3) AS ci_low,
-    round(cp_upper(sum(weight * correct::INTEGER), count(DISTINCT case_id)), 3) AS ci_high,
+    cp_lower(sum(weight * correct::INTEGER), count(DISTINCT case_id)) AS ci_low,
+    cp_upper(sum(weight * correct::INTEGER), count(DISTINCT case_id)) AS ci_high,
     min(probability) FILTER (picked) AS lowest_right_probability
 FROM scored
 GROUP BY target, family, arm

@@ -14,8 +14,8 @@ WITH passes AS (
         AND threshold_key IN ('write', 'exactRefWrite') AND acted AND NOT correct
     GROUP BY arm
 )
-SELECT arm, correct || '/' || n AS passed, round(accuracy, 3) AS pass_rate, cases,
-    round(ci_low, 3) AS ci_low, round(ci_high, 3) AS ci_high,
+SELECT arm, correct || '/' || n AS passed, accuracy AS pass_rate, cases,
+    ci_low, ci_high,
     coalesce(wrong_writes, 0) AS wrong_writes, errors, find, "filter", verify, act
 FROM accuracy JOIN families USING (arm) LEFT JOIN writes USING (arm)
 WHERE run = $run AND study = $study

@@ -9,9 +9,9 @@ SELECT label_set AS labels, arm,
     any_value(correct || '/' || n) FILTER (split = 'dev') AS dev,
     any_value(correct || '/' || n) FILTER (split = 'test') AS test,
     sum(cases) AS items,
-    round(sum(accuracy * cases) / sum(cases), 3) AS both_halves,
-    round(cp_lower(sum(accuracy * cases), sum(cases)), 3) AS ci_low,
-    round(cp_upper(sum(accuracy * cases), sum(cases)), 3) AS ci_high
+    sum(accuracy * cases) / sum(cases) AS overall_rate,
+    cp_lower(sum(accuracy * cases), sum(cases)) AS ci_low,
+    cp_upper(sum(accuracy * cases), sum(cases)) AS ci_high
 FROM scores
 GROUP BY label_set, arm
 ORDER BY label_set, arm LIKE '%-packet', arm

@@ -1,5 +1,5 @@
 SELECT label_set_a, label_set_b, agreed || '/' || cases AS agreed,
-    round(agreement, 3) AS agreement, round(kappa, 2) AS kappa
+    agreement AS agreement_rate, round(kappa, 2) AS kappa
 FROM label_agreement
 WHERE run = $run AND study = $study AND question = 'tier' AND split IS NULL
 ORDER BY ALL

@@ -26,7 +26,7 @@ WITH scores AS (
     WHERE split = 'test' GROUP BY arm, probe, threshold
 )
 SELECT arm, probe, threshold, caught || '/' || flagged AS flagged_needing_plan,
-    round(ratio(caught, flagged), 2) AS "precision", round(cp_lower(caught, flagged), 2) AS ci_low,
-    round(cp_upper(caught, flagged), 2) AS ci_high, round(needing / items, 2) AS base_rate
+    ratio(caught, flagged) AS precision_rate, cp_lower(caught, flagged) AS ci_low,
+    cp_upper(caught, flagged) AS ci_high, needing / items AS base_rate
 FROM held_out
 ORDER BY probe, arm

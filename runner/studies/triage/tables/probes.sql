@@ -16,7 +16,7 @@ SELECT arm, probe, count(p_yes) || '/' || count(*) AS scored,
     round(auc(p_yes, sonnet), 2) AS auc_sonnet, max(flag_at) AS threshold,
     count(*) FILTER (p_yes >= flag_at AND gold) || '/' || count(*) FILTER (p_yes >= flag_at)
         AS flagged_needing_plan,
-    count(*) FILTER (gold) || '/' || count(*) AS base_rate
+    count(*) FILTER (gold) || '/' || count(*) AS needing_plan
 FROM scores JOIN needs USING (case_id)
 GROUP BY arm, probe
 ORDER BY probe, arm
