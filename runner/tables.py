@@ -116,7 +116,7 @@ def _write_text(table: Table, out: TextIO, *, markdown: bool) -> None:
         for index in range(len(table.columns))
     ]
     text = tabulate(
-        [[clean(_text(cell)) for cell in row] for row in rows],
+        [[clean(cell_text(cell)) for cell in row] for row in rows],
         [clean(name) for name in table.columns],
         tablefmt="pipe" if markdown else "simple",
         colalign=alignment if rows else None,
@@ -135,7 +135,7 @@ def _value(cell: Any) -> Any:
     return cell.value if isinstance(cell, Shown) else cell
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     match cell:
         case None:
             return UNKNOWN

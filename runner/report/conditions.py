@@ -1,0 +1,68 @@
+"""The section on what a run held fixed, and how to repeat it."""
+
+import shlex
+
+from runner.report.document import Section
+from runner.report.source import Cell, Row, Source
+from runner.tables import Shown
+
+
+def section(source: Source, run: Row) -> Section:
+    models = source.query("""
+        SELECT * FROM run_models FULL JOIN (
+            SELECT run, model, string_agg(served_model, ', ' ORDER BY served_model) AS served_as
+            FROM latency GROUP BY run, model
+        ) USING (run, model) WHERE run = $run ORDER BY model""")
+    fixed = source.query("FROM run_conditions WHERE run = $run")
+    settings = source.query("""
+        SELECT unnest(json_keys(settings)) AS setting, unnest(settings ->> '$.*') AS value
+        FROM runs WHERE run = $run""")
+    columns: dict[str, Cell] = {
+        "model": "model",
+        "provider": "provider",
+        "requested": "model_id",
+        "served as": "served_as",
+        "input price": _price("input_price_usd"),
+        "output price": _price("output_price_usd"),
+        "price as of": "price_date",
+        "requests a minute": "rpm",
+        "in flight": "concurrency",
+    }
+    found = Section("Conditions")
+    priced = any(row["input_price_usd"] is not None for row in models.rows)
+    found.add(
+        models.exhibit("Models", columns, note="Prices are for a million tokens." * priced),
+        fixed.exhibit(
+            "Seeds and hashes",
+            {"of": "work", "name": "name", "value": "value"},
+            note="Two runs with the same hash had the same prompts, code or cases.",
+            folded=len(fixed.rows) > 8,
+        ),
+        settings.exhibit("Settings", {"setting": "setting", "value": "value"}, folded=True),
+    )
+    made_by = f"decision-runner {run['runner_version']}"
+    if run["command"].startswith("runner ") and run["kind"] != "import":
+        found.notes.append(f"The run was made by {made_by}. This command makes a new one like it:")
+        found.command = _as_new_run(run["command"])
+    else:
+        found.notes.append(f"The run was recorded by {made_by}, under this command:")
+        found.command = run["command"]
+    return found
+
+
+def _price(column: str) -> Cell:
+    def cell(row: Row) -> Shown | None:
+        return None if row[column] is None else Shown(row[column], f"${row[column]:g}")
+
+    return cell
+
+
+def _as_new_run(command: str) -> str:
+    """With its `--run` the command would resume the run, and with `--reuse` ask nothing anew."""
+    kept, words = [], iter(shlex.split(command))
+    for word in words:
+        if word in ("--run", "--reuse"):
+            next(words, None)
+        elif not word.startswith(("--run=", "--reuse=")):
+            kept.append(word)
+    return shlex.join(kept)

@@ -1,0 +1,104 @@
+"""What a report says, apart from how it is written out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from runner.report.charts import Chart
+from runner.tables import Table
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    claim: str
+    evidence: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Exhibit:
+    """A table, a chart or both, with the query that gives its numbers."""
+
+    title: str
+    sql: str
+    table: Table | None = None
+    chart: Chart | None = None
+    note: str = ""
+    folded: bool = False
+    """Detail that the page shows on request."""
+    shades: Sequence[Sequence[float]] = ()
+    """For a matrix: how dark each cell is, from 0 to 1."""
+    cut: str = ""
+    """Says so if the table has only its first rows."""
+
+    @property
+    def is_command(self) -> bool:
+        """A search, such as the sweep of routes, has a command in place of a query."""
+        return self.sql.startswith("runner ")
+
+
+@dataclass(frozen=True, slots=True)
+class Browser:
+    """Games or cases to look through. Each entry has a `packed` record for the page to open."""
+
+    kind: str
+    title: str
+    note: str
+    data: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Section:
+    title: str
+    notes: list[str] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    browser: Browser | None = None
+    command: str | None = None
+
+    def add(self, *exhibits: Exhibit | None) -> None:
+        self.exhibits += filter(None, exhibits)
+
+
+@dataclass(frozen=True, slots=True)
+class Chapter:
+    """One run. Nothing is ever pooled across chapters."""
+
+    run: str
+    simulated: bool
+    byline: str
+    findings: Sequence[Finding]
+    warnings: Sequence[str]
+    sections: Sequence[Section]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    chapters: Sequence[Chapter]
+    written_at: datetime
+
+    @property
+    def title(self) -> str:
+        return f"Report on {listed(chapter.run for chapter in self.chapters)}"
+
+    @property
+    def notice(self) -> str | None:
+        """The first line, if any run is simulated."""
+        runs = [chapter.run for chapter in self.chapters if chapter.simulated]
+        if not runs:
+            return None
+        whose = "These results" if len(runs) == len(self.chapters) else f"Those of {listed(runs)}"
+        lead = "Simulated." if len(runs) == len(self.chapters) else "Some results are simulated."
+        return f"{lead} {whose} come from a simulator, and say nothing about the real models."
+
+
+def listed(names: Iterable[str], conjunction: str = "and", most: int = 6) -> str:
+    parts = list(names)
+    if len(parts) > most:
+        parts[most - 1 :] = [f"{len(parts) - most + 1} others"]
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counted(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

@@ -1,0 +1,88 @@
+"""A report as one HTML file that needs nothing else."""
+
+import base64
+import hashlib
+from decimal import Decimal
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from runner.report import drawing
+from runner.report.charts import Bars, Chart, Intervals, Lines
+from runner.report.document import Report
+from runner.tables import Shown, Table, cell_text
+from runner.version import VERSION
+
+_FOLDER = Path(__file__).parent / "page"
+_SCRIPTS = ("parts.js", "board.js", "cases.js")
+_MOST_CELL_CHARS = 400
+_MOST_UNBROKEN_CHARS = 28
+
+
+def render(report: Report) -> str:
+    style = _read("report.css") + _read("browsers.css")
+    script = "".join(map(_read, _SCRIPTS))
+    numbers = count()
+
+    def picture(chart: Chart, simulated: bool, *, wide: bool = False) -> Markup:
+        width = drawing.WIDE if wide else drawing.NARROW
+        name = f"chart {next(numbers)}"
+        return Markup(drawing.draw(chart, width=width, name=name, simulated=simulated))
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {
+        "picture": picture,
+        "legend": _legend,
+        "cell": _cell,
+        "column_classes": _column_classes,
+    }
+    environment.tests["intervals"] = lambda chart: isinstance(chart, Intervals)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    policy = (
+        f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    return environment.get_template("report.html").render(
+        report=report, policy=policy, style=Markup(style), script=Markup(script), version=VERSION
+    )
+
+
+def _read(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _legend(chart: Chart) -> list[tuple[str, str]]:
+    """It is text beside the picture, so that long names wrap."""
+    names = []
+    if isinstance(chart, Lines):
+        names = [series.name for series in chart.series]
+    elif isinstance(chart, Bars):
+        names = list(chart.parts)
+    return list(zip(drawing.GLYPHS, names, strict=False))
+
+
+def _cell(value: Any) -> str:
+    text = f"{value:,}" if type(value) is int else cell_text(value)
+    return text if len(text) <= _MOST_CELL_CHARS else f"{text[:_MOST_CELL_CHARS]}…"
+
+
+def _column_classes(table: Table) -> list[str]:
+    def kind(cells: tuple[Any, ...]) -> str:
+        if all(cell is None or isinstance(cell, Shown | int | float | Decimal) for cell in cells):
+            return "figure"
+        return "prose" if any(len(_cell(cell)) > _MOST_UNBROKEN_CHARS for cell in cells) else "name"
+
+    return [kind(cells) for cells in zip(*table.rows, strict=True)]

@@ -1,0 +1,276 @@
+"""The section on a run's Othello matches."""
+
+from runner import figures
+from runner.report import match_findings
+from runner.report.charts import Axis, Estimate, Intervals, Lines, Series, Unit
+from runner.report.document import Exhibit, Section
+from runner.report.source import (
+    Cell,
+    Found,
+    Row,
+    Source,
+    dollars,
+    interval,
+    number,
+    p_value,
+    percent,
+    share,
+    time,
+)
+from runner.tables import Shown
+
+
+def section(source: Source) -> Section | None:
+    results = source.query("FROM win_rates WHERE run = $run ORDER BY match")
+    if not results.rows:
+        return None
+    stats = source.query("FROM player_stats WHERE run = $run ORDER BY match, side")
+    found = Section(
+        "Matches",
+        findings=match_findings.findings(results.rows, stats.rows),
+        warnings=match_findings.warnings(results.rows),
+    )
+    found.add(_win_rates(results), _results(results))
+    found.add(*_strength(source), _speed_and_cost(stats))
+    found.add(_first_option(source), *_checks(source), _hand_offs(source), *_disc_loss(source))
+    found.add(_corners(source))
+    return found
+
+
+def _win_rates(results: Found) -> Exhibit | None:
+    rows = [
+        Estimate(
+            row["match"],
+            row["win_rate"],
+            row["ci_low"],
+            row["ci_high"],
+            f"{figures.percent(row['win_rate']).text} ({interval(row).text})",
+        )
+        for row in results.rows
+        if row["win_rate"] is not None
+    ]
+    chart = Intervals(rows, Axis("Win rate of the first player", "rate", whole=True), 0.5)
+    note = "Draws aside, with 95% intervals. One that crosses 50% leaves the match undecided."
+    return results.exhibit("Win rates", chart=chart, note=note)
+
+
+def _results(results: Found) -> Exhibit | None:
+    columns: dict[str, Cell] = {
+        "match": "match",
+        **{name: name for name in ("wins", "draws", "losses")},
+        **{
+            name: name
+            for name in ("forfeits", "unfinished")
+            if any(row[name] for row in results.rows)
+        },
+        "distinct games": "distinct_games",
+        "pairs won": "pair_wins",
+        "pairs lost": "pair_losses",
+        "win rate": percent("win_rate"),
+        "95% interval": interval,
+        "p-value": p_value("p_value"),
+    }
+    note = "From the first player's side."
+    if any(row["paired"] for row in results.rows):
+        note += " With openings, the interval and the p-value count pairs of games."
+    if any(row["sequential"] for row in results.rows):
+        note += " For a match played until decided, they allow for stopping early."
+    return results.exhibit("Results", columns, note=note)
+
+
+def _strength(source: Source) -> list[Exhibit | None]:
+    rated = source.query("""
+        SELECT r.*, cost_per_game_usd, mean_ms
+        FROM ratings r LEFT JOIN player_totals USING (run, player)
+        WHERE run = $run ORDER BY pool, rating DESC, player""")
+    pools = rated.grouped("pool")
+    return [
+        exhibit
+        for place, rows in enumerate(pools.values(), 1)
+        for exhibit in _pool(Found(rated.sql, rows), f", pool {place}" if len(pools) > 1 else "")
+    ]
+
+
+def _pool(rated: Found, which: str) -> list[Exhibit | None]:
+    """Players that no chain of games links are on separate scales, so never on one chart."""
+
+    def span(row: Row) -> Shown:
+        return Shown(row["ci_low"], f"{row['ci_low']:z.0f} to {row['ci_high']:z.0f}")
+
+    def against(title: str, column: str, label: str, unit: Unit) -> Exhibit | None:
+        known = [row for row in rated.rows if row[column] is not None and row["mean_ms"]]
+        if len(known) < 2 or not any(row[column] for row in known):
+            return None
+        series = [
+            Series(row["player"], [(row[column], row["rating"])], [(row["ci_low"], row["ci_high"])])
+            for row in known
+        ]
+        axis = Axis(label, unit, log=all(row[column] > 0 for row in known))
+        chart = Lines(series, axis, Axis("Rating", from_zero=False))
+        return rated.exhibit(title + which, chart=chart, note="Higher and further left is better.")
+
+    columns: dict[str, Cell] = {
+        "player": "player",
+        "rating": number("rating", 0),
+        "95% interval": span,
+        "games": "games",
+        "score": percent("score"),
+        "time per move": time("mean_ms"),
+        "cost per game": dollars("cost_per_game_usd"),
+    }
+    note = "Bradley-Terry ratings on the Elo scale. " + (
+        "The code players fix its level."
+        if rated.rows[0]["anchored"]
+        else "They average 0, so they cannot be compared with another run's."
+    )
+    if which:
+        note += " No games link one pool to another."
+    return [
+        against("Strength against cost", "cost_per_game_usd", "Cost per game", "usd"),
+        against("Strength against time", "mean_ms", "Mean time per move", "ms"),
+        rated.exhibit(f"Ratings{which}", columns, note=note),
+    ]
+
+
+def _speed_and_cost(stats: Found) -> Exhibit | None:
+    columns: dict[str, Cell] = {
+        **stats.varying("match"),
+        "player": "player",
+        "moves": "moves",
+        "mean": time("mean_ms"),
+        "p50": time("p50_ms"),
+        "p95": time("p95_ms"),
+        "cost per game": dollars("cost_per_game_usd"),
+    }
+    timed = Found(stats.sql, [row for row in stats.rows if row["moves"]])
+    note = "Forced moves are left out, since no one is asked for them."
+    return timed.exhibit(
+        "Time per move and cost per game", columns, note=note, folded=len(stats.rows) > 6
+    )
+
+
+def _first_option(source: Source) -> Exhibit | None:
+    found = source.query("FROM first_option WHERE run = $run ORDER BY match, side, decided_by")
+    several = bool(found.varying("match"))
+    rows = [
+        Estimate(
+            row["player"] + f" ({row['decided_by']})" * (row["decided_by"] != row["player"]),
+            row["rate"],
+            row["ci_low"],
+            row["ci_high"],
+            figures.share(row["first_picked"], row["n"]).text,
+            chance=row["chance"],
+            group=row["match"] if several else "",
+        )
+        for row in found.rows
+    ]
+    columns: dict[str, Cell] = {
+        **found.varying("match"),
+        "player": "player",
+        "decided by": "decided_by",
+        "chose the first": share("first_picked"),
+        "95% interval": interval,
+        "chance": percent("chance"),
+    }
+    return found.exhibit(
+        "First-option bias",
+        columns,
+        chart=Intervals(rows, Axis("Moves that were the option listed first", "rate")),
+        note="The options are shuffled, so a player who ignores their order lands on the tick.",
+    )
+
+
+def _checks(source: Source) -> list[Exhibit | None]:
+    found = source.query("FROM check_accuracy WHERE run = $run ORDER BY match, side, check_name")
+    sides = found.grouped(lambda row: f"{row['player']} in {row['match']}")
+    flawed = {
+        name: rows for name, rows in sides.items() if any(row["correct"] < row["n"] for row in rows)
+    }
+    rows = [
+        Estimate(
+            _check_name(row),
+            row["balanced_accuracy"],
+            None,
+            None,
+            figures.percent(row["balanced_accuracy"]).text,
+            group=name,
+        )
+        for name, answers in flawed.items()
+        for row in answers
+        if row["balanced_accuracy"] is not None
+    ]
+    columns: dict[str, Cell] = {
+        **found.varying("match"),
+        "player": "player",
+        "check": _check_name,
+        "correct": share("correct"),
+        "yes is right": share("true_yes"),
+        "answered yes": share("answered_yes"),
+        "balanced accuracy": percent("balanced_accuracy"),
+    }
+    note = "Answers to the seven checks, graded against the rules."
+    if rows:
+        note += (
+            " Guessing has a balanced accuracy of 50%. Players with no wrong answer are not drawn."
+        )
+    chart = Intervals(rows, Axis("Balanced accuracy", "rate", whole=True), 0.5)
+    return [found.exhibit("Check accuracy", columns, chart=chart, note=note, folded=not rows)]
+
+
+def _check_name(row: Row) -> str:
+    return str(row["check_name"]).replace("_", " ")
+
+
+def _hand_offs(source: Source) -> Exhibit | None:
+    found = source.query("""
+        FROM hand_offs WHERE run = $run
+        ORDER BY match, side, list_position(['opening', 'midgame', 'endgame'], stage)""")
+    columns: dict[str, Cell] = {
+        **found.varying("match", "side"),
+        "stage": "stage",
+        "handed off": share("handed_off"),
+        "time if kept": time("kept_ms"),
+        "time if handed off": time("handed_off_ms"),
+    }
+    note = "Moves that the router passed to its second model."
+    return found.exhibit("Hand-offs by stage", columns, note=note)
+
+
+def _disc_loss(source: Source) -> list[Exhibit | None]:
+    players = source.query("FROM player_quality WHERE run = $run ORDER BY mean_loss, player")
+    if not players.rows:
+        return []
+    bands = source.query(
+        "FROM confidence_quality WHERE run = $run ORDER BY player, decided_by, confidence_from"
+    )
+    by_player: dict[str, Cell] = {
+        "player": "player",
+        "discs lost a move": number("mean_loss"),
+        "by chance": number("chance_loss"),
+        "perfect moves": share("perfect"),
+        "perfect by chance": percent("chance_rate"),
+        "wins thrown away": share("thrown_wins", "winning"),
+    }
+    by_band: dict[str, Cell] = {
+        "player": "player",
+        "decided by": "decided_by",
+        "confidence": lambda row: f"{row['confidence_from']:.1f}-{row['confidence_to']:.1f}",
+        "discs lost a move": number("mean_loss"),
+        "perfect moves": share("perfect"),
+        "perfect by chance": percent("chance_rate"),
+    }
+    note = (
+        f"Against perfect play, with at most {max(row['empties'] for row in players.rows)} empty "
+        "squares and forced moves aside. Each player met different positions, so compare it with "
+        "its own chance column."
+    )
+    return [
+        players.exhibit("Disc loss in the endgame", by_player, note=note),
+        bands.exhibit("Disc loss by confidence", by_band, folded=True),
+    ]
+
+
+def _corners(source: Source) -> Exhibit | None:
+    found = source.query("FROM corners WHERE run = $run ORDER BY match, side")
+    columns = {**found.varying("match"), "player": "player", "taken": share("taken")}
+    return found.exhibit("Corners taken when there was the choice", columns, folded=True)

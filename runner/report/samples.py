@@ -1,0 +1,233 @@
+"""The games and cases that a page embeds: all of them, or a seeded sample of a stated size."""
+
+import base64
+import gzip
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import orjson
+
+from games.checks import CHECKS
+from runner.report.document import Browser, counted
+from runner.report.source import Row, Source
+
+MOST_GAMES = 100
+MOST_CASES = 500
+MOST_PAGE_BYTES = 6_000_000
+MOST_READ_BYTES = 40_000_000
+"""Requests and replies are held in memory while they are packed."""
+MOST_BODY_CHARS = 200_000
+_EXCERPT_CHARS = 140
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    page_bytes: int
+    read_bytes: int
+    seed: int
+
+    @classmethod
+    def shared_by(cls, browsers: int, seed: int) -> Self:
+        return cls(MOST_PAGE_BYTES // max(1, browsers), MOST_READ_BYTES, seed)
+
+
+def games(source: Source, allowance: Allowance) -> Browser | None:
+    source = source.given(seed=allowance.seed, most=MOST_GAMES)
+    drawn = source.rows("""
+        SELECT match, game, black, white, black_score, white_score, ending, winner, error, unit,
+            count(*) OVER () AS total
+        FROM games WHERE run = $run
+        ORDER BY row_number() OVER (PARTITION BY match ORDER BY md5($seed || match || '/' || game)),
+            md5($seed || match)
+        LIMIT $most""")
+    if not drawn:
+        return None
+    total = drawn[0]["total"]
+    drawn = _readable(source, drawn, [[game["unit"]] for game in drawn], allowance)
+    calls = _calls(source, [game["unit"] for game in drawn])
+    moves = defaultdict(list)
+    for move in source.given(keys=[f"{game['match']}/{game['game']}" for game in drawn]).rows("""
+        SELECT * EXCLUDE (run, unit, side, stage, empties, choices, calls)
+        FROM moves LEFT JOIN (
+            SELECT run, match, game, move_number, discs_lost, best_moves FROM move_quality
+        ) USING (run, match, game, move_number)
+        WHERE run = $run AND match || '/' || game IN $keys ORDER BY match, game, move_number"""):
+        moves[move.pop("match"), move.pop("game")].append(move)
+    for game in drawn:
+        record = {"moves": moves[game["match"], game["game"]], "calls": calls[game.pop("unit")]}
+        game["packed"] = _packed(record)
+    kept = sorted(_fitting(drawn, allowance), key=lambda game: (game["match"], game["game"]))
+    note = _extent(len(kept), total, "game", allowance, "evenly from the matches")
+    return Browser("board", "Step through a game", note, {"games": kept, "checks": CHECKS})
+
+
+def cases(source: Source, plan: Row, allowance: Allowance) -> Browser | None:
+    source = source.given(seed=allowance.seed, most=MOST_CASES)
+    # Misses are what a reader looks for, and a plain sample of a good run would hold few.
+    drawn = source.rows("""
+        SELECT case_id, count(*) OVER () AS total FROM (
+            SELECT case_id, coalesce(bool_or(NOT correct), false) AS missed
+            FROM decisions WHERE run = $run AND study = $study GROUP BY case_id
+        ) ORDER BY row_number() OVER (PARTITION BY missed ORDER BY md5($seed || case_id)), missed
+        LIMIT $most""")
+    if not drawn:
+        return None
+    total, sensitive = drawn[0]["total"], plan["sensitive"]
+    repeats = range(1, plan["repeats"] + 1)
+    units = {
+        case["case_id"]: [f"{plan['study']}/{case['case_id']}#{repeat}" for repeat in repeats]
+        for case in drawn
+    }
+    ids = _readable(source, list(units), list(units.values()), allowance)
+    calls = _calls(source, [unit for name in ids for unit in units[name]], bodies=not sensitive)
+    within = "WHERE run = $run AND study = $study AND case_id IN $ids"
+    source = source.given(ids=ids)
+    about = {row["case_id"]: row for row in source.rows(f"FROM cases {within}")}
+    decisions = defaultdict(list)
+    for row in _all(source, f"SELECT {_DECISION} FROM decisions {within} ORDER BY ALL"):
+        decisions[row.pop("case_id")].append(row | {"details": None} if sensitive else row)
+    entries = []
+    for name in ids:
+        state = None if sensitive else about[name]["state"]
+        record = {
+            "state": state,
+            "decisions": decisions[name],
+            "calls": [call for unit in units[name] for call in calls[unit]],
+        }
+        entries.append(_entry(about[name], state, decisions[name]) | {"packed": _packed(record)})
+    kept = sorted(_fitting(entries, allowance), key=lambda each: (len(each["id"]), each["id"]))
+    note = _extent(len(kept), total, "case", allowance, "evenly from those with and without a miss")
+    if sensitive:
+        note += " The study is sensitive, so no text, request or reply is here."
+    arms = [arm["arm"] for arm in plan["arms"] if not arm["judge"]]
+    arms += sorted({row["arm"] for rows in decisions.values() for row in rows} - set(arms))
+    truthful = source.rows("FROM study_arms WHERE run = $run AND study = $study AND saw_truth")
+    data = {"cases": kept, "arms": arms, "sawTruth": [row["arm"] for row in truthful]}
+    return Browser("cases", "Browse the cases", note, data)
+
+
+_DECISION = """case_id, question, label_set, arm, repeat, unit, label, answer, correct, probability,
+    confidence, outcome, reason, error, details"""
+
+
+def _entry(case: Row, state: str | None, decisions: Sequence[Row]) -> Row:
+    """What the list shows and filters by, without opening the case."""
+    answers = defaultdict(set)
+    for row in decisions:
+        answers[row["question"], row["arm"]].add(row["answer"])
+    given = defaultdict(set)
+    for (question, _), distinct in answers.items():
+        given[question].add(frozenset(distinct))
+    tags = [case["split"], case["cohort"], *(case["slices"] or ())]
+    return {
+        "id": case["case_id"],
+        "tags": [tag for tag in tags if tag != "all"] + ["disputed"] * bool(case["disputed"]),
+        "excerpt": _words(orjson.loads(state))[:_EXCERPT_CHARS] if state else "",
+        "missedBy": sorted({row["arm"] for row in decisions if row["correct"] is False}),
+        "disagreed": any(len(distinct) > 1 for distinct in given.values()),
+        "failed": any(row["answer"] is None for row in decisions),
+    }
+
+
+def _words(state: Any) -> str:
+    if isinstance(state, dict | list):
+        return " ".join(map(_words, state.values() if isinstance(state, dict) else state))
+    return "" if state is None else str(state)
+
+
+def _readable(
+    source: Source, items: list[Any], units: Sequence[Sequence[str | None]], allowance: Allowance
+) -> list[Any]:
+    """The first items whose requests and replies fit in memory together, and at least one."""
+    source = source.given(
+        units=[unit for each in units for unit in each if unit], cap=MOST_BODY_CHARS
+    )
+    sizes = {
+        row["unit"]: row["bytes"] or 0
+        for row in source.rows("""
+            SELECT unit, sum(least(size, $cap)) AS bytes FROM (
+                SELECT run, unit, strlen(request::VARCHAR) AS size FROM calls
+                UNION ALL SELECT run, unit, strlen(reply) FROM attempts
+            ) WHERE run = $run AND unit IN $units AND size > 0 GROUP BY unit""")
+    }
+    used = 0
+    for place, each in enumerate(units):
+        used += sum(sizes.get(unit, 0) for unit in each)
+        if place and used > allowance.read_bytes:
+            return items[:place]
+    return items
+
+
+def _calls(
+    source: Source, units: Sequence[str | None], *, bodies: bool = True
+) -> dict[str | None, list[Row]]:
+    """Each unit's calls in order, with the replies to every attempt."""
+    source = source.given(units=list(filter(None, units)))
+    within = "WHERE run = $run AND unit IN $units"
+
+    def body(column: str) -> str:
+        cut = f"left({column}::VARCHAR, {MOST_BODY_CHARS})"
+        mark = f"if(length({column}::VARCHAR) > {MOST_BODY_CHARS}, ' [cut short here]', '')"
+        return f"{f'{cut} || {mark}' if bodies else 'NULL'} AS {column}"
+
+    def identity(row: Row) -> tuple[Any, ...]:
+        return row["unit"], row["model"], row.pop("request_hash"), row.pop("occurrence")
+
+    key = "unit, model, request_hash, occurrence, started_at"
+    replies = defaultdict(list)
+    for row in _in_time(
+        _all(source, f"SELECT {key}, outcome, http_status, {body('reply')} FROM attempts {within}")
+    ):
+        replies[identity(row)].append({name: row[name] for name in _REPLY})
+    calls: dict[str | None, list[Row]] = defaultdict(list)
+    for row in _in_time(
+        _all(
+            source,
+            f"SELECT {key}, {_CALL}, {body('request')}, {body('answers')} FROM calls {within}",
+        )
+    ):
+        row["replies"] = replies[identity(row)]
+        if any(each["reply"] for each in row["replies"]):
+            del row["answers"]
+        calls[row["unit"]].append(row)
+    return calls
+
+
+_CALL = "arm, step, served_model, outcome, error, source, service_ms"
+_REPLY = ("outcome", "http_status", "reply")
+
+
+def _all(source: Source, sql: str) -> list[Row]:
+    return source.database.rows(source.text(sql))
+
+
+def _in_time(rows: list[Row]) -> list[Row]:
+    """Sorted here, because DuckDB would copy every body to do it. Imported rows have no time."""
+    rows.sort(key=lambda row: str(row["started_at"]))
+    for row in rows:
+        del row["started_at"]
+    return rows
+
+
+def _packed(record: Row) -> str:
+    return base64.b64encode(gzip.compress(orjson.dumps(record), 6, mtime=0)).decode()
+
+
+def _fitting(entries: list[Row], allowance: Allowance) -> list[Row]:
+    used = 0
+    for place, entry in enumerate(entries):
+        used += len(orjson.dumps(entry))
+        if used > allowance.page_bytes:
+            return entries[:place]
+    return entries
+
+
+def _extent(kept: int, total: int, noun: str, allowance: Allowance, how: str) -> str:
+    if kept == total:
+        return f"The page holds {'all ' * (total > 1)}{counted(total, noun)}."
+    return (
+        f"To stay small, the page holds a sample of {kept:,} of the {counted(total, noun)}, drawn "
+        f"{how} with seed {allowance.seed}. The tables and charts count them all."
+    )
