@@ -11,6 +11,7 @@ from specs.answers import Answers
 from specs.context import Context
 from specs.errors import CallFailed
 from specs.questions import Request
+from specs.thresholds import Thresholds
 
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_FALLBACK = "haiku"
@@ -98,6 +99,9 @@ class ModelAtomic(PythonAtomic):
 
 class Router(PythonAtomic):
     """`python-atomic`, except that a second model makes the moves that the first is unsure of."""
+
+    measured: Thresholds | None = None
+    """The entry of a thresholds file that its threshold came from."""
 
     def __init__(self, name: str, model: str, fallback: str, threshold: float) -> None:
         super().__init__(name, model)

@@ -1,6 +1,6 @@
 """From a player's name to the player."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
@@ -19,6 +19,7 @@ from games.turn import Player
 from games.user_player import UserPlayer
 from specs.catalog import Catalog
 from specs.errors import UserError, unknown
+from specs.thresholds import load_thresholds
 from specs.usercode import load_function
 
 DEFAULT_MODEL = "jev"
@@ -46,7 +47,8 @@ _WITHOUT_CONFIDENCE = ("anthropic", "claude-cli", "openai")
 class PlayerOptions:
     router_model: str = DEFAULT_MODEL
     router_fallback: str = DEFAULT_FALLBACK
-    router_threshold: float = DEFAULT_THRESHOLD
+    router_threshold: float | None = None
+    router_thresholds_file: str | None = None
     gtp_command: str = gtp.DEFAULT_COMMAND
     gtp_timeout: float = gtp.DEFAULT_TIMEOUT_S
     folder: Path = Path()
@@ -81,14 +83,25 @@ def make_player(name: str, catalog: Catalog, options: PlayerOptions) -> Player:
 
 def _router(name: str, model: str | None, catalog: Catalog, options: PlayerOptions) -> Router:
     first = options.router_model if model is None else model
-    fallback, threshold = options.router_fallback, float(options.router_threshold)
+    fallback, threshold, measured = options.router_fallback, options.router_threshold, None
     catalog.get(fallback)
     if catalog.get(first).provider in _WITHOUT_CONFIDENCE:
         raise UserError(
             f"{first} gives no confidence for the router to gate on: make it the "
             "--router-fallback, and put a decision model such as jev first"
         )
-    router = Router(name, first, fallback, threshold)
+    if threshold is None and options.router_thresholds_file:
+        measured = load_thresholds(
+            options.folder / options.router_thresholds_file,
+            arm="python-atomic" + f"@{first}" * (first != DEFAULT_MODEL),
+            models={first: catalog.get(first).id},
+            measure="confidence",
+            needed=["move"],
+        )
+    if threshold is None:
+        threshold = measured.values["move"] if measured else DEFAULT_THRESHOLD
+    router = Router(name, first, fallback, float(threshold))
+    router.measured = measured
     changes = [
         *([first] if model is None and first != DEFAULT_MODEL else []),
         *([f"threshold {threshold:g}"] if threshold != DEFAULT_THRESHOLD else []),
@@ -97,6 +110,12 @@ def _router(name: str, model: str | None, catalog: Catalog, options: PlayerOptio
     if changes:
         router.label = f"{name} ({', '.join(changes)})"
     return router
+
+
+def check_thresholds(players: Iterable[Player], *, simulated: bool) -> None:
+    for player in players:
+        if isinstance(player, Router) and player.measured:
+            player.measured.check_use(simulated=simulated)
 
 
 def split_players(text: str, separator: str) -> list[str]:

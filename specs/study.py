@@ -93,6 +93,7 @@ class ArmSpec(_Table, frozen=True, kw_only=True):
     threshold: Fraction | dict[str, Fraction] | None = None
     measure: str | None = None
     thresholds_file: str | None = None
+    route: str | None = None
     judge: bool = False
     swap: dict[str, str] = {}
     like: str | None = None

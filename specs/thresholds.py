@@ -71,23 +71,20 @@ def load_thresholds(
     models: Mapping[str, str],
     measure: str | None,
     needed: Collection[str] = (),
-    typed: Collection[str] = (),
-) -> Thresholds:
+    every_key: bool = False,
+    exempt: Collection[str] = (),
+) -> Thresholds | None:
     """The entry for an arm that asks `models` (name: id), which must cover it in full.
 
-    It needs a value for each key in `needed`, or without those for each key that the file has for
-    any model on the same measure. Keys that the user has `typed` are exempt.
+    It needs a value for each key in `needed` and, with `every_key`, for each that the file has for
+    any model. Keys that the user typed are `exempt`. None if that leaves nothing to load.
     """
     entries = read_thresholds(path)
+    listed = {key for each in entries for key in (*each.values, *each.withheld) if every_key}
+    if not (wanted := {*needed, *listed} - set(exempt)):
+        return None
     entry = _entry_for(entries, path, arm, models, measure)
-    expected = {
-        key
-        for each in entries
-        if each.measure == entry.measure
-        for key in (*each.values, *each.withheld)
-    }
-    wanted = set(needed) or expected
-    if missing := sorted(wanted - entry.values.keys() - set(typed)):
+    if missing := sorted(wanted - entry.values.keys()):
         why = f" ({entry.withheld[missing[0]]})" if missing[0] in entry.withheld else ""
         raise UserError(
             f"{path.name} has no threshold of {entry.model} for {', '.join(missing)}{why}: "

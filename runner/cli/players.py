@@ -13,6 +13,7 @@ PLAYER_SETTINGS = (
     "router_model",
     "router_fallback",
     "router_threshold",
+    "router_thresholds_file",
     "gtp_command",
     "gtp_timeout",
 )
@@ -33,6 +34,11 @@ _OPTIONS = (
         metavar="CONFIDENCE",
         help="The least confidence that keeps the first model's move "
         f"(default {DEFAULT_THRESHOLD}).",
+    ),
+    click.option(
+        "--router-thresholds-file",
+        metavar="FILE",
+        help="Take the router's threshold from a file that `runner calibrate` wrote.",
     ),
     click.option(
         "--gtp-command",

@@ -16,7 +16,7 @@ from db.schema import literal
 from games.gtp import GtpPlayer
 from games.openings import Openings, load_openings
 from games.play import OTHER_SIDE, play_game
-from games.players import PlayerOptions, make_player, split_players
+from games.players import PlayerOptions, check_thresholds, make_player, split_players
 from games.schedule import Game, Result, UntilDecided, schedule
 from games.sequential import DEFAULT_MARGIN
 from games.turn import Player
@@ -50,7 +50,8 @@ class MatchSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     margin: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] | None = None
     router_model: str = _DEFAULTS.router_model
     router_fallback: str = _DEFAULTS.router_fallback
-    router_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = _DEFAULTS.router_threshold
+    router_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    router_thresholds_file: str | None = None
     gtp_command: str = _DEFAULTS.gtp_command
     gtp_timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = _DEFAULTS.gtp_timeout
     folder: str | None = None
@@ -128,7 +129,7 @@ class Match:
         return identity
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
-        """Everything about a match is checked when it is loaded."""
+        check_thresholds((self.a, self.b), simulated=simulated)
 
     def lanes(self, start: Start) -> list[Lane]:
         ended, revisions = self._history(start)
@@ -217,6 +218,7 @@ def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
         router_model=settings.router_model,
         router_fallback=settings.router_fallback,
         router_threshold=settings.router_threshold,
+        router_thresholds_file=settings.router_thresholds_file,
         gtp_command=settings.gtp_command,
         gtp_timeout=settings.gtp_timeout,
         folder=folder,

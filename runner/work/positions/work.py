@@ -13,7 +13,7 @@ from db.schema import literal
 from db.store import Store
 from games import solver
 from games.gtp import GtpPlayer
-from games.players import PlayerOptions, make_player
+from games.players import PlayerOptions, check_thresholds, make_player
 from games.positions import Problem, best_moves, named, read_problems
 from games.rules import SQUARES
 from games.turn import Player
@@ -49,7 +49,8 @@ class PositionsSpec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
     router_model: str = _DEFAULTS.router_model
     router_fallback: str = _DEFAULTS.router_fallback
-    router_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = _DEFAULTS.router_threshold
+    router_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    router_thresholds_file: str | None = None
     gtp_command: str = _DEFAULTS.gtp_command
     gtp_timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = _DEFAULTS.gtp_timeout
     folder: str | None = None
@@ -63,6 +64,7 @@ def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
         router_model=asked.router_model,
         router_fallback=asked.router_fallback,
         router_threshold=asked.router_threshold,
+        router_thresholds_file=asked.router_thresholds_file,
         gtp_command=asked.gtp_command,
         gtp_timeout=asked.gtp_timeout,
         folder=folder,
@@ -121,6 +123,7 @@ class PositionsWork:
         }
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
+        check_thresholds(self.players, simulated=simulated)
         has_engine = any(isinstance(player, GtpPlayer) for player in self.players)
         if has_engine and any(problem.history is None for problem in self.problems):
             raise UserError(

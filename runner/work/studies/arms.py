@@ -23,6 +23,7 @@ from specs.questions import Question
 from specs.study import BASELINES, ArmSpec, Names, listed
 from specs.study_lock import short_hash
 from specs.study_request import Study
+from specs.thresholds import Thresholds
 
 Decide: TypeAlias = Callable[[Context, Case], Awaitable[Any]]
 
@@ -32,6 +33,7 @@ KINDS = {
     "keywords": "runner.work.studies.baselines:keywords_arm",
     "classifier": "runner.work.studies.baselines:classifier_arm",
     "minilm": "runner.work.studies.baselines:minilm_arm",
+    "route": "runner.work.studies.route:route_arm",
 }
 
 
@@ -48,6 +50,8 @@ class Setup:
     """The splits that are being run."""
     function: Callable[..., Any] | None = None
     """An arm given to `runner.evaluate`."""
+    sibling: Callable[[str], Any] | None = None
+    """Builds another arm of the study, by name."""
 
     @property
     def kind(self) -> str:
@@ -55,6 +59,8 @@ class Setup:
             return self.spec.kind
         if self.function or self.spec.function:
             return "python"
+        if self.spec.route:
+            return "route"
         if self.spec.rules is not None:
             return "keywords"
         return self.name if self.name in BASELINES and not self.spec.model else "model"
@@ -101,12 +107,15 @@ class Built:
     workers: int | None = None
     notes: list[str] = field(default_factory=list)
     swaps: Swaps = field(default_factory=dict)
+    measured: list[Thresholds] = field(default_factory=list)
+    """The entries of thresholds files that the arms inside it use."""
 
 
 def build(setup: Setup) -> Built:
     if setup.kind not in KINDS:
         raise unknown("kind", setup.kind, KINDS)
-    for key, owner in (("function", "python"), ("params", "python"), ("rules", "keywords")):
+    owners = {"function": "python", "params": "python", "rules": "keywords", "route": "route"}
+    for key, owner in owners.items():
         if getattr(setup.spec, key) and setup.kind != owner:
             raise UserError(f"`{key}` belongs to a {owner} arm, and this is a {setup.kind} arm")
     if setup.spec.swap and setup.kind != "python":

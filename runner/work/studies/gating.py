@@ -6,6 +6,7 @@ from policy.gates import Gate
 from runner.work.studies.arms import Built, Setup
 from specs.errors import UserError
 from specs.study import StudyRequest
+from specs.thresholds import Thresholds, load_thresholds
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +15,8 @@ class Gating:
     """By question."""
     thresholds: dict[str, float]
     """By key, as the arm reads them."""
+    measured: list[Thresholds]
+    """The entries of thresholds files that are in use."""
 
     @property
     def is_active(self) -> bool:
@@ -35,6 +38,8 @@ def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str
     named = dict(study.thresholds)
     measure = request.measure or spec.measure
     single = None
+    if entry := _from_file(setup, built, request, measure):
+        named, measure = named | entry.values, entry.measure
     if isinstance(spec.threshold, dict):
         named |= spec.threshold
     elif spec.threshold is not None:
@@ -62,4 +67,30 @@ def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str
         )
         for name, question in questions.items()
     }
-    return Gating(gates, named)
+    return Gating(gates, named, [*built.measured, *filter(None, [entry])])
+
+
+def _from_file(
+    setup: Setup, built: Built, request: StudyRequest, measure: str | None
+) -> Thresholds | None:
+    """The file need not cover a key that the user has typed."""
+    spec = setup.spec
+    if not spec.thresholds_file:
+        return None
+    typed = {*request.thresholds, *(spec.threshold if isinstance(spec.threshold, dict) else ())}
+    closed = [name for name, each in setup.questions().items() if not each.spec.open]
+    one_number = request.thresholds.get(setup.name, request.threshold)
+    if one_number is not None or isinstance(spec.threshold, float):
+        typed |= set(setup.questions())
+    # A Python arm may read any key, which only the file can list.
+    reads_keys = setup.kind == "python"
+    needed = [*setup.study.spec.thresholds] if reads_keys else closed
+    return load_thresholds(
+        setup.study.folder / spec.thresholds_file,
+        arm=setup.name,
+        models={name: setup.catalog.get(name).id for name in built.models},
+        measure=measure,
+        needed=needed,
+        every_key=reads_keys,
+        exempt=typed | (setup.cases.questions.keys() - setup.questions().keys()),
+    )

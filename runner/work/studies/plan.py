@@ -119,7 +119,9 @@ class Plan:
     def arm(self, name: str) -> Arm:
         if name not in self._arms:
             spec, function = self.spec.arms.get(name, ArmSpec()), self._functions.get(name)
-            setup = Setup(name, spec, self.study, self.cases, self._catalog, self.splits, function)
+            setup = Setup(
+                name, spec, self.study, self.cases, self._catalog, self.splits, function, self.arm
+            )
             with _about(name):
                 built = build(setup)
                 setup.worded()

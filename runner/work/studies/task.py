@@ -98,7 +98,7 @@ class CaseTask:
     async def _decide(self, ctx: Context, case: Case, item: Item) -> Mapping[str, Decision]:
         if not self.trusted:
             return decisions_from(await self.decide(ctx, case), self.questions)
-        if not item.images and _is_empty(item.state):
+        if not item.images and is_empty(item.state):
             raise CallFailed("error", "the case has no text")
         answers = await self.decide(ctx, case)
         decisions = {name: Decision.of(answer) for name, answer in answers.by_question.items()}
@@ -116,7 +116,7 @@ class CaseTask:
         own_ms: float,
     ) -> Row:
         usage, asked = ctx.usage, ctx.asked
-        lowest = _lowest(asked)
+        lowest = lowest_measures(asked)
         entries = []
         for name, question in self.questions.items():
             if (decision := decisions.get(name)) is None:
@@ -215,7 +215,7 @@ class CaseTask:
 _HERE = Path(__file__).parent
 
 
-def _lowest(asked: Sequence[Answers]) -> dict[str, Any]:
+def lowest_measures(asked: Sequence[Answers]) -> dict[str, Any]:
     lowest: dict[str, float] = {}
     for answers in asked:
         for answer in answers.by_question.values():
@@ -234,7 +234,7 @@ def _joined(names: Sequence[str | None]) -> str | None:
     return "+".join(sorted({name for name in names if name})) or None
 
 
-def _is_empty(state: Json) -> bool:
+def is_empty(state: Json) -> bool:
     if isinstance(state, str):
         return not state or state.isspace()
-    return all(map(_is_empty, state.values())) if isinstance(state, dict) else state is None
+    return all(map(is_empty, state.values())) if isinstance(state, dict) else state is None

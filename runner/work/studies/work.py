@@ -93,6 +93,8 @@ class StudyWork:
         if plan.opens_test:
             self._check_frozen()
         for arm in plan.arms:
+            for entry in arm.gating.measured:
+                entry.check_use(simulated=simulated)
             if arm.setup.kind == "model":
                 self._check_fits(arm, models[arm.built.models[0]])
             _ = arm.decide

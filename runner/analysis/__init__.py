@@ -1,0 +1,1 @@
+"""From recorded answers to a decision, with no new calls."""

@@ -1,0 +1,259 @@
+"""Rule two: a margin over the highest wrong answer, and never under a floor."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from db.schema import literal
+from policy.calibration import margin_threshold
+from runner.analysis.answers import Answers, value_of
+from runner.analysis.chosen import Chosen
+from runner.analysis.subject import BASIC_MEASURES, Findings, Parts, Row, literals
+from specs.errors import UserError, unknown
+
+MARGIN = 0.05
+EVERY_KEY = "*"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MarginRule:
+    margin: float
+    floors: Mapping[str, float]
+    """By key, or under `EVERY_KEY`."""
+    pools: Sequence[Collection[str]]
+    write_keys: Collection[str]
+    reference: str | None
+    overrides: Mapping[tuple[str, str], float]
+    """By arm and key."""
+    reason: str | None
+
+    def pooled_with(self, key: str) -> set[str]:
+        keys, pools = {key}, [*self.pools, self.write_keys]
+        for _ in pools:
+            keys = keys.union(*(pool for pool in pools if keys.intersection(pool)))
+        return keys
+
+
+def choose_by_margin(
+    answers: Answers, measure: str | None, parts: Parts | None, rule: MarginRule, findings: Findings
+) -> list[Chosen]:
+    """With no `parts`, every case counts: half of them would hide half of the wrong answers."""
+    subject = answers.subject
+    measures = _read_gated(answers, measure)
+    summary = subject.rows(
+        """SELECT arm, key, max(threshold) AS threshold, count(*) FILTER (chooses) AS seen,
+            max(value) FILTER (chooses AND NOT correct) AS highest
+        FROM (SELECT *, coalesce(split = $choose, true) AS chooses FROM keyed) GROUP BY ALL""",
+        choose=parts and parts.choose,
+    )
+    found = {(row["arm"], row["key"]): row for row in summary}
+    keys = sorted({key for _, key in found})
+    _check_names(rule, keys, answers)
+    if measure and not measures:
+        raise answers.no_such_measure(measure)
+    floors = _floors(rule, keys, found, answers)
+    choices = [
+        _choose(answers, arm, key, name, floors[key], found, parts, rule)
+        for arm, name in measures.items()
+        for key in keys
+        if not subject.arms[arm].saw_truth
+        and (key not in subject.questions or (arm, key) in answers.present)
+    ]
+    _count_wrong(answers, choices, parts, rule)
+    for each in choices:
+        _check_writes(each, rule)
+        findings.add(f"Thresholds at a margin of {rule.margin:g}", _row(each, parts, rule))
+    findings.note(
+        parts.describe()
+        if parts
+        else "Chosen on all the cases, with none held out: confirm them on cases of another run."
+    )
+    return choices
+
+
+def _read_gated(answers: Answers, measure: str | None) -> dict[str, str]:
+    """Make the table `keyed`, of every answer under the key that gates it. Returns each arm's
+    measure. An arm that lists picks is judged by those, since its own answer comes after its gates.
+    """
+    subject = answers.subject
+    arms = f"run = $run AND study = $study AND arm IN ({literals(subject.arms)})"
+    subject.rows(f"""
+        CREATE OR REPLACE TEMP TABLE own_keys AS
+        SELECT arm, case_id, repeat, a.question, e.threshold_key, e.threshold, a.outcome,
+            e.details IS NOT NULL AS has_details
+        FROM (
+            SELECT arm, case_id, repeat, unnest(answers) AS a, unnest(evidence) AS e
+            FROM _standing_decisions WHERE {arms}
+        ) WHERE e.threshold_key IS NOT NULL OR e.threshold IS NOT NULL OR has_details""")
+    any_details = subject.database.value("SELECT bool_or(has_details) FROM own_keys")
+    subject.rows(f"""
+        CREATE OR REPLACE TEMP TABLE gated_picks AS
+        SELECT arm, case_id, split, threshold_key AS key, threshold, correct, acted, confidence,
+            probability
+        FROM picks WHERE {arms} AND {bool(any_details)} AND threshold_key IS NOT NULL
+            AND correct IS NOT NULL AND NOT disputed""")
+    counts = "count(probability) AS probability, count(confidence) AS confidence"
+    picked = {
+        r["arm"]: r for r in subject.rows(f"SELECT arm, {counts} FROM gated_picks GROUP BY 1")
+    }
+    measures, selects = {}, []
+    for arm in subject.arms.values():
+        if arm.name in picked:
+            wanted = measure or arm.spec.get("measure")
+            usable = [name for name in BASIC_MEASURES[::-1] if picked[arm.name][name]]
+            name = next((each for each in usable if wanted in (None, each)), None)
+            source = "key, threshold, correct, acted FROM gated_picks WHERE true"
+        else:
+            questions = [q for q in answers.label_sets if (arm.name, q) in answers.present]
+            usual = (measure or answers.usual_measure(arm.name, q) for q in questions)
+            usable = [each for q in questions for each in answers.present[arm.name, q]]
+            name = next((each for each in usual if each in usable), None)
+            source = """coalesce(threshold_key, question), threshold, correct,
+                coalesce(outcome = 'auto', true)
+                FROM answers LEFT JOIN own_keys USING (arm, case_id, repeat, question)
+                WHERE NOT held"""
+        if name:
+            measures[arm.name] = name
+        selects.append(
+            f"SELECT arm, case_id, split, {value_of(name) if name else 'NULL::DOUBLE'}, {source} "
+            f"AND arm = {literal(arm.name)}"
+        )
+    subject.rows(f"""
+        CREATE OR REPLACE TEMP TABLE keyed AS FROM ({" UNION ALL ".join(selects)})
+            AS gated(arm, case_id, split, value, key, threshold, correct, acted)""")
+    return measures
+
+
+def _check_names(rule: MarginRule, keys: Sequence[str], answers: Answers) -> None:
+    pooled = [key for pool in (*rule.pools, rule.write_keys) for key in pool]
+    for key in (*rule.floors, *pooled, *(key for _, key in rule.overrides)):
+        if key not in keys and key != EVERY_KEY:
+            raise unknown("threshold key", key, keys)
+    for arm in (*(arm for arm, _ in rule.overrides), *filter(None, [rule.reference])):
+        answers.subject.arm(arm)
+
+
+def _floors(
+    rule: MarginRule, keys: Sequence[str], found: Mapping[tuple[str, str], Row], answers: Answers
+) -> dict[str, float | None]:
+    """A typed floor comes before the threshold that the reference ran with."""
+    shipped: dict[str, float] = {}
+    if rule.reference:
+        declared = answers.subject.arms[rule.reference].spec.get("threshold")
+        shipped = dict(declared) if isinstance(declared, dict) else {}
+        for (arm, key), row in found.items():
+            if arm == rule.reference and row["threshold"] is not None:
+                shipped[key] = row["threshold"]
+    return {key: rule.floors.get(key, rule.floors.get(EVERY_KEY, shipped.get(key))) for key in keys}
+
+
+def _choose(
+    answers: Answers,
+    arm: str,
+    key: str,
+    measure: str,
+    floor: float | None,
+    found: Mapping[tuple[str, str], Row],
+    parts: Parts | None,
+    rule: MarginRule,
+) -> Chosen:
+    pool = [found[arm, each] for each in rule.pooled_with(key) if (arm, each) in found]
+    highest = max((row["highest"] for row in pool if row["highest"] is not None), default=None)
+    by_rule = margin_threshold(highest, floor, rule.margin)
+    chosen = Chosen(
+        subject=answers.subject,
+        arm=arm,
+        key=key,
+        measure=measure,
+        threshold=by_rule,
+        rule="margin",
+        chosen_on=parts.choose if parts else "all cases",
+        scored_on=parts.score if parts and not parts.same_cases else None,
+        label_set=answers.label_sets.get(key),
+        settings={
+            "margin": rule.margin,
+            "floor": floor,
+            "highest_wrong": highest,
+            "by_rule": by_rule,
+            "answers": sum(row["seen"] for row in pool),
+            "pool": sorted(rule.pooled_with(key)),
+            "reference": rule.reference,
+        },
+    )
+    if (override := rule.overrides.get((arm, key))) is not None:
+        if (by_rule is None or override < by_rule) and not rule.reason:
+            gives = "gives no threshold" if by_rule is None else f"gives {by_rule:g}"
+            raise UserError(
+                f"the rule {gives} for {key} of {arm}, so {override:g} needs a --reason to record"
+            )
+        chosen.threshold, chosen.is_override = override, True
+        chosen.reason = rule.reason or "at or above the rule"
+    elif by_rule is None:
+        chosen.reason = "no wrong answer and no floor: give a --floor"
+    elif by_rule > 1:
+        chosen.threshold, chosen.reason = None, f"the rule gives {by_rule:g}, which is over 1"
+    return chosen
+
+
+def _count_wrong(
+    answers: Answers, choices: Sequence[Chosen], parts: Parts | None, rule: MarginRule
+) -> None:
+    """Cases with a wrong answer that gets through. A wrong write is one that took effect in the
+    run, or one that the new threshold would let through and the old one did not.
+    """
+    if not choices:
+        return
+    rows = answers.subject.rows(
+        f"""WITH chosen AS (
+            SELECT unnest($arms) AS arm, unnest($keys) AS key, unnest($new::DOUBLE[]) AS new
+        )
+        SELECT arm, key, count(DISTINCT case_id) FILTER (
+                coalesce(split = $score, true) AND value >= new) AS through,
+            count(DISTINCT case_id) FILTER (key IN ({literals(rule.write_keys)}) AND (acted
+                OR (arm IS DISTINCT FROM $reference AND value >= new AND value < threshold)))
+                AS writes
+        FROM keyed LEFT JOIN chosen USING (arm, key) WHERE NOT correct
+        GROUP BY GROUPING SETS ((arm, key), (arm))""",
+        arms=[each.arm for each in choices],
+        keys=[each.key for each in choices],
+        new=[each.threshold for each in choices],
+        score=parts and parts.score,
+        reference=rule.reference,
+    )
+    counted = {(row["arm"], row["key"]): row for row in rows}
+    for each in choices:
+        each.settings["wrong_through"] = counted.get((each.arm, each.key), {}).get("through", 0)
+        if each.key in rule.write_keys:
+            for name, arm in (("wrong_writes", each.arm), ("reference_writes", rule.reference)):
+                each.settings[name] = counted.get((arm, None), {}).get("writes", 0)
+
+
+def _check_writes(chosen: Chosen, rule: MarginRule) -> None:
+    own, allowed = (chosen.settings.get(name, 0) for name in ("wrong_writes", "reference_writes"))
+    if own > allowed:
+        chosen.threshold, chosen.is_override = None, False
+        chosen.reason = f"more wrong writes than {rule.reference}: {own} against {allowed}"
+
+
+def _row(chosen: Chosen, parts: Parts | None, rule: MarginRule) -> Row:
+    seen = chosen.settings
+    source = "floor" if seen["by_rule"] == margin_threshold(None, seen["floor"], 0) else "measured"
+    source = (
+        "withheld" if chosen.threshold is None else "override" if chosen.is_override else source
+    )
+    through = "held out" if parts and not parts.same_cases else "same cases"
+    row = {
+        "study": chosen.subject.study,
+        "arm": chosen.arm,
+        "key": chosen.key,
+        "measure": chosen.measure,
+        "answers": seen["answers"],
+        "floor": seen["floor"],
+        "highest_wrong": seen["highest_wrong"],
+        "rule": seen["by_rule"],
+        "threshold": chosen.threshold,
+        "source": source,
+        f"{through}: wrong": None if chosen.threshold is None else seen["wrong_through"],
+    }
+    if rule.write_keys:
+        row["wrong_writes"] = seen.get("wrong_writes")
+    return row | {"note": chosen.reason or ""}
