@@ -44,7 +44,8 @@ def evaluate(count: int, padding: int = 0) -> tuple[Measured, Measured]:
     assert query.stdout.split()[1] == str(count), query.stdout
     print(
         f"{count:>9,} cases of {padding + 80:>6,} bytes: {run.seconds:6.1f} s, "
-        f"{1e6 * run.seconds / count:5.0f} us a case, {run.peak_mb:4.0f} MB; "
+        f"{1e6 * run.cpu_s / count:5.0f} us of CPU a case with the simulator's, "
+        f"{run.peak_mb:4.0f} MB; "
         f"`accuracy` {query.seconds:.2f} s, {query.peak_mb:.0f} MB (simulated)"
     )
     return run, query
