@@ -7,6 +7,8 @@ from itertools import repeat
 from games.openings import Line
 from games.sequential import Decision, SequentialTest, round_end
 
+_EARLY_FORFEIT_MOVES = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Game:
@@ -39,6 +41,10 @@ class Result:
     winner: str | None
     """a, b or draw, or None if the game is unfinished."""
     moves: str
+
+    def key(self, number: int) -> str:
+        """Equal for copies. An early forfeit is none: so few moves often coincide by chance."""
+        return str(number) if len(self.moves) <= 2 * _EARLY_FORFEIT_MOVES else self.moves
 
 
 class UntilDecided:
@@ -75,15 +81,16 @@ class UntilDecided:
                 yield game
 
     def _test_up_to(self, end: int) -> bool:
-        """False if a game is unfinished, since skipping it could bias the test."""
+        """False if the round is all copies, or has an unfinished game, which is not skipped."""
         if any(number not in self._results for number in range(self._tested + 1, end + 1)):
             return False
+        seen_before = len(self._seen)
         for first in range(self._tested + 1, end + 1, self._size):
             results = [self._results.pop(first + offset) for offset in range(self._size)]
-            content = (first % 2, *(result.moves for result in results))
-            if content not in self._seen:
-                self._seen.add(content)
-                self._test.add([str(result.winner) for result in results])
+            content = (first % 2, *(result.key(first) for result in results))
+            winners = [str(result.winner) for result in results]
+            self._test.add(winners, is_copy=content in self._seen)
+            self._seen.add(content)
         self._tested = end
         self.decision = self._test.decision()
-        return True
+        return len(self._seen) > seen_before

@@ -14,6 +14,7 @@ from math import exp, log
 from typing import Literal, TypeAlias
 
 Decision: TypeAlias = Literal["a", "b", "equal"]
+Units: TypeAlias = Counter[tuple[int, int]]
 
 DEFAULT_MARGIN = 0.1
 FIRST_ROUND = 8
@@ -37,11 +38,14 @@ class SequentialTest:
     def __init__(self, margin: float, games_per_unit: int = 1) -> None:
         self._margin = margin
         self._size = games_per_unit
-        self._units: Counter[tuple[int, int]] = Counter()
+        self._all: Units = Counter()
+        self._distinct: Units = Counter()
 
-    def add(self, winners: Sequence[str]) -> None:
+    def add(self, winners: Sequence[str], *, is_copy: bool = False) -> None:
         """Count one game, or one pair, by each game's winner: a, b or draw."""
-        self._units[winners.count("a"), winners.count("b")] += 1
+        unit = winners.count("a"), winners.count("b")
+        self._all[unit] += 1
+        self._distinct[unit] += not is_copy
 
     def decision(self) -> Decision | None:
         if self._beats("a", 0.5):
@@ -52,11 +56,19 @@ class SequentialTest:
         return "equal" if self._beats("a", floor) and self._beats("b", floor) else None
 
     def _beats(self, side: str, rate: float) -> bool:
-        """Whether the games show that `side` wins more than `rate` of the decided ones."""
+        """Whether the games show that `side` wins more than `rate` of the decided ones.
+
+        Copies are no evidence, yet dropping them can hide losses, so it must hold either way.
+        """
+        return all(
+            self._log_wealth(units, side, rate) >= _ENOUGH for units in (self._distinct, self._all)
+        )
+
+    def _log_wealth(self, units: Units, side: str, rate: float) -> float:
         gains = [
             (((a if side == "a" else b) / rate - a - b) / self._size, count)
-            for (a, b), count in self._units.items()
+            for (a, b), count in units.items()
         ]
         logs = [sum(count * log(1 + stake * gain) for gain, count in gains) for stake in STAKES]
         top = max(logs)
-        return top + log(sum(exp(each - top) for each in logs) / len(logs)) >= _ENOUGH
+        return top + log(sum(exp(each - top) for each in logs) / len(logs))

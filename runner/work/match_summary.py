@@ -14,7 +14,8 @@ _MAX_WARNINGS_OF_A_KIND = 10
 
 def summarise(database: Database, run: str) -> Summary:
     matches = database.rows(
-        """SELECT w.* FROM win_rates w
+        """SELECT w.*, m.games AS planned FROM win_rates w
+        JOIN _current_matches m USING (run, match)
         JOIN (SELECT match, min(recorded_at) AS began FROM _matches WHERE run = $run GROUP BY match)
         USING (match) WHERE run = $run ORDER BY began, match""",
         run=run,
@@ -147,8 +148,10 @@ def _verdict(match: dict[str, Any]) -> str:
         found = f"{match['player_' + match['decision']]} is stronger"
     elif match["decision"] == "equal":
         found = f"the win rate is within {match['margin'] * 100:g} points of 50%"
-    else:
+    elif played == match["planned"]:
         found = "not decided (to go on, repeat the command with this --run and more --games)"
+    else:
+        found = "not decided"
     return (
         f"{match['match']}, after {played} games: {found}. "
         "The interval and the p-value allow for stopping early."
@@ -156,34 +159,26 @@ def _verdict(match: dict[str, Any]) -> str:
 
 
 def _warnings(matches: list[dict[str, Any]], database: Database, run: str) -> list[str]:
-    causes = {}
-    if any(match["unfinished"] or match["forfeits"] for match in matches):
-        causes = {
-            (each["match"], each["ending"]): each["error"]
-            for each in database.rows(
-                "SELECT match, ending, arg_min(error, game) AS error FROM games "
-                "WHERE run = $run AND error IS NOT NULL GROUP BY ALL",
-                run=run,
-            )
-        }
     unfinished, forfeited, repeated = [], [], []
+    for name, loser, count, error in database.stream(
+        """SELECT match, CASE WHEN ending = 'forfeit' THEN if(winner = black, white, black) END,
+            count(*), arg_min(error, game)
+        FROM games WHERE run = $run AND ending <> 'finished' GROUP BY 1, 2 ORDER BY 1, 2""",
+        run=run,
+    ):
+        games = f"{name}: " + ("1 game is" if count == 1 else f"{count:,} games are")
+        cause = f" ({error})" if error else ""
+        if loser is None:
+            unfinished.append(f"{games} unfinished and left out{cause}.")
+        else:
+            forfeited.append(f"{games} forfeited by {loser}, which is a loss{cause}.")
     for match in matches:
         name, played = match["match"], match["wins"] + match["draws"] + match["losses"]
-        if count := match["unfinished"]:
-            cause = causes.get((name, "unfinished"))
-            unfinished.append(
-                f"{name}: {_games(count)} unfinished and left out"
-                + (f" ({cause})." if cause else ".")
-            )
-        if count := match["forfeits"]:
-            forfeited.append(
-                f"{name}: {_games(count)} forfeited, which is a loss ({causes[name, 'forfeit']})."
-            )
         if match["distinct_games"] < played:
             advice = "" if match["paired"] else " --openings varies the games of a match."
             repeated.append(
                 f"{name}: games repeat: only {match['distinct_games']} of {played} are distinct. "
-                f"The interval and the p-value do not count copies.{advice}"
+                f"The interval and the p-value take no copy as evidence.{advice}"
             )
     notes = []
     for kind in (unfinished, forfeited, repeated):
@@ -191,7 +186,3 @@ def _warnings(matches: list[dict[str, Any]], database: Database, run: str) -> li
         if (more := len(kind) - _MAX_WARNINGS_OF_A_KIND) > 0:
             notes.append(f"Warning: the same holds for {more} more: see the view win_rates.")
     return notes
-
-
-def _games(count: int) -> str:
-    return "1 game is" if count == 1 else f"{count:,} games are"

@@ -47,7 +47,7 @@ def add(store, results, pairing="x:y", *, match=None, moves=None, run="r", **set
                     "game": index + 1,
                     "revision": 0,
                     "black_side": "ab"[index % 2],
-                    "moves": moves[index] if moves else f"{match}{index}",
+                    "moves": moves[index] if moves else f"{match}{index:0120}",
                     "ending": "unfinished" if result == "?" else "finished",
                     "winner": WINNERS[result],
                 }
@@ -93,11 +93,28 @@ def test_a_sweep_is_finite_and_nothing_decided_is_null(store):
 
 
 def test_copies_of_a_game_are_no_evidence(store):
-    add(store, "W" * 100, moves=["as black", "as white"] * 50)
+    add(store, "W" * 100, moves=["b1" * 60, "a1" * 60] * 50)
     found = win_rate(store)
     assert (found["wins"], found["distinct_games"], found["n"]) == (100, 2, 2)
     assert (found["p_value"], found["ci_low"]) == pytest.approx((0.5, 0.025**0.5))
     assert view(store, "ratings", "player")["x"]["n"] == 2
+
+
+@pytest.mark.parametrize("margin", [None, 0.1])
+def test_a_loss_that_repeats_is_not_hidden(store, margin):
+    moves = [f"{index:0120}" if index % 2 else "a1" * 60 for index in range(40)]
+    add(store, "LW" * 20, moves=moves, margin=margin)
+    found = win_rate(store)
+    assert (found["distinct_games"], found["p_value"], found["decision"]) == (21, 1, None)
+    assert found["ci_low"] <= stats.binomtest(20, 40).proportion_ci().low + 1e-9
+    assert found["ci_high"] >= stats.binomtest(20, 21).proportion_ci().high - 1e-9
+    assert view(store, "ratings", "player")["x"]["rating"] == pytest.approx(0, abs=1e-6)
+
+
+def test_forfeits_on_the_first_move_are_not_copies(store):
+    add(store, "L" * 20, moves=[""] * 20)
+    found = win_rate(store)
+    assert (found["distinct_games"], found["p_value"]) == (20, pytest.approx(2 * 0.5**20))
 
 
 def test_with_openings_the_pair_is_the_unit(store):

@@ -51,9 +51,19 @@ def test_where_a_match_stops_depends_on_neither_timing_nor_a_resume(seed):
     assert play(results, known=played, order=3) == (decision, played)
 
 
-def test_copies_of_a_game_decide_nothing():
-    decision, played = play({n: Result("a", "same") for n in range(1, 101)}, order=0)
-    assert (decision, len(played)) == (None, 100)
+def test_a_round_of_copies_ends_the_match_undecided():
+    decision, played = play({n: Result("a", "a1" * 60) for n in range(1, 101)}, order=0)
+    assert (decision, len(played)) == (None, 16)
+
+
+def test_a_loss_that_repeats_does_not_make_the_loser_stronger():
+    results = {n: Result("b", "a1" * 60) if n % 2 else Result("a", str(n)) for n in range(1, 101)}
+    assert play(results, order=0)[0] is None
+
+
+def test_early_forfeits_decide_a_match():
+    decision, played = play({n: Result("b", "") for n in range(1, 101)}, order=0)
+    assert (decision, len(played)) == ("b", 8)
 
 
 def test_an_unfinished_game_stops_the_match_at_the_end_of_its_round():

@@ -5,6 +5,10 @@ CREATE MACRO _checks_in(bits) AS list_filter(
     ['corner', 'gives_corner', 'x_square', 'c_square', 'more_opponent_moves', 'quiet', 'most_flips'],
     lambda _name, _place: (bits::INTEGER >> (_place - 1)) & 1 = 1);
 
+-- Equal for games that are copies. A forfeit within eight moves is no copy: so few moves often
+-- coincide by chance. See games/schedule.py.
+CREATE MACRO _game_key(game, moves) AS if(length(moves) <= 16, game::VARCHAR, moves);
+
 -- The log of the mean wealth of gamblers who bet that a side wins more than `rate` of its decided
 -- games. `units` counts games or pairs as {won, lost, size, times}. See games/sequential.py.
 CREATE MACRO _log_wealth(units, rate) AS list_reduce(

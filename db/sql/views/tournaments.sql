@@ -1,29 +1,30 @@
--- The independent results of each match: a game, or with openings a pair of games. A copy of an
--- earlier one is dropped. A sequential test also waits for every earlier game in the schedule.
+-- The results of each match: a game, or with openings a pair of games. They are counted in two
+-- readings, with copies and without. A sequential test waits for every earlier game in the schedule.
 CREATE VIEW _evidence AS
 WITH units AS (
     SELECT run, match, if(m.openings IS NULL, 1, 2) AS size,
         if(m.openings IS NULL, game - 1, (game - 1) // 2) AS place,
         m.margin IS NOT NULL AS in_order, count(*) FILTER (winner = 'a') AS won,
         count(*) FILTER (winner = 'b') AS lost,
-        string_agg(black_side || moves, ' ' ORDER BY game) AS content
+        string_agg(black_side || _game_key(game, moves), ' ' ORDER BY game) AS content
     FROM _current_games JOIN _current_matches m USING (run, match)
     WHERE ending <> 'unfinished' GROUP BY 1, 2, 3, 4, 5 HAVING count(*) = size
 ), counted AS (
     FROM units
     QUALIFY NOT in_order OR place = row_number() OVER (PARTITION BY run, match ORDER BY place) - 1
 )
-SELECT run, match, size, won, lost, count(DISTINCT content) AS times
+SELECT run, match, size, won, lost, unnest([false, true]) AS with_copies,
+    unnest([count(DISTINCT content), count(*)]) AS times
 FROM counted GROUP BY run, match, size, won, lost;
 
--- One row per match, from player_a's side. The interval and p-value count each distinct game
--- once. With openings they count pairs, and for a match played until decided they hold whenever
--- it stops.
+-- One row per match, from player_a's side. Copies of a game are no evidence, yet dropping them can
+-- hide losses, so the interval and p-value hold both with and without them. With openings they
+-- count pairs, and for a match played until decided they hold whenever it stops.
 --   player_a, player_b: The players, as in the pairing.
 --   wins, draws, losses: Games, forfeits included.
---   forfeits: Games that either side lost by giving no legal move.
+--   forfeits: Games that either side lost by giving no legal move, or by resigning.
 --   unfinished: Games stopped by a failed call, or imported records that stop early. They count nowhere else.
---   distinct_games: Games that differ from each other in their moves or colours.
+--   distinct_games: Games that differ from each other in their moves or colours. Every forfeit within eight moves counts.
 --   win_rate: wins / (wins + losses).
 --   ci_low, ci_high: The 95% interval: Clopper-Pearson, or a confidence sequence if sequential.
 --   p_value: Two-sided, against equal strength: the binomial test, the sign test of pairs, or the sequential test.
@@ -39,17 +40,18 @@ WITH results AS (
         count(*) FILTER (winner = 'draw') AS draws, count(*) FILTER (winner = 'b') AS losses,
         count(*) FILTER (ending = 'forfeit') AS forfeits,
         count(*) FILTER (ending = 'unfinished') AS unfinished,
-        count(DISTINCT black_side || moves) FILTER (ending <> 'unfinished') AS distinct_games
+        count(DISTINCT black_side || _game_key(game, moves)) FILTER (ending <> 'unfinished')
+            AS distinct_games
     FROM _current_games GROUP BY run, match
 ), evidence AS (
-    SELECT run, match, sum(times)::BIGINT AS n,
+    SELECT run, match, with_copies, sum(times)::BIGINT AS n,
         sum(times) * sum(won * times) / sum((won + lost) * times) AS k,
         sum(if(won > lost, times, 0))::BIGINT AS ahead,
         sum(if(won < lost, times, 0))::BIGINT AS behind,
         list({'won': won, 'lost': lost, 'size': size, 'times': times}) AS for_a,
         list({'won': lost, 'lost': won, 'size': size, 'times': times}) AS for_b
-    FROM _evidence WHERE won + lost > 0 GROUP BY run, match
-), tested AS (
+    FROM _evidence WHERE won + lost > 0 GROUP BY run, match, with_copies
+), readings AS (
     SELECT run, match, player_a, player_b, openings IS NOT NULL AS paired, margin,
         margin IS NOT NULL AS sequential, n, ahead, behind,
         CASE WHEN n IS NULL THEN NULL WHEN sequential THEN _anytime_lower(for_a)
@@ -61,6 +63,11 @@ WITH results AS (
                 2 * exp(-greatest(_log_wealth(for_a, 0.5), _log_wealth(for_b, 0.5))))
             ELSE coalesce(binom_test(ahead, ahead + behind, 0.5), 1) END AS p_value
     FROM _current_matches LEFT JOIN evidence USING (run, match)
+), tested AS (
+    SELECT run, match, player_a, player_b, paired, margin, sequential, min(n) AS n,
+        min(ahead) AS ahead, min(behind) AS behind, min(ci_low) AS ci_low, max(ci_high) AS ci_high,
+        if(count(DISTINCT sign(ahead - behind)) > 1, 1, max(p_value)) AS p_value
+    FROM readings GROUP BY run, match, player_a, player_b, paired, margin, sequential
 )
 SELECT run, match, player_a, player_b, coalesce(wins, 0) AS wins, coalesce(draws, 0) AS draws,
     coalesce(losses, 0) AS losses, coalesce(forfeits, 0) AS forfeits,
@@ -77,7 +84,7 @@ CREATE VIEW _encounters AS
 SELECT run, match, game, if(side = 'a', label_a, label_b) AS player,
     if(side = 'a', label_b, label_a) AS opponent, openings IS NOT NULL AS paired,
     CASE winner WHEN side THEN 1 WHEN 'draw' THEN 0.5 ELSE 0 END::DOUBLE AS points,
-    (side = black_side)::VARCHAR || moves AS content
+    (side = black_side)::VARCHAR || _game_key(game, moves) AS content
 FROM _current_games JOIN _current_matches USING (run, match)
 CROSS JOIN (VALUES ('a'), ('b')) s(side)
 WHERE ending <> 'unfinished' AND label_a <> label_b;
@@ -97,8 +104,8 @@ CREATE VIEW _rating_anchors AS
 FROM (VALUES ('random', 0), ('greedy', 75), ('checklist', 500), ('search', 850)) a(player, rating);
 
 -- One row per player: Bradley-Terry ratings on the Elo scale, for runs of up to 40 players.
--- Copies of a game count once and a pair of games as one result. Every two players who met are
--- given one extra draw, so a clean sweep has a finite rating.
+-- Two players' score against each other has the weight of their distinct games, or pairs. They
+-- are given one extra draw, so a clean sweep has a finite rating.
 --   player: The player, with any router or engine settings that are not the default.
 --   rating: The mean of the pool's code players is fixed, or without them the pool's mean is 0.
 --   ci_low, ci_high: The approximate (Wald) 95% interval, relative to that mean.
@@ -113,13 +120,9 @@ WITH RECURSIVE units AS (
         string_agg(content, ' ' ORDER BY content) AS content
     FROM _encounters GROUP BY run, match, player, opponent, if(paired, (game + 1) // 2, game)
 ), links AS MATERIALIZED (
-    SELECT run, player, opponent, count(*) AS n, sum(points) AS points, sum(games) AS games,
-        sum(all_points) AS all_points
-    FROM (
-        SELECT run, player, opponent, avg(points) AS points, sum(games) AS games,
-            sum(points * games) AS all_points
-        FROM units GROUP BY run, player, opponent, content
-    ) GROUP BY run, player, opponent
+    SELECT run, player, opponent, count(DISTINCT content) AS n, sum(games) AS games,
+        weighted_avg(points, games) AS score
+    FROM units GROUP BY run, player, opponent
     QUALIFY count(DISTINCT player) OVER (PARTITION BY run) <= 40
 ), linked(run, player, other) AS (
     SELECT run, player, player FROM links
@@ -135,7 +138,7 @@ WITH RECURSIVE units AS (
 ), pools AS (
     SELECT p.run, p.pool, max(p.place) AS size, coalesce(avg(p.anchor), 0) AS level,
         list(coalesce(l.n + 1, 0)::DOUBLE ORDER BY p.place, q.place) AS met,
-        list(coalesce(l.points + 0.5, 0) ORDER BY p.place, q.place) AS scored,
+        list(coalesce(l.n * l.score + 0.5, 0) ORDER BY p.place, q.place) AS scored,
         list((p.anchor IS NOT NULL OR NOT p.anchored)::DOUBLE ORDER BY p.place)
             FILTER (q.place = 1) AS fixed
     FROM members p JOIN members q ON p.run = q.run AND p.pool = q.pool
@@ -155,7 +158,7 @@ WITH RECURSIVE units AS (
             list_dot_product(contrast, _times_vector(covariance, contrast, size)))) AS half_width
     FROM members JOIN spread USING (run, pool)
 ), totals AS (
-    SELECT run, player, sum(games)::BIGINT AS games, sum(all_points) / sum(games) AS score,
+    SELECT run, player, sum(games)::BIGINT AS games, weighted_avg(score, games) AS score,
         sum(n)::BIGINT AS n
     FROM links GROUP BY run, player
 )

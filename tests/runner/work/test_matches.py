@@ -101,7 +101,7 @@ def test_an_illegal_answer_is_asked_three_more_times_and_then_forfeits(host, run
     assert run.rows("games", "ending, winner, black_score") == [("forfeit", "greedy", None)] * 2
     assert run.rows("win_rates", "wins, losses, forfeits") == [(0, 2, 2)]
     assert run.rows("player_stats", "player, forfeits") == [("basic", 2), ("greedy", 0)]
-    assert "2 games are forfeited" in run.notes()
+    assert "2 games are forfeited by basic" in run.notes()
 
 
 def test_a_legal_answer_on_the_last_try_is_played_and_every_try_is_charged(host, run):
