@@ -100,7 +100,8 @@ def _pair_cases(
         SELECT pair, question, label_set, case_id, coalesce(a.split, b.split) AS split, a_right,
             b_right, a_label, b_label, a_answer, b_answer,
             a_right IS NOT NULL AND b_right IS NOT NULL AS matched
-        FROM ({side("a")}) a FULL JOIN ({side("b")}) b USING (pair, question, label_set, case_id)""",
+        FROM ({side("a")}) a
+        FULL JOIN ({side("b")}) b USING (pair, question, label_set, case_id)""",
         pairs=list(range(len(arms))),
         a_run=a.run,
         b_run=b.run,

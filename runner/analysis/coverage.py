@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from db.schema import literal
 from runner import figures
 from runner.analysis.answers import Answers, value_of
-from runner.analysis.subject import Findings, Row, Subject, rounded
+from runner.analysis.subject import BASIC_MEASURES, Findings, Row, Subject, literals, rounded
 from runner.tables import Shown
 
 THRESHOLDS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
@@ -42,6 +42,29 @@ def gate_answers(answers: Answers, measure: str | None, findings: Findings) -> b
             )
         )
     return bool(selects)
+
+
+def gate_picks(answers: Answers, measure: str | None, findings: Findings) -> bool:
+    """Make `gated` from the raw answers that arms list, if no decision has a measure of its own."""
+    if any(answers.present.values()) or measure not in (None, *BASIC_MEASURES):
+        return False
+    subject = answers.subject
+    subject.rows(
+        f"""CREATE OR REPLACE TEMP TABLE raw_picks AS
+        SELECT run, study, arm, threshold_key AS question, 'picks' AS label_set, split, case_id,
+            answer, correct, false AS held,
+            coalesce($measure, CASE WHEN count(probability) OVER (PARTITION BY arm) > 0
+                THEN 'probability' ELSE 'confidence' END) AS measure,
+            CASE measure WHEN 'probability' THEN probability ELSE confidence END AS value
+        FROM picks WHERE run = $run AND study = $study AND arm IN ({literals(subject.arms)})
+            AND threshold_key IS NOT NULL AND correct IS NOT NULL AND NOT disputed""",
+        measure=measure,
+    )
+    if not subject.database.value("SELECT count(value) FROM raw_picks"):
+        return False
+    subject.rows("CREATE OR REPLACE TEMP VIEW gated AS FROM raw_picks")
+    findings.note("These are the arms' raw picks, by threshold key. --margin chooses from them.")
+    return True
 
 
 def add_coverage(subject: Subject, thresholds: Sequence[float], findings: Findings) -> None:

@@ -14,8 +14,8 @@ from specs.tabular import fold
 
 REST = "*"
 NO_ANSWER = "(no answer)"
-MAX_LABELS = 200
-COMMONEST = 3
+COMMONEST = 2
+LABEL_CHARS = 24
 
 Direction: TypeAlias = tuple[str, str]
 """The label, and the answer given in its place."""
@@ -121,7 +121,7 @@ def _question(
     if len(groups) > 2:
         findings.note(
             "Two groups give the price at which the best arm changes, as in "
-            f"--group 'first={next(iter(group_of))}' --group 'second=*'."
+            "--group 'first=LABEL' --group 'second=*'."
         )
 
 
@@ -135,7 +135,7 @@ def _costs(counts: Counter[Direction], groups: Sequence[str], pricing: Pricing) 
     else:
         ranked = sorted(wrong.items(), key=lambda each: (-each[1], each[0]))
         text = ", ".join(f"{_named(pair)}: {count}" for pair, count in ranked[:COMMONEST])
-        listed = [{"label": a, "answer": b, "n": count} for (a, b), count in ranked[:MAX_LABELS]]
+        listed = [{"label": a, "answer": b, "n": count} for (a, b), count in ranked]
         more = f", and {len(ranked) - COMMONEST} more" * (len(ranked) > COMMONEST)
         row["directions"] = Shown(listed, text + more or "none")
     if pricing.prices:
@@ -197,4 +197,8 @@ def _directions(groups: Sequence[str]) -> tuple[Direction, Direction]:
 
 
 def _named(direction: Direction) -> str:
-    return " as ".join(direction)
+    return " as ".join(map(_clipped, direction))
+
+
+def _clipped(label: str) -> str:
+    return label if len(label) <= LABEL_CHARS else label[: LABEL_CHARS - 3] + "..."

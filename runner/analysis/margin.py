@@ -46,7 +46,8 @@ def choose_by_margin(
         choose=parts and parts.choose,
     )
     found = {(row["arm"], row["key"]): row for row in summary}
-    keys = sorted({key for _, key in found})
+    declared = (key for arm in subject.arms.values() for key in arm.thresholds)
+    keys = sorted({*(key for _, key in found), *declared})
     _check_names(rule, keys, answers)
     if measure and not measures:
         raise answers.no_such_measure(measure)
@@ -110,7 +111,7 @@ def _read_gated(answers: Answers, measure: str | None) -> dict[str, str]:
             source = """coalesce(threshold_key, question), threshold, correct,
                 coalesce(outcome = 'auto', true)
                 FROM answers LEFT JOIN own_keys USING (arm, case_id, repeat, question)
-                WHERE NOT held"""
+                WHERE answer IS NOT NULL AND (NOT held OR threshold_key IS NOT NULL)"""
         if name:
             measures[arm.name] = name
         selects.append(
@@ -135,15 +136,20 @@ def _check_names(rule: MarginRule, keys: Sequence[str], answers: Answers) -> Non
 def _floors(
     rule: MarginRule, keys: Sequence[str], found: Mapping[tuple[str, str], Row], answers: Answers
 ) -> dict[str, float | None]:
-    """A typed floor comes before the threshold that the reference ran with."""
+    """A typed floor comes before the threshold that the reference ran with. A key that gated no
+    answer may be no gate at all, so the floor for every key leaves it as the study has it.
+    """
     shipped: dict[str, float] = {}
     if rule.reference:
-        declared = answers.subject.arms[rule.reference].spec.get("threshold")
-        shipped = dict(declared) if isinstance(declared, dict) else {}
+        shipped = answers.subject.arms[rule.reference].thresholds
         for (arm, key), row in found.items():
             if arm == rule.reference and row["threshold"] is not None:
                 shipped[key] = row["threshold"]
-    return {key: rule.floors.get(key, rule.floors.get(EVERY_KEY, shipped.get(key))) for key in keys}
+    floors = {key: rule.floors.get(EVERY_KEY, shipped.get(key)) for key in keys}
+    for key in set(keys) - {key for _, key in found}:
+        declared = (arm.thresholds.get(key, 0) for arm in answers.subject.arms.values())
+        floors[key] = shipped.get(key, max(declared))
+    return floors | dict(rule.floors)
 
 
 def _choose(

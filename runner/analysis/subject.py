@@ -65,6 +65,12 @@ class Arm:
     hashes: dict[str, str]
 
     @property
+    def thresholds(self) -> dict[str, float]:
+        """Those that its table in the study file gives by key."""
+        declared = self.spec.get("threshold")
+        return dict(declared) if isinstance(declared, dict) else {}
+
+    @property
     def shown(self) -> str:
         return self.name + " (saw the truth)" * self.saw_truth
 

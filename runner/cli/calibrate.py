@@ -106,7 +106,8 @@ def command(
     if not findings.rows:
         raise UserError(
             f"run {found[0].run!r} has no labelled answers with a confidence or probability"
-            + " in the cases to choose on" * has_rule
+            + " to choose on: for an arm that lists picks, use --margin"
+            * bool(options["max_error"])
         )
     is_empty = all(each.threshold is None for each in choices)
     if out and is_empty:
@@ -114,10 +115,12 @@ def command(
     elif out:
         write_thresholds(out, file_entries(choices))
         findings.note(f"Wrote {out}: give it to an arm as thresholds_file.")
+        if any(each.subject.arms[each.arm].spec.get("threshold") for each in choices):
+            findings.note("An arm's own `threshold` overrides the file, so remove it.")
     elif not has_rule:
         findings.note(
             "A threshold picked from this table is scored on the cases that it was picked on. "
-            "--max-error 0.05 chooses one and scores it on others."
+            "--max-error and --margin choose by a rule."
         )
     if choices:
         record(Store(store_path, create=False), choices)
@@ -137,9 +140,12 @@ def _study(
         subject, findings, label_set=options["label_set"], measures=[measure], parts=parts
     )
     describes = not (rule or max_error)
-    if (not rule or options["at"] or bins) and not coverage.gate_answers(
-        answers, measure, findings
-    ):
+    prints_measures = describes or options["at"] or bins
+    has_picks = (
+        prints_measures and not max_error and coverage.gate_picks(answers, measure, findings)
+    )
+    needs_measure = not has_picks and (prints_measures or max_error)
+    if needs_measure and not coverage.gate_answers(answers, measure, findings):
         coverage.add_noul_scores(subject, findings)
         return []
     if describes or options["at"]:

@@ -68,5 +68,8 @@ def print_findings(findings: Findings, output_format: str, *about: Subject) -> N
     for each in about:
         if (status := each.run_row["status"]) != "done":
             findings.note(f"Run {each.run} is {status}, so this is only a part of its cases.")
+        for arm in each.arms.values():
+            if each.simulated and arm.kind == "person":
+                findings.note(f"{arm.name} is a real person, and the other arms are simulated.")
     tables = findings.tables(for_people=output_format in FOR_PEOPLE)
     show(tables, output_format, findings.notes, any(each.simulated for each in about))

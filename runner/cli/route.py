@@ -143,6 +143,7 @@ def _sweep(
     answers = read_answers(
         subject, findings, label_set=options["label_set"], measures=[measure], parts=parts
     )
+    tried = 0
     for question in answers.label_sets:
         if not (swept := sweep(answers, question, measure, parts, people, findings)):
             continue
@@ -152,19 +153,24 @@ def _sweep(
             del row["split"]
             row["when chosen"] = figures.percent(chosen["accuracy"])
             findings.add(f"Policies that nothing beat on accuracy and cost, scored on {where}", row)
-        alone = swept.best_alone
-        findings.note(
-            f"The most accurate single arm when chosen, {alone['policy']}, scores "
-            f"{figures.share(alone['correct'], alone['n']).text} at "
-            f"{money.of(alone['cost_per_100_usd']).text} {money.currency}/100."
-        )
-        findings.note(f"{swept.tried:,} policies were tried. {parts.describe()}")
+        tried += swept.tried
+        if (alone := swept.best_alone)["policy"] not in (row["policy"] for row in scored):
+            findings.note(
+                f"{question}: "
+                * (len(answers.label_sets) > 1)
+                + f"The most accurate single arm when chosen, {alone['policy']}, scores "
+                f"{figures.share(alone['correct'], alone['n']).text} at "
+                f"{money.of(alone['cost_per_100_usd']).text} {money.currency}/100."
+            )
         if swept.axis in _AXES:
             findings.note(f"Some arm has no recorded cost, so {_AXES[swept.axis]} stood for cost.")
-        if subject.arms[swept.frontier[0][0].arms[0]].kind == "player":
-            findings.note("`runner games` takes a threshold as --router-threshold.")
-        else:
-            findings.note("--policy '...' --snippet prints one as an arm for a study file.")
+    if not tried:
+        return
+    findings.note(f"{tried:,} policies were tried. {parts.describe()}")
+    if any(arm.kind == "player" for arm in subject.arms.values()):
+        findings.note("`runner games` takes a threshold as --router-threshold.")
+    else:
+        findings.note("--policy '...' --snippet prints one as an arm for a study file.")
 
 
 def _follow(

@@ -169,11 +169,11 @@ WITH scored AS (FROM _scored) FROM _noul_scores('scored');
 
 -- A run's cases in two seeded halves, `dev` and `test`, as `study, case_id, half`. The cases of a
 -- group stay together.
-CREATE MACRO halves(run, seed) AS TABLE
+CREATE MACRO halves(run_name, seed) AS TABLE
 WITH grouped AS (
     SELECT c.study, c.case_id,
         md5_number(seed || coalesce('/group/' || c.case_group, '/case/' || c.case_id)) AS draw
-    FROM _cases c WHERE c.run = run
+    FROM _cases c WHERE c.run = run_name
 )
 SELECT study, case_id,
     CASE WHEN 2 * rank() OVER (PARTITION BY study ORDER BY draw) - 2

@@ -1,0 +1,93 @@
+"""Runs made from rows of answers, and the commands that read them, in the test's own process."""
+
+import io
+import json
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+
+import pytest
+
+from db.store import Store
+from runner.cli import main
+from runner.work import case_rows
+from runner.work.records import RunRecord
+from specs.decision import Decision
+
+
+@dataclass
+class Printed:
+    out: str
+    err: str
+
+    def table(self, title=""):
+        return [row for row in json.loads(self.out) if title in row.get("table", title)]
+
+
+class Recorded:
+    def __init__(self, folder):
+        self.folder = folder
+        self.store = Store(folder / "results")
+
+    def add(self, run, rows, *, simulated=False, kind="choice", arms=None):
+        """A row has arm, case, answer and label, which may be {label set: label}. It may add
+        split, group, repeat, reason, facts, cost_usd, time_ms and any attribute of a Decision.
+        `arms` adds to an arm's entry in the plan.
+        """
+        record = RunRecord("eval", simulated=simulated)
+        names = dict.fromkeys(row["arm"] for row in rows)
+        with self.store.journal(run) as journal:
+            record.write(journal, "done", len(rows), len(rows))
+            plan = case_rows.study_row(
+                "study",
+                questions=[{"question": "q", "kind": kind}],
+                arms=[{"arm": arm, "model": arm} | (arms or {}).get(arm, {}) for arm in names],
+                strata={},
+            )
+            journal.append("studies", plan)
+            for row in {row["case"]: row for row in rows}.values():
+                journal.append("cases", _case(row))
+            for row in rows:
+                journal.append("decisions", _decision(row, kind))
+
+    def __call__(self, *arguments, status=0, output="json"):
+        out, err = io.StringIO(), io.StringIO()
+        options = ["--store", str(self.store.folder), "--format", output]
+        with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), *options])
+        assert (ended.value.code or 0) == status, out.getvalue() + err.getvalue()
+        return Printed(out.getvalue(), err.getvalue())
+
+    def rows(self, sql, **parameters):
+        with self.store.database() as database:
+            return database.rows(sql, **parameters)
+
+
+def _case(row):
+    labels = row["label"] if isinstance(row["label"], dict) else {"gold": row["label"]}
+    return case_rows.case_row(
+        "study",
+        str(row["case"]),
+        [case_rows.label_entry("q", label, name) for name, label in labels.items() if label],
+        case_rows.Stratum(row.get("split", "all"), disputed=row.get("disputed", False)),
+        case_group=row.get("group"),
+        facts=row.get("facts"),
+    )
+
+
+def _decision(row, kind):
+    attributes = {name: row[name] for name in Decision.__slots__ if name in row}
+    decision = None if row["answer"] is None else Decision(**attributes)
+    further = {"threshold": row["threshold"]} if "threshold" in row else {}
+    entry = case_rows.answer_entry("q", kind, decision, row.get("reason"), **further)
+    columns = ("repeat", "cost_usd", "time_ms", "by_person", "served_model")
+    own = {name: row[name] for name in columns if name in row}
+    return case_rows.decision_row("study", row["arm"], str(row["case"]), [entry], **own)
+
+
+def answers(arm, outcomes, start=0, **further):
+    """Cases labelled `a`, one for each letter: the answer, or - for an error."""
+    return [
+        {"arm": arm, "case": start + n, "label": "a", "answer": None if each == "-" else each}
+        | further
+        for n, each in enumerate(outcomes)
+    ]

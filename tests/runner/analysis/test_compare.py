@@ -1,0 +1,69 @@
+import pytest
+
+from tests.recorded import answers
+
+HASHES = {"question": "q", "state": "s", "policy": "p"}
+GATE = ("compare", "before", "after", "--fail-on-regression")
+
+
+def add(recorded, run, outcomes, *, served="m-1", simulated=False, **hashes):
+    rows = answers("m", outcomes, served_model=served)
+    recorded.add(run, rows, simulated=simulated, arms={"m": {"hashes": HASHES | hashes}})
+
+
+def test_14_against_13_discordant_cases_is_no_difference(recorded):
+    add(recorded, "before", "a" * 14 + "b" * 13 + "a" * 40 + "b" * 33)
+    add(recorded, "after", "b" * 14 + "a" * 13 + "a" * 40 + "b" * 33, served="m-2")
+    printed = recorded("compare", "before", "after", "--flips", 15)
+    [result], [varied] = printed.table("Paired"), printed.table("What varied")
+    assert (result["broke"], result["fixed"], result["B is"]) == (14, 13, "within the noise")
+    assert result["p_value"] == pytest.approx(1)
+    assert (varied["served version"], varied["model"], varied["cases"]) == (
+        "m-1 to m-2",
+        "same",
+        "same",
+    )
+    assert "Warning" not in printed.err
+    flips = [(row["case_id"], row["flip"]) for row in printed.table("flipped")]
+    assert flips == [*((str(case), "broke") for case in range(14)), ("14", "fixed")]
+    assert "broke 14 cases and fixed 13" in recorded(*GATE, status=1).err
+    recorded(*GATE, "--tolerance", 0.01)
+    recorded(*GATE, "--significant")
+
+
+def test_it_warns_when_more_than_one_thing_varied(recorded):
+    add(recorded, "before", "aab")
+    add(recorded, "after", "aaa", question="reworded", policy="stricter")
+    assert "more than one thing varied for m (questions, policy)" in recorded(*GATE).err
+
+
+def test_unmatched_cases_are_counted_and_cannot_hide_a_regression(recorded):
+    add(recorded, "before", "aaaa")
+    recorded.add("after", answers("m", "aaab", 2))
+    printed = recorded(*GATE, status=1)
+    [result] = printed.table("Paired")
+    assert (result["matched"], result["only_in_a"], result["only_in_b"]) == (2, 2, 2)
+    assert "lacks 2 of the first run's cases" in printed.err
+
+
+def test_a_failed_call_breaks_a_case_and_repeats_count_once(recorded):
+    add(recorded, "before", "aa")
+    repeats = enumerate(("-a", "-a", "ab"), 1)
+    recorded.add("after", [row for n, each in repeats for row in answers("m", each, repeat=n)])
+    [result] = recorded("compare", "before", "after").table("Paired")
+    assert (result["matched"], result["broke"]) == (2, 1)
+
+
+def test_real_and_simulated_runs_are_never_compared_silently(recorded):
+    add(recorded, "before", "aab")
+    add(recorded, "after", "aaa", simulated=True)
+    assert "after is simulated and before is not" in recorded("compare", "before", "after").err
+    assert "neither can show a regression" in recorded(*GATE, status=2).err
+
+
+def test_arms_with_other_names_are_paired_on_request(recorded):
+    recorded.add("before", answers("x", "ab") + answers("y", "bb"))
+    recorded.add("after", answers("z", "aa"))
+    assert "--arms x:z" in recorded("compare", "before", "after", status=2).err
+    [result] = recorded("compare", "before", "after", "--arms", "y:z").table("Paired")
+    assert result["fixed"] == 2
