@@ -74,7 +74,7 @@ def _file_name(runs: list[str]) -> str:
 
 
 def _write(path: Path, text: bytes) -> None:
-    """The file appears whole or not at all, since a live run's report is written again and again."""
+    """The file appears whole or not at all, since a live run's report is often rewritten."""
     try:
         if path.exists() and not path.is_file():
             path.write_bytes(text)

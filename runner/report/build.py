@@ -16,10 +16,10 @@ _STATES = {
 }
 
 
-def build(database: Database, runs: Sequence[Row], *, browsers: bool, seed: int = 0) -> Report:
-    """`runs` are rows of the view. `browsers` embeds games and cases, which only a page can show."""
-    allowance = samples.Allowance.shared_by(_browsable(database, runs), seed) if browsers else None
-    return Report([_chapter(database, run, allowance) for run in runs], datetime.now(UTC))
+def build(database: Database, runs: Sequence[Row], *, browsers: bool) -> Report:
+    """`runs` are rows of that view. `browsers` embeds games and cases, for a page to show."""
+    page_bytes = samples.MOST_PAGE_BYTES // max(1, _browsable(database, runs)) if browsers else 0
+    return Report([_chapter(database, run, page_bytes) for run in runs], datetime.now(UTC))
 
 
 def _browsable(database: Database, runs: Sequence[Row]) -> int:
@@ -32,16 +32,18 @@ def _browsable(database: Database, runs: Sequence[Row]) -> int:
     return count
 
 
-def _chapter(database: Database, run: Row, allowance: samples.Allowance | None) -> Chapter:
+def _chapter(database: Database, run: Row, page_bytes: int) -> Chapter:
     source = Source(database, {"run": run["run"]})
     sections: list[Section] = []
     if played := matches.section(source):
-        played.browser = allowance and samples.games(source, allowance)
+        played.browser = samples.games(source, page_bytes) if page_bytes else None
         sections.append(played)
     for results in studies_of(database, run["run"]):
         study = source.given(study=results.study)
         sections.append(studies.section(study, results, simulated=run["simulated"]))
-        sections[-1].browser = allowance and samples.cases(study, results.plan, allowance)
+        sections[-1].browser = (
+            samples.cases(study, results.plan, page_bytes) if page_bytes else None
+        )
     sections += filter(None, [operations.section(source), conditions.section(source, run)])
     findings = [finding for section in sections for finding in section.findings]
     warnings = [warning for section in sections for warning in section.warnings]
@@ -58,12 +60,9 @@ def _chapter(database: Database, run: Row, allowance: samples.Allowance | None) 
 def _warnings(run: Row) -> list[str]:
     said = []
     if run["simulated"]:
-        faster = (
-            f" It ran {run['time_scale']:,g} times faster than real time, and times are as measured."
-            if run["time_scale"] != 1
-            else ""
-        )
-        said.append(f"The answers are a simulator's, and no money was spent.{faster}")
+        scale = run["time_scale"]
+        faster = f" It ran {scale:,g} times faster than real time, and times are as measured."
+        said.append(f"A simulator answered, and no money was spent.{faster * (scale != 1)}")
     if run["status"] in _STATES:
         why = f" ({run['reason'].rstrip('.')})" if run["reason"] else ""
         said.append(

@@ -52,7 +52,9 @@ def section(source: Source, run: Row) -> Section:
 
 def _price(column: str) -> Cell:
     def cell(row: Row) -> Shown | None:
-        return None if row[column] is None else Shown(row[column], f"${row[column]:g}")
+        if (usd := row[column]) is None:
+            return None
+        return Shown(usd, f"${usd:.2f}" if usd == round(usd, 2) else f"${usd:g}")
 
     return cell
 

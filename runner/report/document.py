@@ -24,6 +24,8 @@ class Exhibit:
     table: Table | None = None
     chart: Chart | None = None
     note: str = ""
+    chart_note: str = ""
+    """How to read the chart, which Markdown leaves out with it."""
     folded: bool = False
     """Detail that the page shows on request."""
     shades: Sequence[Sequence[float]] = ()

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from xml.etree import ElementTree
 
 from matplotlib import style, ticker
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from runner.report.charts import Axis, Bars, Chart, Intervals, Lines
 from runner.tables import printable
 
-NARROW, WIDE = 400, 900
+NARROW, WIDE = 360, 900
 MARKERS = "os^Dv<>X"
 GLYPHS = "●■▲◆▼◀▶✖"
 """The markers as the legend writes them, so that no series is told apart by colour alone."""
@@ -110,7 +111,7 @@ def _intervals(figure: Figure, chart: Intervals, width: int) -> None:
         if row.group and (before is None or before.group != row.group):
             headings.append((height + 16, row.group))
             height += 26
-        height += 24 if beside else 36
+        height += 24 if beside else 38
         places.append(height - 12)
     texts = _CHAR_WIDTH * max(len(row.text) for row in chart.rows) + 20
     labels = min(300, _CHAR_WIDTH * max(len(row.label) for row in chart.rows) + 30)
@@ -118,7 +119,7 @@ def _intervals(figure: Figure, chart: Intervals, width: int) -> None:
     for y, heading in headings:
         _write(axes, y, _fitted(heading, width), bold=True)
     for y, row in zip(places, chart.rows, strict=True):
-        words_y = y if beside else y - 14
+        words_y = y if beside else y - 15
         _write(axes, words_y, _fitted(row.label, labels - 10 if beside else width - texts))
         _write(axes, words_y, row.text, right=True)
     spans = [(y, row) for y, row in zip(places, chart.rows, strict=True) if row.low is not None]
@@ -147,7 +148,7 @@ def _intervals(figure: Figure, chart: Intervals, width: int) -> None:
 
 
 def _lines(figure: Figure, chart: Lines, width: int) -> None:
-    axes = _axes(figure, width, 200, 62, 24)
+    axes = _axes(figure, width, 185, 60, 24)
     axes.grid(visible=True)
     if chart.diagonal:
         axes.plot([0, 1], [0, 1], color=_SOFT, linewidth=1, linestyle="--")
@@ -167,18 +168,22 @@ def _lines(figure: Figure, chart: Lines, width: int) -> None:
         if series.limit:
             axes.axhline(series.limit, color=colour, linewidth=1.2, linestyle="--")
     points = [point for series in chart.series for point in series.points]
-    if chart.x.log:
+    low, high = min(x for x, _ in points), max(x for x, _ in points)
+    # A log scale cannot show zero, and over a narrow range it would have too few ticks.
+    x = replace(chart.x, log=chart.x.log and 0 < 5 * low < high)
+    if x.log:
         axes.set_xscale("log")
-        xs = tuple(x for x, _ in points)
-        axes.set_xlim(min(xs) / 1.5, max(xs) * 1.5)
-    elif chart.x.whole:
-        axes.set_xlim(0, 1)
+        axes.set_xlim(low / 1.5, high * 1.5)
+    else:
+        axes.set_xlim(0, 1 if x.whole else 1.05 * high or 1)
     if chart.y.whole:
         axes.set_ylim(0, 1)
     elif chart.y.from_zero:
         top = axes.get_ylim()[1]
-        axes.set_ylim(0, min(1, max(top, 0.05)) if chart.y.unit == "rate" else top * 1.03)
-    _label(axes.xaxis, chart.x)
+        axes.set_ylim(
+            0, min(1, max(top * 1.1, 0.05)) if chart.y.unit == "rate" else max(1, top * 1.03)
+        )
+    _label(axes.xaxis, x)
     _label(axes.yaxis, chart.y)
 
 
@@ -219,7 +224,7 @@ def _label(drawn: DrawnAxis, axis: Axis) -> None:
     elif axis.whole:
         drawn.set_major_locator(ticker.MultipleLocator(0.25))
     else:
-        drawn.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        drawn.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
     drawn.set_major_formatter(text)
 
 

@@ -44,7 +44,7 @@ def exhibits(study: Study) -> list[Exhibit | None]:
         where = source.text(f"WHERE {_FOCUS} ORDER BY arm, threshold")
         covered = source.query(f"SELECT *, 1 - accuracy AS error FROM (\n    {every}\n) {where}")
         found += [_coverage(study.in_arm_order(covered), about), _reliability(bins, about)]
-    return [*found, _frontier(study, question, about), _chosen(study)]
+    return [*found, *_frontier(study, question, about), _chosen(study)]
 
 
 def _gated(row: Row) -> str:
@@ -72,11 +72,13 @@ def _coverage(found: Found, about: str) -> Exhibit | None:
     chart = Lines(
         series, Axis("Cases accepted", "rate", whole=True), Axis("Wrong of those", "rate")
     )
-    note = (
-        "Each point is a threshold, and those on the left rest on few cases. "
-        "One picked from this chart will do worse on new cases."
+    return found.exhibit(
+        f"Coverage against error{about}",
+        columns,
+        chart=chart,
+        note="A threshold picked from these figures will do worse on new cases.",
+        chart_note="Each point is a threshold, and those on the left rest on few cases.",
     )
-    return found.exhibit(f"Coverage against error{about}", columns, chart=chart, note=note)
 
 
 def _reliability(found: Found, about: str) -> Exhibit | None:
@@ -98,30 +100,33 @@ def _reliability(found: Found, about: str) -> Exhibit | None:
         "95% interval": interval,
     }
     axes = Axis("How sure the arm was", "rate", whole=True), Axis("Right", "rate", whole=True)
-    note = "Points under the diagonal are answers that were surer than they deserved."
+    note = "Under the diagonal is overconfident. A point may rest on few answers: see the table."
     chart = Lines(series, *axes, diagonal=True)
-    return found.exhibit(f"Reliability{about}", columns, chart=chart, note=note)
+    return found.exhibit(f"Reliability{about}", columns, chart=chart, chart_note=note)
 
 
-def _frontier(study: Study, question: str, about: str) -> Exhibit | None:
+def _frontier(study: Study, question: str, about: str) -> list[Exhibit | None]:
     results = study.results
     rows = frontier_rows(results.database, results.run, results.study, question, study.label_set)
     if not rows:
-        return None
+        return []
+    for row in rows:
+        bounds = study.source.given(k=row["accuracy"] * row["cases"], n=row["cases"])
+        row |= bounds.rows("SELECT cp_lower($k, $n) AS ci_low, cp_upper($k, $n) AS ci_high")[0]
     which = ["--study", results.study, "--question", question, "--label-set", study.label_set]
     command = shlex.join(["runner", "route", results.run, *which])
     axis = rows[0]["axis"]
-    series = [Series(row["policy"], [(row[axis], row["accuracy"])]) for row in rows]
+    series = [
+        Series(row["policy"], [(row[axis], row["accuracy"])], [(row["ci_low"], row["ci_high"])])
+        for row in rows
+    ]
     if len(series) > MOST_SERIES:
         series = [Series("policies, as in the table", [each.points[0] for each in series])]
-    chart = Lines(
-        series,
-        Axis(*_COST_AXES[axis], log=all(row[axis] > 0 for row in rows)),
-        Axis("Right", "rate"),
-    )
+    chart = Lines(series, Axis(*_COST_AXES[axis], log=True), Axis("Right", "rate"))
     columns: dict[str, Cell] = {
         "policy": "policy",
         "right": share("correct"),
+        "95% interval": interval,
         "when chosen": percent("chosen_accuracy"),
         "misses no person saw": "unseen_misses",
         "handed on": share("handed_on"),
@@ -131,8 +136,12 @@ def _frontier(study: Study, question: str, about: str) -> Exhibit | None:
             60 * row["person_minutes_per_100"] if row["person_minutes_per_100"] else None
         ),
     }
-    note = f"The ways to combine the arms that no other beat on both counts. {rows[0]['how']}"
-    return Found(command, rows).exhibit(f"Routing frontier{about}", columns, chart=chart, note=note)
+    found, title = Found(command, rows), f"Routing frontier{about}"
+    note = f"The ways to combine the arms that no other beat on accuracy and cost. {rows[0]['how']}"
+    return [
+        found.exhibit(title, chart=chart, note=rows[0]["how"]) if len(rows) > 1 else None,
+        found.exhibit(f"Routing policies{about}", columns, note=note),
+    ]
 
 
 def _chosen(study: Study) -> Exhibit | None:

@@ -42,7 +42,7 @@ def _exhibit(exhibit: Exhibit, mark: str) -> Iterator[str]:
     table = io.StringIO()
     write_tables([replace(exhibit.table, title="")], "markdown", table)
     yield f"### {_text(exhibit.title)}{mark}"
-    if exhibit.note and not exhibit.chart:
+    if exhibit.note:
         yield _text(exhibit.note)
     yield table.getvalue().rstrip()
     if exhibit.cut:

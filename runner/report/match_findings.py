@@ -1,26 +1,34 @@
 """What a run's matches show, in words that claim no more than the numbers do."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from runner import figures
 from runner.report.document import Finding, counted, listed
-from runner.report.source import Row, p_phrase
+from runner.report.source import Row, p_phrase, price_phrase
 
 ALPHA = 0.05
-MOST_FINDINGS = 10
+MOST_TOLD_IN_FULL = 3
+MOST_FINDINGS = 8
 
 
 def findings(matches: Sequence[Row], stats: Sequence[Row]) -> list[Finding]:
     sides = {(row["match"], row["side"]): row for row in stats}
-    pairings = [(row["player_a"], row["player_b"]) for row in matches]
+    pairings = Counter((row["player_a"], row["player_b"]) for row in matches)
+    told = list(matches)
+    if len(matches) > MOST_TOLD_IN_FULL:
+        told = [row for row in matches if _winner(row) or row["decision"]]
+        told.sort(key=lambda row: row["p_value"])
     found = [
-        _finding(row, sides, named=pairings.count(pairing) > 1)
-        for row, pairing in zip(matches[:MOST_FINDINGS], pairings, strict=False)
+        _finding(row, sides, named=pairings[row["player_a"], row["player_b"]] > 1)
+        for row in told[:MOST_FINDINGS]
     ]
-    if len(matches) > MOST_FINDINGS:
-        decided = sum(_winner(row) is not None for row in matches)
-        claim = f"{decided:,} of {len(matches):,} matches have a clear winner."
-        found.insert(0, Finding(claim, f"The first {MOST_FINDINGS} follow."))
+    if len(told) > MOST_FINDINGS:
+        more = counted(len(told) - MOST_FINDINGS, "more match is", "more matches are")
+        found.append(Finding(f"{more} decided.", "The table of results has them."))
+    if open_matches := [row["match"] for row in matches if row not in told]:
+        claim = f"This run cannot tell who is stronger in {len(open_matches):,} of {len(matches):,}"
+        found.append(Finding(f"{claim} matches.", f"Undecided: {listed(open_matches, most=10)}."))
     return found
 
 
@@ -31,7 +39,7 @@ def warnings(matches: Sequence[Row]) -> list[str]:
             f"{row['match']} ({row['distinct_games']:,} distinct of {_played(row):,})"
             for row in repeated
         )
-        said.append(f"Games repeat in {which}. Intervals and p-values count each game once.")
+        said.append(f"Games repeat in {which}. Intervals and p-values take no copy as evidence.")
     for column, what in (
         ("unfinished", "Unfinished games are left out"),
         ("forfeits", "Games forfeited for want of a legal move count as losses"),
@@ -108,8 +116,7 @@ def _speed_and_cost(pair: Sequence[tuple[str, Row | None]]) -> str:
     parts = []
     for name, stats in pair:
         if stats and stats["moves"]:
-            cost = stats["cost_per_game_usd"]
-            price = "an unknown cost" if cost is None else f"{figures.dollars(cost).text} a game"
+            price = price_phrase(stats["cost_per_game_usd"], "a game")
             parts.append(
                 f"{name} took {figures.milliseconds(stats['mean_ms']).text} a move at {price}"
             )

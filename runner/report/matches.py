@@ -32,7 +32,7 @@ def section(source: Source) -> Section | None:
     )
     found.add(_win_rates(results), _results(results))
     found.add(*_strength(source), _speed_and_cost(stats))
-    found.add(_first_option(source), *_checks(source), _hand_offs(source), *_disc_loss(source))
+    found.add(_first_option(source), _checks(source), _hand_offs(source), *_disc_loss(source))
     found.add(_corners(source))
     return found
 
@@ -83,33 +83,29 @@ def _strength(source: Source) -> list[Exhibit | None]:
         SELECT r.*, cost_per_game_usd, mean_ms
         FROM ratings r LEFT JOIN player_totals USING (run, player)
         WHERE run = $run ORDER BY pool, rating DESC, player""")
+    if not rated.rows:
+        return []
     pools = rated.grouped("pool")
-    return [
-        exhibit
-        for place, rows in enumerate(pools.values(), 1)
-        for exhibit in _pool(Found(rated.sql, rows), f", pool {place}" if len(pools) > 1 else "")
-    ]
-
-
-def _pool(rated: Found, which: str) -> list[Exhibit | None]:
-    """Players that no chain of games links are on separate scales, so never on one chart."""
+    # Players that no chain of games links are on separate scales, so never on one chart.
+    largest = max(pools.values(), key=len)
 
     def span(row: Row) -> Shown:
         return Shown(row["ci_low"], f"{row['ci_low']:z.0f} to {row['ci_high']:z.0f}")
 
     def against(title: str, column: str, label: str, unit: Unit) -> Exhibit | None:
-        known = [row for row in rated.rows if row[column] is not None and row["mean_ms"]]
+        known = [row for row in largest if row[column] is not None and row["mean_ms"]]
         if len(known) < 2 or not any(row[column] for row in known):
             return None
         series = [
             Series(row["player"], [(row[column], row["rating"])], [(row["ci_low"], row["ci_high"])])
             for row in known
         ]
-        axis = Axis(label, unit, log=all(row[column] > 0 for row in known))
-        chart = Lines(series, axis, Axis("Rating", from_zero=False))
-        return rated.exhibit(title + which, chart=chart, note="Higher and further left is better.")
+        chart = Lines(series, Axis(label, unit, log=True), Axis("Rating", from_zero=False))
+        note = "Higher and further left is better." + " Only the largest pool." * (len(pools) > 1)
+        return rated.exhibit(title, chart=chart, note=note)
 
     columns: dict[str, Cell] = {
+        "pool": lambda row: str(list(pools).index(row["pool"]) + 1) if len(pools) > 1 else None,
         "player": "player",
         "rating": number("rating", 0),
         "95% interval": span,
@@ -118,17 +114,15 @@ def _pool(rated: Found, which: str) -> list[Exhibit | None]:
         "time per move": time("mean_ms"),
         "cost per game": dollars("cost_per_game_usd"),
     }
-    note = "Bradley-Terry ratings on the Elo scale. " + (
-        "The code players fix its level."
-        if rated.rows[0]["anchored"]
-        else "They average 0, so they cannot be compared with another run's."
-    )
-    if which:
-        note += " No games link one pool to another."
+    note = "Bradley-Terry ratings on the Elo scale."
+    if len(pools) > 1:
+        note += " No games link one pool to another, so compare players within a pool."
+    elif not largest[0]["anchored"]:
+        note += " They average 0, so they cannot be compared with another run's."
     return [
         against("Strength against cost", "cost_per_game_usd", "Cost per game", "usd"),
         against("Strength against time", "mean_ms", "Mean time per move", "ms"),
-        rated.exhibit(f"Ratings{which}", columns, note=note),
+        rated.exhibit("Ratings", columns, note=note),
     ]
 
 
@@ -150,11 +144,14 @@ def _speed_and_cost(stats: Found) -> Exhibit | None:
 
 
 def _first_option(source: Source) -> Exhibit | None:
-    found = source.query("FROM first_option WHERE run = $run ORDER BY match, side, decided_by")
+    found = source.query("""
+        FROM first_option WHERE run = $run
+            AND decided_by NOT IN ('random', 'greedy', 'checklist', 'search', 'gtp')
+        ORDER BY match, side, decided_by""")
     several = bool(found.varying("match"))
     rows = [
         Estimate(
-            row["player"] + f" ({row['decided_by']})" * (row["decided_by"] != row["player"]),
+            row["player"] + f" ({row['decided_by']})" * (row["decided_by"] not in row["player"]),
             row["rate"],
             row["ci_low"],
             row["ci_high"],
@@ -176,11 +173,13 @@ def _first_option(source: Source) -> Exhibit | None:
         "First-option bias",
         columns,
         chart=Intervals(rows, Axis("Moves that were the option listed first", "rate")),
-        note="The options are shuffled, so a player who ignores their order lands on the tick.",
+        note="The options are shuffled, so a lean towards the first is a bias.",
+        chart_note="The tick is where a player that ignores the order would land.",
+        folded=len(rows) > 24,
     )
 
 
-def _checks(source: Source) -> list[Exhibit | None]:
+def _checks(source: Source) -> Exhibit | None:
     found = source.query("FROM check_accuracy WHERE run = $run ORDER BY match, side, check_name")
     sides = found.grouped(lambda row: f"{row['player']} in {row['match']}")
     flawed = {
@@ -208,13 +207,14 @@ def _checks(source: Source) -> list[Exhibit | None]:
         "answered yes": share("answered_yes"),
         "balanced accuracy": percent("balanced_accuracy"),
     }
-    note = "Answers to the seven checks, graded against the rules."
-    if rows:
-        note += (
-            " Guessing has a balanced accuracy of 50%. Players with no wrong answer are not drawn."
-        )
-    chart = Intervals(rows, Axis("Balanced accuracy", "rate", whole=True), 0.5)
-    return [found.exhibit("Check accuracy", columns, chart=chart, note=note, folded=not rows)]
+    return found.exhibit(
+        "Check accuracy",
+        columns,
+        chart=Intervals(rows, Axis("Balanced accuracy", "rate", whole=True), 0.5),
+        note="The seven checks, graded against the rules. Guessing has a balanced accuracy of 50%.",
+        chart_note="Players with no wrong answer are not drawn." * (len(flawed) < len(sides)),
+        folded=not rows,
+    )
 
 
 def _check_name(row: Row) -> str:
@@ -227,6 +227,7 @@ def _hand_offs(source: Source) -> Exhibit | None:
         ORDER BY match, side, list_position(['opening', 'midgame', 'endgame'], stage)""")
     columns: dict[str, Cell] = {
         **found.varying("match", "side"),
+        "player": "player",
         "stage": "stage",
         "handed off": share("handed_off"),
         "time if kept": time("kept_ms"),

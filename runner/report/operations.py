@@ -118,7 +118,7 @@ def _time_split(source: Source) -> Exhibit | None:
         "Where a request's time goes",
         {"model": "model"} | {name: time(column) for name, column in _TIME_PARTS.items()},
         chart=Bars(list(_TIME_PARTS), bars, Axis("Share of the mean time", "rate", whole=True)),
-        note="Waiting is the client's own queue for its limits. Only service counts as latency.",
+        note="Means. Waiting is the client's queue for its limits. Only service is latency.",
     )
 
 

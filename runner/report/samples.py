@@ -4,8 +4,7 @@ import base64
 import gzip
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import orjson
 
@@ -13,28 +12,19 @@ from games.checks import CHECKS
 from runner.report.document import Browser, counted
 from runner.report.source import Row, Source
 
+SEED = 0
 MOST_GAMES = 100
 MOST_CASES = 500
 MOST_PAGE_BYTES = 6_000_000
+"""For all of a page's games and cases together, as packed."""
 MOST_READ_BYTES = 40_000_000
 """Requests and replies are held in memory while they are packed."""
 MOST_BODY_CHARS = 200_000
 _EXCERPT_CHARS = 140
 
 
-@dataclass(frozen=True, slots=True)
-class Allowance:
-    page_bytes: int
-    read_bytes: int
-    seed: int
-
-    @classmethod
-    def shared_by(cls, browsers: int, seed: int) -> Self:
-        return cls(MOST_PAGE_BYTES // max(1, browsers), MOST_READ_BYTES, seed)
-
-
-def games(source: Source, allowance: Allowance) -> Browser | None:
-    source = source.given(seed=allowance.seed, most=MOST_GAMES)
+def games(source: Source, page_bytes: int) -> Browser | None:
+    source = source.given(seed=SEED, most=MOST_GAMES)
     drawn = source.rows("""
         SELECT match, game, black, white, black_score, white_score, ending, winner, error, unit,
             count(*) OVER () AS total
@@ -45,7 +35,7 @@ def games(source: Source, allowance: Allowance) -> Browser | None:
     if not drawn:
         return None
     total = drawn[0]["total"]
-    drawn = _readable(source, drawn, [[game["unit"]] for game in drawn], allowance)
+    drawn = _readable(source, drawn, [[game["unit"]] for game in drawn])
     calls = _calls(source, [game["unit"] for game in drawn])
     moves = defaultdict(list)
     for move in source.given(keys=[f"{game['match']}/{game['game']}" for game in drawn]).rows("""
@@ -58,13 +48,13 @@ def games(source: Source, allowance: Allowance) -> Browser | None:
     for game in drawn:
         record = {"moves": moves[game["match"], game["game"]], "calls": calls[game.pop("unit")]}
         game["packed"] = _packed(record)
-    kept = sorted(_fitting(drawn, allowance), key=lambda game: (game["match"], game["game"]))
-    note = _extent(len(kept), total, "game", allowance, "evenly from the matches")
+    kept = sorted(_fitting(drawn, page_bytes), key=lambda game: (game["match"], game["game"]))
+    note = _extent(len(kept), total, "game", "evenly from the matches")
     return Browser("board", "Step through a game", note, {"games": kept, "checks": CHECKS})
 
 
-def cases(source: Source, plan: Row, allowance: Allowance) -> Browser | None:
-    source = source.given(seed=allowance.seed, most=MOST_CASES)
+def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
+    source = source.given(seed=SEED, most=MOST_CASES)
     # Misses are what a reader looks for, and a plain sample of a good run would hold few.
     drawn = source.rows("""
         SELECT case_id, count(*) OVER () AS total FROM (
@@ -80,7 +70,7 @@ def cases(source: Source, plan: Row, allowance: Allowance) -> Browser | None:
         case["case_id"]: [f"{plan['study']}/{case['case_id']}#{repeat}" for repeat in repeats]
         for case in drawn
     }
-    ids = _readable(source, list(units), list(units.values()), allowance)
+    ids = _readable(source, list(units), list(units.values()))
     calls = _calls(source, [unit for name in ids for unit in units[name]], bodies=not sensitive)
     within = "WHERE run = $run AND study = $study AND case_id IN $ids"
     source = source.given(ids=ids)
@@ -97,8 +87,8 @@ def cases(source: Source, plan: Row, allowance: Allowance) -> Browser | None:
             "calls": [call for unit in units[name] for call in calls[unit]],
         }
         entries.append(_entry(about[name], state, decisions[name]) | {"packed": _packed(record)})
-    kept = sorted(_fitting(entries, allowance), key=lambda each: (len(each["id"]), each["id"]))
-    note = _extent(len(kept), total, "case", allowance, "evenly from those with and without a miss")
+    kept = sorted(_fitting(entries, page_bytes), key=lambda each: (len(each["id"]), each["id"]))
+    note = _extent(len(kept), total, "case", "evenly from those with and without a miss")
     if sensitive:
         note += " The study is sensitive, so no text, request or reply is here."
     arms = [arm["arm"] for arm in plan["arms"] if not arm["judge"]]
@@ -137,9 +127,7 @@ def _words(state: Any) -> str:
     return "" if state is None else str(state)
 
 
-def _readable(
-    source: Source, items: list[Any], units: Sequence[Sequence[str | None]], allowance: Allowance
-) -> list[Any]:
+def _readable(source: Source, items: list[Any], units: Sequence[Sequence[str | None]]) -> list[Any]:
     """The first items whose requests and replies fit in memory together, and at least one."""
     source = source.given(
         units=[unit for each in units for unit in each if unit], cap=MOST_BODY_CHARS
@@ -155,7 +143,7 @@ def _readable(
     used = 0
     for place, each in enumerate(units):
         used += sum(sizes.get(unit, 0) for unit in each)
-        if place and used > allowance.read_bytes:
+        if place and used > MOST_READ_BYTES:
             return items[:place]
     return items
 
@@ -215,19 +203,19 @@ def _packed(record: Row) -> str:
     return base64.b64encode(gzip.compress(orjson.dumps(record), 6, mtime=0)).decode()
 
 
-def _fitting(entries: list[Row], allowance: Allowance) -> list[Row]:
+def _fitting(entries: list[Row], page_bytes: int) -> list[Row]:
     used = 0
     for place, entry in enumerate(entries):
         used += len(orjson.dumps(entry))
-        if used > allowance.page_bytes:
+        if used > page_bytes:
             return entries[:place]
     return entries
 
 
-def _extent(kept: int, total: int, noun: str, allowance: Allowance, how: str) -> str:
+def _extent(kept: int, total: int, noun: str, how: str) -> str:
     if kept == total:
         return f"The page holds {'all ' * (total > 1)}{counted(total, noun)}."
     return (
         f"To stay small, the page holds a sample of {kept:,} of the {counted(total, noun)}, drawn "
-        f"{how} with seed {allowance.seed}. The tables and charts count them all."
+        f"{how} with seed {SEED}. The tables and charts count them all."
     )

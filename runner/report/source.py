@@ -36,30 +36,25 @@ class Found:
         *,
         chart: Chart | None = None,
         note: str = "",
+        chart_note: str = "",
         folded: bool = False,
     ) -> Exhibit | None:
         """None if there is nothing to show. A column that no row fills is left out."""
         table = _table(self.rows[:MOST_ROWS], columns) if columns and self.rows else None
         cut = f"These are the first {MOST_ROWS} rows. The SQL gives them all."
         if isinstance(chart, Intervals) and len(chart.rows) > MOST_INTERVALS:
-            note += f" The chart has the first {MOST_INTERVALS} rows."
+            chart_note += f" The chart has the first {MOST_INTERVALS} rows."
             chart = replace(chart, rows=chart.rows[:MOST_INTERVALS])
         if isinstance(chart, Lines) and len(chart.series) > MOST_SERIES:
-            note += f" The chart has the first {MOST_SERIES} of {len(chart.series)}."
+            chart_note += f" The chart has the first {MOST_SERIES} of {len(chart.series)}."
             chart = replace(chart, series=chart.series[:MOST_SERIES])
         if chart and not (chart.series if isinstance(chart, Lines) else chart.rows):
             chart = None
         if not table and not chart:
             return None
-        return Exhibit(
-            title,
-            self.sql,
-            table,
-            chart,
-            note.strip(),
-            folded,
-            cut=cut * (len(self.rows) > MOST_ROWS),
-        )
+        cut *= len(self.rows) > MOST_ROWS
+        chart_note = chart_note.strip() if chart else ""
+        return Exhibit(title, self.sql, table, chart, note, chart_note, folded, cut=cut)
 
     def varying(self, *names: str) -> dict[str, Cell]:
         """Those of some columns that tell rows apart."""
@@ -137,6 +132,12 @@ def interval(row: Row) -> Shown:
 def p_phrase(p: float) -> str:
     text = figures.p_value(p).text
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def price_phrase(usd: float | None, per: str) -> str:
+    if usd is None:
+        return "an unknown cost"
+    return f"{figures.dollars(usd).text} {per}" if usd else "no cost"
 
 
 def joined(row: Row, columns: Iterable[Cell]) -> str:

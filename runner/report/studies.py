@@ -40,12 +40,14 @@ def section(source: Source, results: Results, *, simulated: bool) -> Section:
     found = Section(
         results.plan["title"] or f"Study {results.study}",
         notes=list(results.plan["notes"] or ()),
-        findings=study_findings.findings(study, compared.rows, verdict.notes),
+        findings=study_findings.findings(study, compared.rows, verdict),
         warnings=study_findings.warnings(study, simulated=simulated),
     )
+    if not verdict.tables:
+        found.notes += verdict.notes
     if study.is_partial:
         found.notes.append(
-            f"Charts and matrices are of {study.focus_in_words}. The table of accuracy has the rest."
+            f"The finding and the charts are of {study.focus_in_words}. Tables have the rest."
         )
     found.add(*_accuracy(study), _arms(study))
     if study.of_positions:
@@ -114,7 +116,7 @@ def _accuracy(study: Study) -> list[Exhibit | None]:
 
 def _arms(study: Study) -> Exhibit | None:
     columns: dict[str, Cell] = {
-        "arm": study.name,
+        "arm": lambda row: study.name(row) + " (judge)" * row["judge"],
         "decisions": "decided",
         "failed": "failed",
         "median time": time("p50_ms"),
@@ -151,20 +153,22 @@ def _confusion(study: Study) -> list[Exhibit | None]:
             AND split = $split ORDER BY n DESC, question, arm, label, answer""")
     matrices: list[Exhibit | None] = []
     unshown = []
+    leaders = [study.name(row) for name in study.questions[:1] for row in study.ranked(name)[:2]]
     for question in study.results.plan["questions"]:
         rows = [row for row in found.rows if row["question"] == question["question"]]
         used = {row[key] for row in rows for key in ("label", "answer")} - {None}
         labels = [name for name in question["options"] or () if name in used]
         labels += sorted(used - set(labels))
         arms = study.in_arm_order(Found(found.sql, rows)).grouped(study.name)
-        if len(labels) > MOST_MATRIX_LABELS or len(matrices) + len(arms) > MOST_MATRICES:
+        too_large = len(labels) > MOST_MATRIX_LABELS or len(matrices) + len(arms) > MOST_MATRICES
+        if too_large or question["question"] not in study.questions:
             unshown += [row for row in rows if row["answer"] != row["label"]]
             continue
         about = f", {question['question']}" if found.varying("question") else ""
-        matrices += [
-            _matrix(f"Confusion: {arm}{about}", found.sql, labels, cells, folded=len(arms) > 4)
-            for arm, cells in arms.items()
-        ]
+        for arm, cells in arms.items():
+            folded = question["question"] != study.questions[0] or arm not in leaders
+            title = f"Confusion: {arm}{about}"
+            matrices.append(_matrix(title, found.sql, labels, cells, folded=folded))
     rest = Found(found.sql, unshown)
     columns: dict[str, Cell] = {
         **found.varying("question"),

@@ -1,7 +1,8 @@
 """One study as the report reads it, and the part of it that the finding is about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from runner.report.document import listed
 from runner.report.source import Found, Row, Source
@@ -75,6 +76,17 @@ class Study:
             self.split,
         )
 
+    def about(self, question: str, rows: Sequence[Row]) -> list[Row]:
+        return [row for row in rows if self.in_focus(row) and row["question"] == question]
+
+    def ranked(self, question: str) -> list[Row]:
+        """The most accurate first, and none that saw the truth."""
+        rows = self.about(question, self.accuracy.rows)
+        return sorted(
+            (row for row in rows if row["n"] and not row["saw_truth"]),
+            key=lambda row: (-row["accuracy"], -row["cases"], row["arm"]),
+        )
+
     def focused(self) -> Source:
         return self.source.given(label_set=self.label_set, split=self.split)
 
@@ -87,9 +99,12 @@ class Study:
 
 
 def _in_arm_order(results: Results, found: Found, *first: str) -> Found:
-    places = {each["arm"]: place for place, each in enumerate(results.plan["arms"])}
-    rows = sorted(
-        found.rows,
-        key=lambda row: ([row[key] or "" for key in first], places.get(row["arm"], len(places))),
-    )
+    arms = {each["arm"]: place for place, each in enumerate(results.plan["arms"])}
+    questions = {each["question"]: place for place, each in enumerate(results.plan["questions"])}
+
+    def place(row: Row) -> list[Any]:
+        strata = [questions.get(row[key], 0) if key == "question" else row[key] for key in first]
+        return [*strata, arms.get(row["arm"], len(arms))]
+
+    rows = sorted(found.rows, key=place)
     return Found(found.sql, rows)

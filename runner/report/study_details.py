@@ -1,5 +1,7 @@
 """The exhibits that only some studies have: steps, repeats, judges, positions, their own SQL."""
 
+import re
+
 from runner import figures
 from runner.report.charts import Axis, Bars
 from runner.report.document import Exhibit
@@ -30,7 +32,7 @@ def own_tables(study: Study, warnings: list[str]) -> list[Exhibit | None]:
             warnings.append(f"The table {each['title']!r} failed: {str(error).splitlines()[0]}")
             continue
         names = found.rows[0] if found.rows else ()
-        columns = {name.replace("_", " "): _own_cell(name) for name in names}
+        columns = {re.sub(r"(?<!\d)_|_(?!\d)", " ", name): _own_cell(name) for name in names}
         exhibits.append(found.exhibit(each["title"], columns, folded=len(found.rows) > 30))
     return exhibits
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from runner import figures
 from runner.report.document import Finding, counted, listed
 from runner.report.match_findings import ALPHA
-from runner.report.source import Row, interval, p_phrase
+from runner.report.source import Row, interval, p_phrase, price_phrase
 from runner.report.study import Study
+from runner.tables import Table
+from runner.work.base import Summary
 
-_VERDICT = "Verdict for "
 
-
-def findings(study: Study, comparisons: Sequence[Row], verdict: Sequence[str]) -> list[Finding]:
+def findings(study: Study, comparisons: Sequence[Row], verdict: Summary) -> list[Finding]:
     found = [_finding(study, question, comparisons) for question in study.questions]
     if not found:
         name = study.results.study
@@ -21,53 +21,61 @@ def findings(study: Study, comparisons: Sequence[Row], verdict: Sequence[str]) -
             if decided
             else Finding(f"No case of {name} has been decided.")
         ]
-    if verdicts := [line for line in verdict if line.startswith(_VERDICT)]:
-        provisos = [line for line in verdict if not line.startswith(_VERDICT)]
-        found.append(Finding(" ".join(verdicts), " ".join(provisos)))
-    return found
+    return found + [_verdict(study, table, verdict.notes) for table in verdict.tables]
+
+
+def _verdict(study: Study, limits: Table, notes: Sequence[str]) -> Finding:
+    checks = [dict(zip(limits.columns, row, strict=True)) for row in limits.rows]
+    failing = {check["arm"] for check in checks if check["result"] != "pass"}
+    passing = sorted({check["arm"] for check in checks} - failing)
+    where = f" in {study.results.study}" if study.results.named else ""
+    return Finding(f"{listed(passing) or 'No arm'} met every limit{where}.", " ".join(notes))
 
 
 def _finding(study: Study, question: str, comparisons: Sequence[Row]) -> Finding:
-    def concerned(rows: Sequence[Row]) -> list[Row]:
-        return [row for row in rows if study.in_focus(row) and row["question"] == question]
-
-    scope = [
-        *([f"in {study.results.study}"] if study.results.named else []),
-        *([f"for {question}"] if len(study.results.plan["questions"]) > 1 else []),
-        *study.qualifiers,
-    ]
-    where = f" {', '.join(scope)}" if scope else ""
-    ranked = sorted(
-        (row for row in concerned(study.accuracy.rows) if row["n"] and not row["saw_truth"]),
-        key=lambda row: (-row["accuracy"], -row["cases"], row["arm"]),
-    )
+    where = f" on {question}" * (len(study.results.plan["questions"]) > 1)
+    where += f" in {study.results.study}" * study.results.named
+    scope = f"Scored {', '.join(study.qualifiers)}." if study.qualifiers else ""
+    ranked = study.ranked(question)
     if not ranked:
         return Finding(f"Every arm that is scored{where} saw the truth, so its score is a what-if.")
-    best, *others = ranked
+    best, *others = (row["arm"] for row in ranked)
     if not others:
-        claim = f"{best['arm']} {_score(study, best)}{where}."
-        return Finding(claim, f"{_sureness(best)} {_speed_and_cost(study, ranked)}".strip())
-    leads = _leads(best["arm"], concerned(comparisons))
-    beaten = [row["arm"] for row in others if row["arm"] in leads]
-    level = [row["arm"] for row in others if row["arm"] not in leads]
-    if level:
-        claim = f"This run cannot tell {best['arm']} from {listed(level, 'or')}{where}."
+        claim = f"{best} {_score(study, ranked[0])}{where}."
+        evidence = [f"The 95% interval is {interval(ranked[0]).text}."]
     else:
-        claim = f"{best['arm']} was right more often than {listed(beaten)}{where}."
-    scores = [
-        f"{row['arm']} {_score(study, row)} (95% interval {interval(row).text})"
-        for row in ranked[:2]
-    ]
-    evidence = [f"{'; '.join(scores)}."]
-    if beaten:
-        weakest = p_phrase(max(leads[arm] for arm in beaten))
-        test = f"corrected {weakest}" if len(others) > 1 else weakest
-        evidence.append(
-            f"The lead of {best['arm']} over {listed(beaten)} is more than chance explains "
-            f"({test}{' at most' * (len(beaten) > 1 and '=' in test)})."
+        leads = _leads(best, study.about(question, comparisons))
+        level = [arm for arm in others if arm not in leads]
+        if not level:
+            claim = f"{best} was right more often than {listed(others, most=4)}{where}."
+        elif len(others) == 1:
+            claim = f"This run cannot tell whether {best} or {level[0]} is more accurate{where}."
+        else:
+            claim = f"This run cannot tell which arm is the most accurate{where}."
+        scores = "; ".join(
+            f"{row['arm']} {_score(study, row)} (95% interval {interval(row).text})"
+            for row in ranked[:2]
         )
-    evidence.append(_speed_and_cost(study, ranked[:2]))
-    return Finding(claim, " ".join(evidence).strip())
+        evidence = [f"{scores}.", _sureness(best, others, leads)]
+    evidence += [_speed_and_cost(study, ranked[:2]), scope]
+    return Finding(claim, " ".join(filter(None, evidence)))
+
+
+def _sureness(best: str, others: Sequence[str], leads: dict[str, float]) -> str:
+    beaten = [arm for arm in others if arm in leads]
+    level = [arm for arm in others if arm not in leads]
+    said = []
+    if beaten:
+        test = p_phrase(max(leads[arm] for arm in beaten))
+        if len(beaten) > 1:
+            test = test.replace("=", "≤")
+        test = f"corrected {test}" if len(others) > 1 else test
+        said.append(
+            f"The lead of {best} over {listed(beaten)} is unlikely to be chance (paired, {test})."
+        )
+    if level:
+        said.append(f"Any gap between {best} and {listed(level, 'or')} could be chance.")
+    return " ".join(said)
 
 
 def _leads(best: str, comparisons: Sequence[Row]) -> dict[str, float]:
@@ -88,21 +96,17 @@ def _score(study: Study, row: Row) -> str:
     return f"was right on {rate} of {counted(row['cases'], 'case')}"
 
 
-def _sureness(row: Row) -> str:
-    return f"The 95% interval is {interval(row).text}. No other arm was scored to compare it with."
-
-
 def _speed_and_cost(study: Study, arms: Sequence[Row]) -> str:
     totals = {row["arm"]: row for row in study.arms.rows}
     parts = []
     for row in filter(None, (totals.get(arm["arm"]) for arm in arms)):
         cost = row["cost_per_1000_usd"]
-        price = "an unknown cost" if cost is None else f"{figures.dollars(cost).text} per 1,000"
+        price = price_phrase(cost, "per 1,000")
         if row["p50_ms"] is not None:
             median = figures.milliseconds(row["p50_ms"]).text
             parts.append(f"{row['arm']} took a median {median} a decision at {price}")
         elif cost is not None:
-            parts.append(f"{row['arm']} cost {price}")
+            parts.append(f"{row['arm']} ran at {price}")
     return f"{'; '.join(parts)}." if parts else ""
 
 

@@ -1,0 +1,99 @@
+"""The words never claim more than the numbers."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from runner.report import match_findings, study_findings
+from runner.report.source import Found
+from runner.report.study import Study
+from runner.work.base import Summary
+
+STRATUM = {"question": "q", "label_set": "gold", "split": "all"}
+
+
+def match(wins, losses, low, high, p, name="a:b", **further):
+    row = {"match": name, "player_a": name[0], "player_b": name[2], "draws": 0, "forfeits": 0}
+    row |= {"wins": wins, "losses": losses, "unfinished": 0, "distinct_games": wins + losses}
+    row |= {"win_rate": wins / (wins + losses), "ci_low": low, "ci_high": high, "p_value": p}
+    return row | {"sequential": False, "decision": None} | further
+
+
+def test_a_loss_is_told_from_the_winners_side():
+    [finding] = match_findings.findings([match(30, 67, 0.22, 0.41, 0.0002)], [])
+    assert finding.claim == "b beat a."
+    assert finding.evidence == (
+        "It won 67, drew 0 and lost 30: a win rate of 69% (95% interval 59-78%, p < 0.001)."
+    )
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        match(55, 43, 0.46, 0.66, 0.27),
+        match(100, 0, 0.16, 1, 0.5, distinct_games=2),
+        match(14, 4, 0.51, 0.94, 0.06),
+        match(14, 4, 0.49, 0.94, 0.04),
+        match(14, 4, 0.4, 0.97, 0.04, sequential=True),
+    ],
+)
+def test_a_match_has_no_winner_unless_the_interval_and_the_test_agree(row):
+    [finding] = match_findings.findings([row], [])
+    assert finding.claim == "This run cannot tell whether a or b is stronger."
+
+
+def test_only_a_sequential_test_can_call_two_players_level():
+    row = match(200, 200, 0.42, 0.58, 1, sequential=True, decision="equal", margin=0.1)
+    assert "level, to within 10 points" in match_findings.findings([row], [])[0].claim
+
+
+def test_among_many_matches_the_decided_come_first_and_a_narrow_one_is_warned_of():
+    rows = [match(50, 50, 0.4, 0.6, 1, f"a:{other}") for other in "bcd"]
+    rows += [match(61, 39, 0.51, 0.71, 0.035, "a:e"), match(80, 20, 0.7, 0.87, 1e-9, "a:f")]
+    assert [finding.claim for finding in match_findings.findings(rows, [])] == [
+        "a beat f.",
+        "a beat e.",
+        "This run cannot tell who is stronger in 3 of 5 matches.",
+    ]
+    [warning] = match_findings.warnings(rows)
+    assert warning.endswith("a:e would be undecided.")
+
+
+def test_repeated_unfinished_and_forfeited_games_are_warned_of():
+    row = match(9, 1, 0.1, 1, 0.5, distinct_games=2, unfinished=3, forfeits=1)
+    repeated, unfinished, forfeited = match_findings.warnings([row])
+    assert "2 distinct of 10" in repeated
+    assert "3 in a:b" in unfinished
+    assert "1 in a:b" in forfeited
+
+
+def study_finding(scores, comparisons, saw_truth=()):
+    accuracy = [
+        STRATUM
+        | {"arm": arm, "n": 100, "cases": 100, "accuracy": score, "saw_truth": arm in saw_truth}
+        | {"ci_low": score - 0.1, "ci_high": min(1, score + 0.1)}
+        for arm, score in scores.items()
+    ]
+    results = SimpleNamespace(plan={"questions": ["q"], "arms": []}, named=False, study="s")
+    study = Study(None, results, Found("", accuracy), Found("", []), "gold", "all", ["q"])
+    names = ("arm_a", "arm_b", "only_a", "only_b", "p_holm")
+    pairs = [STRATUM | dict(zip(names, pair, strict=True)) for pair in comparisons]
+    return study_findings.findings(study, pairs, Summary())[0]
+
+
+def test_an_arm_that_saw_the_truth_is_never_the_best():
+    found = study_finding({"a": 0.8, "b": 0.5, "c": 1}, [("a", "b", 30, 0, 1e-6)], saw_truth="c")
+    assert found.claim == "a was right more often than b."
+
+
+def test_the_best_arm_must_beat_every_other_after_correction():
+    pairs = [("a", "b", 8, 2, 0.2), ("a", "c", 30, 0, 0.002)]
+    found = study_finding({"a": 0.8, "b": 0.74, "c": 0.5}, pairs)
+    assert found.claim == "This run cannot tell which arm is the most accurate."
+    assert "over c is unlikely to be chance (paired, corrected p = 0.002)" in found.evidence
+    assert "Any gap between a and b could be chance." in found.evidence
+
+
+def test_a_higher_score_on_other_cases_is_no_lead_if_the_shared_cases_say_otherwise():
+    found = study_finding({"a": 0.8, "b": 0.7}, [("a", "b", 0, 12, 0.001)])
+    assert found.claim.startswith("This run cannot tell")

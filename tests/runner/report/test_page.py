@@ -1,0 +1,165 @@
+"""The page in a real browser. Every test also fails on a console message or a request."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import browser, page  # noqa: F401
+
+
+@pytest.fixture
+def visit(page, report_of):  # noqa: F811
+    messages, requests, opened = [], [], []
+    page.on("console", lambda message: messages.append(message.text))
+    page.on("dialog", lambda dialog: (messages.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def visit(*runs):
+        opened.append(report_of(*runs).path.as_uri())
+        page.goto(opened[-1])
+        return page
+
+    yield visit
+    assert messages == []
+    assert requests == opened
+
+
+def colour_of(locator):
+    return locator.evaluate("mark => getComputedStyle(mark).fill")
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_every_chart_draws_within_the_window(visit, width):
+    shown = visit("games", "marked'up")
+    shown.set_viewport_size({"width": width, "height": 800})
+    charts = shown.locator("figure .chart svg:visible")
+    titles = shown.locator("figure:has(.chart) h3").all_inner_texts()
+    assert charts.count() == len(titles)
+    for expected in (
+        *("Win rates", "Strength against cost", "First-option bias", "Check accuracy"),
+        *("Accuracy by slice", "Coverage against error", "Reliability", "Latency distribution"),
+        *("Requests against the limit", "Where a request's time goes"),
+    ):
+        assert any(title.startswith(expected) for title in titles), expected
+    for chart in charts.all():
+        box = chart.bounding_box()
+        assert box["width"] > 280
+        assert box["height"] > 70
+        assert chart.locator("[fill*=series], [stroke*=series]").count() > 0
+    assert shown.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_charts_take_their_colours_from_the_light_or_dark_scheme(visit):
+    shown = visit("games")
+    label = shown.locator(".chart svg:visible text", has_text="router:greedy").first
+    assert colour_of(label) == "rgb(30, 34, 39)"
+    shown.emulate_media(color_scheme="dark")
+    assert colour_of(label) == "rgb(231, 232, 234)"
+
+
+def test_simulated_is_said_first_and_on_all_of_that_run_but_not_on_a_real_one(visit):
+    shown = visit("games", "marked'up")
+    assert shown.locator("body").inner_text().startswith("Some results are simulated.")
+    simulated, real = shown.locator("article").all()
+    for part in ("h3", "svg"):
+        texts = simulated.locator(part).all_text_contents()
+        assert texts
+        assert all("simulated" in text for text in texts)
+        assert not any("simulated" in text for text in real.locator(part).all_text_contents())
+
+
+def test_the_arrow_keys_step_through_a_game_to_its_recorded_end(visit, runs):
+    where = "WHERE run = 'games' AND match = 'jev-atomic:greedy' AND game = 1"
+    moves = runs.rows(f"FROM moves {where} ORDER BY move_number")
+    [game] = runs.rows(f"FROM games {where}")
+    shown = visit("games")
+    heading = shown.locator(".board .heading")
+    expect(heading).to_contain_text("Move 1:")
+    shown.locator(".stage").focus()
+    for key in ("ArrowLeft", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"):
+        shown.keyboard.press(key)
+    expect(heading).to_have_text(f"Move 3: {moves[2]['player']} (Black) plays {moves[2]['move']}")
+    assert shown.locator(".square.played").get_attribute("data-square") == moves[2]["move"]
+    assert shown.locator(".disc.black").count() == moves[2]["board"].count("B")
+    shown.keyboard.press("End")
+    expect(heading).to_contain_text(f"{game['black_score']}-{game['white_score']}")
+    assert shown.locator(".disc.black").count() == game["black_discs"]
+    assert shown.locator(".disc.white").count() == game["white_discs"]
+
+
+def test_a_move_shows_its_probabilities_checks_decider_request_and_reply(visit, runs):
+    where = "run = 'games' AND match = 'jev-atomic:greedy' AND player = 'jev-atomic' AND game = 2"
+    [move] = runs.rows(f"FROM moves WHERE {where} AND NOT forced ORDER BY move_number LIMIT 1")
+    [call] = runs.rows(
+        f"""SELECT request, reply FROM (FROM move_calls WHERE {where} AND step = 'choose'
+            AND move_number = $number) JOIN attempts USING (run, unit, request_hash)""",
+        number=move["move_number"],
+    )
+    shown = visit("games")
+    shown.select_option("[name=game]", index=1)
+    expect(shown.locator(".move")).to_contain_text("White, jev-atomic")
+    shown.locator("[name=move]").fill(str(move["move_number"] - 1))
+    expect(shown.locator(".move")).to_contain_text("Decided by jev")
+    rows = [row.split("\t") for row in shown.locator(".move tbody tr").all_inner_texts()]
+    assert [row[0] for row in rows] == move["options"]
+    assert [float(row[1]) for row in rows] == pytest.approx(move["probabilities"], abs=0.0051)
+    for row, given, true in zip(rows, move["answered_checks"], move["true_checks"], strict=True):
+        assert len(row) == 9
+        assert sum(cell.startswith("yes") for cell in row) == len(given)
+        assert sum("✗" in cell for cell in row) == len(set(given) ^ set(true))
+    bodies = shown.locator(".call", has_text="reply: choose").locator("pre").all_text_contents()
+    in_order = [json.loads(text, object_pairs_hook=list) for text in (*bodies, *call.values())]
+    assert in_order[:2] == in_order[2:]
+
+
+def test_the_filters_find_misses_disagreements_errors_and_words(visit):
+    shown = visit("marked'up")
+
+    def listed():
+        return [int(name[1:]) for name in shown.locator(".list strong").all_inner_texts()]
+
+    assert listed() == list(range(20))
+    for name, expected in {
+        "errors": [1],
+        "disagreements": [1, *range(8, 20)],
+        "misses": [1, *range(8, 20)],
+    }.items():
+        shown.select_option("[name=show]", name)
+        assert listed() == expected
+    shown.fill("[name=find]", "NUMBER 12")
+    assert listed() == [12]
+    expect(shown.locator(".account h4")).to_contain_text("Case c12")
+    shown.select_option("[name=arm]", "<b>rules</b>")
+    assert listed() == []
+    expect(shown.locator(".account")).to_have_text("No case matches.")
+
+
+def test_markup_in_cases_replies_and_names_stays_text(visit, planted):
+    shown = visit("marked'up")
+    expect(shown.locator(".account .state")).to_contain_text(planted.markup)
+    request, reply = shown.locator(".account .call pre").all_text_contents()
+    assert planted.markup in request
+    assert planted.markup in reply
+    assert "<b>rules</b>" in shown.locator(".findings").inner_text()
+    assert shown.locator("svg text", has_text=planted.markup).count() > 0
+    assert shown.locator("img, b, i, u, h2 h1").count() == 0
+    assert shown.locator("script:not([type='application/json'])").count() == 1
+
+
+def test_a_sensitive_study_shows_decisions_and_no_text(visit):
+    shown = visit("private")
+    expect(shown.locator(".account tbody tr")).to_have_count(2)
+    assert shown.locator(".account pre").count() == 0
+    expect(shown.locator(".cases")).to_contain_text("The study is sensitive")
+
+
+def test_the_policy_refuses_a_script_that_is_not_the_pages_own(page, report_of):  # noqa: F811
+    page.goto(report_of("games").path.as_uri())
+    ran = page.evaluate("""() => {
+        const script = document.createElement("script");
+        script.textContent = "window.ran = true";
+        document.body.append(script);
+        return window.ran === true;
+    }""")
+    assert not ran

@@ -1,0 +1,175 @@
+"""What a report holds, and the command that writes it."""
+
+import base64
+import gzip
+import json
+import re
+import signal
+
+import pytest
+from markdown_it import MarkdownIt
+
+from runner.report import html, markdown, samples
+from runner.report.build import build
+from runner.report.source import Source
+from runner.work.records import find_run, imported_run
+from tests.mock import Mock, answer
+from tests.support import wait_until
+
+
+def exhibits(report):
+    sections = [section for chapter in report.chapters for section in chapter.sections]
+    return {exhibit.title: exhibit for section in sections for exhibit in section.exhibits}
+
+
+def chapter_of(cli, run=None):
+    """Both renderings must also succeed."""
+    with cli.store.database() as database:
+        report = build(database, [find_run(database, run)], browsers=True)
+    assert report.chapters[0].findings[0].claim in html.render(report)
+    assert markdown.render(report)
+    return report.chapters[0]
+
+
+def unpacked(entry):
+    return json.loads(gzip.decompress(base64.b64decode(entry["packed"])))
+
+
+@pytest.mark.parametrize("run", ["games", "marked'up"])
+def test_every_query_shown_runs_with_no_parameters(runs, report_of, run):
+    shown = exhibits(report_of(run).report).values()
+    queries = {exhibit.sql for exhibit in shown if not exhibit.is_command}
+    assert len(queries) > 12
+    with runs.store.database() as database:
+        assert all(database.rows(sql) for sql in queries)
+
+
+def test_a_studys_own_table_has_sql_that_runs_in_runner_sql(runs, report_of):
+    report = report_of("marked'up").report
+    own = exhibits(report)["Own <u>table</u>"]
+    [row] = json.loads(runs("sql", own.sql, "--format", "json").stdout)
+    assert row["kept"] == "$run"
+    assert [list(cells) for cells in own.table.rows] == [list(row.values())]
+    assert any("The table 'Broken' failed" in line for line in report.chapters[0].warnings)
+
+
+def test_a_studys_finding_names_the_better_arm_and_the_verdict(report_of):
+    [chapter] = report_of("marked'up").report.chapters
+    accuracy, verdict = chapter.findings
+    assert accuracy.claim == "<b>rules</b> was right more often than jev."
+    assert "jev was right on 35% of 20 cases" in accuracy.evidence
+    assert verdict.claim == "<b>rules</b> met every limit."
+    assert "Decisions that failed count as wrong: 1 of 20 by jev." in chapter.warnings
+
+
+def test_the_confusion_matrix_keeps_errors_in_a_column(report_of):
+    matrix = exhibits(report_of("marked'up").report)["Confusion: jev"].table
+    assert matrix.columns == ["label", "billing", "<i>technical</i>", "(error)"]
+    assert matrix.rows == [["billing", 7, 0, 1], ["<i>technical</i>", 12, 0, 0]]
+
+
+def test_markup_stays_text_in_markdown(report_of, planted):
+    rendered = MarkdownIt("commonmark").enable("table").render(report_of("marked'up").text)
+    assert set(re.findall(r"<(\w+)", rendered)) <= {
+        *("h1", "h2", "h3", "p", "strong", "ul", "li", "details", "summary", "pre", "code"),
+        *("table", "thead", "tbody", "tr", "th", "td"),
+    }
+    assert rendered.count("<h1>") == 1
+    assert "<p># Not a heading</p>" in rendered
+    assert planted.markup.replace("<", "&lt;").replace(">", "&gt;") + "</td>" in rendered
+
+
+def test_simulated_markdown_says_so_first_and_over_every_table(report_of):
+    lines = report_of("games").text.splitlines()
+    assert lines[0].startswith("> **Simulated.")
+    titles = [line for line in lines if line.startswith("### ")]
+    assert len(titles) > 8
+    assert all(title.endswith("(simulated)") for title in titles)
+
+
+def test_no_text_of_a_sensitive_study_is_in_its_report(report_of, planted):
+    def everything(run):
+        made = report_of(run)
+        cases = made.report.chapters[0].sections[0].browser.data["cases"]
+        return made.path.read_text() + made.text + json.dumps([unpacked(case) for case in cases])
+
+    assert planted.secret in everything("marked'up")
+    assert planted.secret not in everything("private")
+
+
+def test_the_command_to_repeat_a_run_does_not_resume_it(report_of):
+    assert report_of("marked'up").report.chapters[0].sections[-1].command == (
+        "runner eval study.toml"
+    )
+
+
+def test_past_the_limit_a_seeded_sample_of_games_covers_every_match(runs, monkeypatch):
+    monkeypatch.setattr(samples, "MOST_GAMES", 2)
+    with runs.store.database() as database:
+        first, again = (samples.games(Source(database, {"run": "games"}), 10**6) for _ in range(2))
+    assert first == again
+    assert [game["match"] for game in first.data["games"]] == ["jev-atomic:greedy", "router:greedy"]
+    assert "a sample of 2 of the 4 games" in first.note
+
+
+@pytest.mark.parametrize(("page_bytes", "read_bytes"), [(5000, 10**7), (10**7, 3000)])
+def test_a_sample_of_cases_keeps_within_its_bytes(runs, monkeypatch, page_bytes, read_bytes):
+    monkeypatch.setattr(samples, "MOST_READ_BYTES", read_bytes)
+    with runs.store.database() as database:
+        [plan] = database.rows("FROM _study_plans WHERE run = $run", run="marked'up")
+        source = Source(database, {"run": plan["run"], "study": plan["study"]})
+        found = samples.cases(source, plan, page_bytes)
+    cases = found.data["cases"]
+    assert 1 < len(cases) < 20
+    assert sum(len(case["packed"]) for case in cases) < page_bytes
+    assert {bool(case["missedBy"]) for case in cases} == {True, False}
+    assert f"a sample of {len(cases)} of the 20 cases" in found.note
+
+
+def test_a_live_and_then_interrupted_run_says_that_it_is_unfinished(cli):
+    with Mock() as mock:
+        mock.respond = lambda request: answer(request, delay_s=600)
+        arguments = ("games", "--pairing", "basic:greedy", "--games", 2, "--timeout", 600)
+        with cli.start(*arguments, env=mock.env) as process:
+            try:
+                wait_until(lambda: mock.requests)
+                live = chapter_of(cli)
+                process.send_signal(signal.SIGINT)
+                mock.closing.set()
+                process.communicate(timeout=120)
+            finally:
+                process.kill()
+    assert live.findings[0].claim == "No game of basic:greedy has finished."
+    assert live.warnings[0].startswith("The run is still going, with 0 of 2 done.")
+    assert chapter_of(cli).warnings[0].startswith("The run was interrupted")
+
+
+def test_imported_answers_that_differ_by_little_are_not_ranked(cli):
+    rows = [
+        f"{n},{arm},{'xy'[n < wrong]},x" for n in range(30) for arm, wrong in (("a", 2), ("b", 5))
+    ]
+    (cli.folder / "answers.csv").write_text("\n".join(["case_id,arm,answer,label", *rows]))
+    cli("import", "results", "answers.csv")
+    chapter = chapter_of(cli)
+    assert chapter.findings[0].claim == "This run cannot tell whether a or b is more accurate."
+    assert "$" not in chapter.findings[0].evidence
+    assert "imported" in chapter.warnings[0]
+    with imported_run(cli.store, "empty", total=0):
+        pass
+    assert chapter_of(cli, "empty").findings[0].claim == "This run has no results."
+
+
+def test_the_command_writes_the_newest_run_as_a_page_and_markdown_to_stdout(runs):
+    assert runs("report").stdout.startswith("Wrote report-private.html")
+    assert (runs.folder / "report-private.html").read_text().lstrip().startswith("<!doctype html>")
+    assert runs("report", "games", "--format", "markdown").stdout.startswith("> **Simulated.")
+    runs("report", "games", "games", "--output", "new/games.MD")
+    assert (runs.folder / "new" / "games.MD").read_text().count("# Run games") == 1
+
+
+def test_bad_input_gets_one_line_and_overwrites_nothing(runs):
+    assert "games" in runs("report", "game", status=2).stderr
+    before = (runs.folder / "cases.csv").read_bytes()
+    assert ".html or .md" in runs("report", "--output", "cases.csv", status=2).stderr
+    assert (runs.folder / "cases.csv").read_bytes() == before
+    assert "cannot write" in runs("report", "games", "-o", "cases.csv/a.md", status=2).stderr
