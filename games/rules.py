@@ -183,7 +183,7 @@ class Position(NamedTuple):
 
 START = Position.of(black=1 << 28 | 1 << 35, white=1 << 27 | 1 << 36, black_to_move=True)
 
-_NOT_MOVES = re.compile(r"pass|pa|ps|(?<![a-z\d])\d+\s*[.):]|[\s,;.\-/|]+")
+_NOT_MOVES = re.compile(r"pass|pa|ps|(?<![a-z\d])\d+(?:\s*[.):]|(?=\s+[a-h]))|[\s,;.\-/|]+")
 _MOVE = re.compile(r"[a-z]\d+|.", re.DOTALL)
 
 
