@@ -14,12 +14,13 @@ from games.rules import SQUARES
 from games.turn import TRIES, Forfeit, Pick, Player, Turn
 from specs.answers import Answer, Answers, Usage
 from specs.context import Context
+from specs.decision import Decision
 from specs.errors import CallFailed, UserError
 from specs.usercode import UserFunction
 
 
 class UserPlayer(Player):
-    """Calls `async def play(ctx, turn)`, which returns a move's name or a Choice's `Answer`."""
+    """Calls `async def play(ctx, turn)`, which returns a move's name, `Answer` or `Decision`."""
 
     asks_any_model = True
 
@@ -43,7 +44,7 @@ class UserPlayer(Player):
                     raise
                 complaint = failure.message
                 continue
-            answer = result if isinstance(result, Answer) else None
+            answer = _answer_in(result)
             move = answer.value if answer else result
             square = SQUARES.get(move, -1) if isinstance(move, str) else -1
             if square in turn.squares:
@@ -57,7 +58,7 @@ class UserPlayer(Player):
         own_copy = replace(turn, squares=turn.squares[:], legal_moves=turn.legal_moves[:])
         try:
             return await self.function(_MoveContext(ctx, turn), own_copy)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self._failure(error) from error
 
     def _failure(self, error: BaseException) -> CallFailed:
@@ -72,6 +73,13 @@ class UserPlayer(Player):
         ]
         where = frames[-1] if frames else self.name
         return CallFailed("error", f"{where}: {type(error).__name__}: {error}")
+
+
+def _answer_in(result: object) -> Answer | None:
+    if isinstance(result, Decision):
+        chances = {str(move).upper(): p for move, p in (result.probabilities or {}).items()}
+        return Answer("choice", result.answer, result.probability, result.confidence, chances)
+    return result if isinstance(result, Answer) else None
 
 
 def _takes_a_turn(function: Any) -> bool:

@@ -176,12 +176,23 @@ async def test_a_users_function_may_change_its_turn_without_changing_the_record(
     assert row["plies"][0]["options"] == "".join(Turn.of(START, "0/1").legal_moves).lower()
 
 
+async def test_a_users_function_may_return_a_decision_as_an_arm_does(tmp_path):
+    body = (
+        "from runner import Decision; move = turn.legal_moves[0].lower(); "
+        "return Decision(move, confidence=0.7, probabilities={move: 0.9})"
+    )
+    row = await play(own_player(tmp_path, body), player("greedy"))
+    first = row["plies"][0]
+    assert (row["ending"], first["confidence"], first["probabilities"][0]) == ("finished", 0.7, 0.9)
+
+
 @pytest.mark.parametrize(
     ("body", "ending", "error"),
     [
         ("return 'A1'", "forfeit", "no legal move in 4 tries: it returned 'A1'"),
         ("return None", "forfeit", "it returned None"),
         ("return 1 / 0", "unfinished", "mine.py line 2: ZeroDivisionError"),
+        ("raise SystemExit(0)", "unfinished", "mine.py line 2: SystemExit"),
     ],
 )
 async def test_a_users_illegal_move_forfeits_and_their_crash_does_not(
