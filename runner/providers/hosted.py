@@ -20,12 +20,13 @@ from runner.providers.encoding import (
     to_json,
 )
 from runner.providers.endpoint import find_endpoint
+from runner.version import VERSION
 from specs.answers import Answer
 from specs.catalog import list_price
 from specs.model import Model
 from specs.questions import Request
 
-USER_AGENT = "decision-runner/0.1"
+USER_AGENT = f"decision-runner/{VERSION}"
 _NEARLY_FULL = 0.98
 
 

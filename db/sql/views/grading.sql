@@ -1,5 +1,5 @@
--- One row per move that `runner grade` has solved. A score is the mover's final disc difference
--- under perfect play, with empty squares going to the winner.
+-- One row per move that `runner grade` has solved. A score is how many discs the mover ends ahead
+-- by if both sides then play perfectly. The winner gets the empty squares.
 --   move: The square played.
 --   empties: Empty squares before the move.
 --   discs_lost: best_score less score. 0 is a perfect move.
