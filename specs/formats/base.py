@@ -21,8 +21,7 @@ MAX_COLUMNS = 2000
 MAX_DEPTH = 64
 
 # Each further candidate makes the guess worse for these.
-_GUESSED = {"cp932": "Shift_JIS", "cp1252": "Windows-1252"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", *_GUESSED]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp932", "cp1252"]
 _SAMPLE_BYTES = 8 * MB
 _FENCE = "```"
 
@@ -72,9 +71,9 @@ class TextFile:
     @classmethod
     def open(cls, path: Path, encoding: str | None) -> "TextFile":
         if encoding is None:
-            encoding = _detect_encoding(path)
-            if encoding in _GUESSED:
-                _announce_once(path, _GUESSED[encoding])
+            encoding = _encoding_of(path)
+            if not encoding.lower().startswith("utf"):
+                _announce_once(path, encoding)
         try:
             "a".encode(encoding)
         except LookupError:
@@ -122,20 +121,13 @@ def _inside_fence(lines: Iterator[str]) -> Iterator[str]:
             yield line
 
 
-def _detect_encoding(path: Path) -> str:
-    from charset_normalizer import from_bytes
+def _encoding_of(path: Path) -> str:
+    from chardet import detect
 
     with path.open("rb") as stream:
         sample = stream.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:  # do not cut a character in two
-        sample = sample[: max(sample.rfind(b"\n"), sample.rfind(b'"'))]
-    # With no threshold, valid UTF-8 is always among the matches, however odd its text.
-    matches = from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if (best := matches.best()) is None:
-        raise _not_text(path)
-    return "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else best.encoding
+    found = detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"
 
 
 @cache
