@@ -17,6 +17,7 @@ CREATE TABLE _studies (
     gated BOOLEAN, -- it has limits, thresholds, a block or a review label
     shuffled BOOLEAN,
     sensitive BOOLEAN,
+    study_file VARCHAR, -- of a sensitive study, whose key is beside it
     lock_hash VARCHAR, -- set when this start opened a frozen test split
     notes VARCHAR[]
 );

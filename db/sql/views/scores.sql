@@ -6,22 +6,29 @@
 --   p_holm: The p-value with Holm's correction for all the pairs of this question, label set and split.
 --   unmatched: Cases that only one of the two attempted.
 CREATE VIEW comparisons AS
-WITH results AS (
-    SELECT run, study, question, label_set, split, case_id,
-        list(arm ORDER BY arm) AS attempted, list(arm ORDER BY arm) FILTER (2 * correct > n) AS passed
-    FROM _case_scores WHERE NOT disputed GROUP BY run, study, question, label_set, split, case_id
-), patterns AS (
-    SELECT run, study, question, label_set, split, attempted, coalesce(passed, []) AS passed,
-        count(*) AS cases
-    FROM results GROUP BY ALL
+WITH patterns AS (
+    -- Most cases share their pattern of results with many others, so pairs are formed of patterns.
+    SELECT run, study, question, label_set, split, pattern, count(*) AS cases FROM (
+        SELECT run, study, question, label_set, split,
+            list_sort(list(correct::INTEGER || arm)) AS pattern
+        FROM _graded WHERE NOT disputed GROUP BY run, study, question, label_set, split, case_id
+    ) GROUP BY ALL
+), results AS MATERIALIZED (
+    SELECT run, study, question, label_set, split, cases,
+        list(arm) AS attempted, coalesce(list(arm) FILTER (passed), []) AS passed
+    FROM (
+        SELECT run, study, question, label_set, split, pattern, cases, result[2:] AS arm,
+            avg(result[1]::INTEGER) > 0.5 AS passed
+        FROM (SELECT *, unnest(pattern) AS result FROM patterns) GROUP BY ALL
+    ) GROUP BY run, study, question, label_set, split, pattern, cases
 ), arms AS (
-    SELECT DISTINCT run, study, question, label_set, split, unnest(attempted) AS arm FROM patterns
+    SELECT DISTINCT run, study, question, label_set, split, unnest(attempted) AS arm FROM results
 ), seen AS (
     SELECT run, study, question, label_set, split, a.arm AS arm_a, b.arm AS arm_b, cases,
         list_contains(attempted, a.arm)::INTEGER + list_contains(attempted, b.arm)::INTEGER AS tried,
         list_contains(passed, a.arm) AS a_right, list_contains(passed, b.arm) AS b_right
     FROM arms a JOIN arms b USING (run, study, question, label_set, split)
-    JOIN patterns USING (run, study, question, label_set, split)
+    JOIN results USING (run, study, question, label_set, split)
     WHERE a.arm < b.arm
 ), counted AS (
     SELECT run, study, question, label_set, split, arm_a, arm_b,

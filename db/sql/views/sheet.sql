@@ -2,17 +2,26 @@
 --   opened_at: When, in UTC.
 --   lock_hash: Identifies the lock that was in force.
 --   arms: The arms that ran.
+--   retries: The retries allowed to each call.
+--   timeouts_s: Each declared model's timeout for one attempt, in seconds.
 CREATE VIEW openings AS
 SELECT run, study, recorded_at AS opened_at, lock_hash,
-    list_transform(arms, lambda _a: _a['arm']) AS arms
-FROM _studies WHERE lock_hash IS NOT NULL;
+    list_transform(arms, lambda _a: _a['arm']) AS arms,
+    (settings ->> 'retries')::INTEGER AS retries,
+    map_from_entries(list_transform(json_keys(models), lambda _m: (
+        _m, (models -> ('/' || replace(replace(_m, '~', '~0'), '/', '~1')) ->> 'timeout_s')::DOUBLE
+    ))) AS timeouts_s
+FROM (FROM _studies WHERE lock_hash IS NOT NULL) s
+-- A run records its settings just after its studies' plans.
+ASOF LEFT JOIN (SELECT run AS of_run, recorded_at AS set_at, settings, models FROM _runs)
+    ON run = of_run AND recorded_at <= set_at;
 
 -- One row per arm, case and question that a person has dealt with: the latest of `runner sheet`.
 --   disposition: The label that the person settled on. NULL while it is pending.
 --   minutes: The time that they spent.
 CREATE VIEW dispositions AS
-SELECT run, study, arm, case_id, question, arg_max(disposition, recorded_at) AS disposition,
-    arg_max(minutes, recorded_at) AS minutes
+SELECT run, study, arm, case_id, question,
+    arg_max_null(disposition, recorded_at) AS disposition, arg_max(minutes, recorded_at) AS minutes
 FROM _dispositions GROUP BY run, study, arm, case_id, question;
 
 -- The decisions that each arm has yet to make, for each cohort and each of its slices.
@@ -42,7 +51,15 @@ LEFT JOIN attempted t ON t.run = p.run AND t.study = p.study AND t.arm = a.arm
     AND t.split = p.split AND t.cohort = p.cohort AND t.slice IS NOT DISTINCT FROM p.slice;
 
 CREATE VIEW _sheet_counts AS
-WITH decided AS (
+WITH graded AS (
+    -- The view `decisions` would hold the cases in memory twice.
+    SELECT *, coalesce(answer = label OR list_contains(also, answer), false) AS correct FROM (
+        SELECT run, study, arm, case_id, retries, time_ms, total_ms, input_tokens, output_tokens,
+            cost_usd, unnest(answers, max_depth := 2), unnest(evidence).confidence AS confidence
+        FROM _standing_decisions WHERE NOT judge
+    ) JOIN _labelled_cases USING (run, study, case_id, question)
+    WHERE NOT disputed
+), decided AS (
     SELECT run, study, arm, question, label_set, split, cohort, case_id, subtype, correct, reason,
         retries, time_ms, total_ms, input_tokens, output_tokens, cost_usd, confidence,
         outcome = 'auto' AS auto, answer IS NOT NULL AS valid,
@@ -53,12 +70,11 @@ WITH decided AS (
         CASE WHEN outcome = 'auto' THEN NOT correct
             ELSE disposition <> label AND NOT (correct AND disposition = answer) END AS misresolved,
         unnest(list_prepend(NULL, coalesce(slices, []))) AS slice
-    FROM decisions
+    FROM graded
     LEFT JOIN (SELECT run, study, question, review FROM study_questions) q USING (run, study, question)
     LEFT JOIN (SELECT run, study, high_confidence FROM _study_plans) USING (run, study)
     LEFT JOIN (SELECT run, study, arm, repeats AS count_of_repeats FROM study_arms) USING (run, study, arm)
     LEFT JOIN dispositions USING (run, study, arm, case_id, question)
-    WHERE label IS NOT NULL AND NOT disputed
 )
 SELECT run, study, arm, question, label_set, split, cohort, slice,
     count(*) AS n, count(*) FILTER (correct) AS correct, count(*) FILTER (auto) AS auto,

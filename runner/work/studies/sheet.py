@@ -104,6 +104,7 @@ def full_tables(results: Results, sheet: Sequence[Row]) -> list[Table]:
             "route": row["route"],
             "price as of": row["price_date"],
             "estimate": figures.dollars(row["cost_usd"]),
+            "missing usage": row["missing_usage"],
             "actual bill": figures.dollars(actuals[row["arm"]]["arm_bill_usd"]),
             "reviewer minutes": actuals[row["arm"]]["arm_reviewer_minutes"],
         }
@@ -115,17 +116,17 @@ def full_tables(results: Results, sheet: Sequence[Row]) -> list[Table]:
 
 _ROUTES = f"""
 WITH used AS (
-    SELECT arm, sum(cost_usd) AS cost_usd,
+    SELECT arm, sum(cost_usd) AS cost_usd, count(*) - count(cost_usd) AS missing_usage,
         list_distinct(flatten(list(DISTINCT string_split(coalesce(model, ''), '+')))) AS names
     FROM _standing_decisions WHERE {IN_STUDY} GROUP BY arm
 ), priced AS (
-    SELECT arm, cost_usd,
+    SELECT arm, cost_usd, missing_usage,
         models -> ('/' || replace(replace(unnest(names), '~', '~0'), '/', '~1')) AS m
     FROM used CROSS JOIN (SELECT models FROM runs WHERE run = $run)
 )
-SELECT arm, cost_usd, min(m ->> '$.price.as_of') AS price_date,
+SELECT arm, cost_usd, missing_usage, min(m ->> '$.price.as_of') AS price_date,
     string_agg((m ->> 'provider') || ' ' || (m ->> 'id'), ', ' ORDER BY m ->> 'id') AS route
-FROM priced GROUP BY arm, cost_usd ORDER BY arm"""
+FROM priced GROUP BY arm, cost_usd, missing_usage ORDER BY arm"""
 
 
 def verdict(results: Results, *, every_limit: bool) -> Summary:
@@ -190,13 +191,26 @@ def _amount(row: Row, column: str) -> Shown:
 def _openings(results: Results) -> list[str]:
     if not results.plan["lock_hash"]:
         return []
-    [count] = results.rows("""
-        SELECT count(*) AS times, count(*) FILTER (simulated) AS simulated
-        FROM openings JOIN runs USING (run) WHERE study = $study""")
-    times = "once" if count["times"] == 1 else f"{count['times']} times"
-    if 0 < count["simulated"] < count["times"]:
-        times += f", {count['simulated']} of them with the simulator"
-    return [f"The frozen test split has been opened {times}. First outcomes stand, errors too."]
+    openings = results.rows("""
+        SELECT o.*, simulated FROM openings o JOIN runs USING (run)
+        WHERE study = $study ORDER BY opened_at""")
+    simulated = sum(row["simulated"] for row in openings)
+    times = "once" if len(openings) == 1 else f"{len(openings)} times"
+    if 0 < simulated < len(openings):
+        times += f", {simulated} of them with the simulator"
+    notes = [f"The frozen test split has been opened {times}. First outcomes stand, errors too."]
+    own = [row for row in openings if row["run"] == results.run and row["timeouts_s"]]
+    policies = list(dict.fromkeys(map(_call_policy, own)))
+    if len(policies) > 1:
+        notes.append(f"Warning: the calls' limits changed mid-test: {'; then '.join(policies)}.")
+    elif policies:
+        notes.append(f"Its calls had {policies[0]}, which the lock does not fix.")
+    return notes
+
+
+def _call_policy(opening: Row) -> str:
+    timeouts = ", ".join(f"{each:g} s for {model}" for model, each in opening["timeouts_s"].items())
+    return f"--retries {opening['retries']} and a timeout of {timeouts}"
 
 
 def _table(results: Results, title: str, sheet: Sequence[Row], columns: _Columns) -> Table:

@@ -119,7 +119,9 @@ def _comparisons(results: Results, notes: list[str]) -> list[Table]:
         | ({"p, corrected": figures.p_value(row["p_holm"])} if corrected else {})
         for row in rows
     ]
-    return [results.table("Paired comparisons (exact McNemar)", shown)]
+    cohorts = {each["cohort"] for each in results.plan["strata"] or ()}
+    pooled = ", all cohorts together" if len(cohorts) > 1 else ""
+    return [results.table(f"Paired comparisons (exact McNemar{pooled})", shown)]
 
 
 def _stability(results: Results) -> Table:
