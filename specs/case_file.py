@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,11 +14,12 @@ from specs.decision import answer_text
 from specs.errors import UserError
 from specs.questions import Image, Json
 from specs.study import Names, StudyFile, listed
-from specs.tabular import fold, parse_bool, read_rows
+from specs.tabular import Row, fold, parse_bool, read_rows
 
 ALL = "all"
 """The split or cohort of cases that name none."""
 MAX_IMAGE_BYTES = 20 * 2**20
+_ROWS_READ_AHEAD = 32
 
 _SPLIT_NAMES = {
     "training": "train",
@@ -57,13 +59,14 @@ class CaseFile:
         self._study = study
         spec = study.cases
         labels = [name for q in study.questions.values() for name in q.label_columns.values()]
+        self._stamps: dict[Path, tuple[int, ...] | None] = {}
+        self._refuse_change(path)
         self._rows = read_rows(
             path,
             needed=[*listed(spec.state), *labels, *listed(spec.id)],
             encoding=spec.encoding,
             sheet=None if for_training else spec.sheet,
         )
-        self._stamp = self._read_stamp()
         self.column = self._rows.column
         self.find = self._rows.find
         self.id_column: str | None = None
@@ -85,9 +88,7 @@ class CaseFile:
     def __iter__(self) -> Iterator[Record]:
         id_column, uniform = self.id_column, Stratum()
         varies = bool(self._describing or self._study.splits)
-        for number, row in enumerate(self._rows, 1):
-            if number % 64 == 1 and self._read_stamp() != self._stamp:
-                raise UserError(f"{self.path} changed during the run: restore it, then resume")
+        for number, row in enumerate(self._unchanged_rows(), 1):
             case_id = str(number) if id_column is None else row.values[id_column]
             if not isinstance(case_id, str) or not case_id.strip():
                 raise UserError(f"{self.path} row {row.number} has no {id_column}: give it one")
@@ -126,11 +127,36 @@ class CaseFile:
             raise UserError(f"{self.path} row {record.row}: {names} must be a JSON object")
         return facts
 
+    def _unchanged_rows(self) -> Iterator[Row]:
+        """The file is checked after each read, so no row of an edited file gets out.
+
+        The last read too: a file that was cut short would pass for a finished run.
+        """
+        rows = iter(self._rows)
+        while True:
+            try:
+                batch = list(islice(rows, _ROWS_READ_AHEAD))
+            finally:
+                self._refuse_change(self.path)
+            if not batch:
+                return
+            yield from batch
+
+    def _refuse_change(self, path: Path) -> None:
+        try:
+            status = path.stat()
+            stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        except OSError:
+            stamp = None
+        if self._stamps.setdefault(path, stamp) != stamp:
+            raise UserError(f"{path} changed during the run: restore it, then resume")
+
     def _image(self, record: Record, name: str) -> Image:
         where = f"{self.path} row {record.row}"
         try:
             with (self.path.parent / name).open("rb") as file:
                 data = file.read(MAX_IMAGE_BYTES + 1)
+            self._refuse_change(self.path.parent / name)
         except (OSError, ValueError):
             raise UserError(f"{where}: cannot read the image {name[:200]!r}") from None
         if len(data) > MAX_IMAGE_BYTES:
@@ -182,13 +208,6 @@ class CaseFile:
             raise UserError(f"{self.path} row {record.row}: {spec.disputed}: {error}") from None
         split = drawn or split_name(required(spec.split))
         return Stratum(split, required(spec.cohort), tuple(sorted(set(slices))), is_disputed)
-
-    def _read_stamp(self) -> tuple[int, int] | None:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_size, status.st_mtime_ns
 
 
 def _text(cell: Any) -> str:
