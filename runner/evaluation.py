@@ -1,15 +1,16 @@
 """`runner.evaluate`: a study from a script or a notebook."""
 
 import io
+import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-import orjson
+from typing import Any, cast
 
 from db.store import Store, StoreError
 from runner.cli.output import SIMULATED
@@ -23,6 +24,8 @@ from specs.errors import UserError
 from specs.tomlfile import convert
 
 Arm = str | Callable[..., Any]
+
+_NOT_ROWS = "cases must be a file, a list of dicts or a data frame"
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +100,14 @@ def evaluate(
             "arms": names,
             "functions": list(functions),
         }
-        works = studies.load(spec, Path.cwd(), load_catalog(settings.models_path), functions)
+        try:
+            works = studies.load(spec, Path.cwd(), load_catalog(settings.models_path), functions)
+        except UserError as error:
+            # The user gave rows, and knows nothing of this file.
+            message = re.sub(
+                rf"{re.escape(str(Path(scratch).resolve()))}/(\w+)\.jsonl", r"`\1`", str(error)
+            )
+            raise UserError(message) from error.__cause__
         check(works, settings)
         try:
             opened = Store(_path_as_text(store))
@@ -136,14 +146,32 @@ def _as_file(cases: Any, path: Path) -> str | None:
     """Rows in memory pass through a file outside the store, since they may be sensitive."""
     if cases is None or isinstance(cases, str | os.PathLike):
         return None if cases is None else os.fspath(cases)
-    if hasattr(cases, "to_dicts"):  # Polars
-        cases = cases.to_dicts()
-    elif hasattr(cases, "notna"):  # pandas
-        cases = cases.astype(object).where(cases.notna(), None).to_dict("records")
-    flags = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
-    with path.open("wb") as file:
-        for row in cases:
+    with path.open("w", encoding="ascii") as file:
+        for row in _rows_of(cases):
             if not isinstance(row, Mapping):
-                raise UserError("cases must be a file, a list of dicts or a data frame")
-            file.write(orjson.dumps(dict(row), default=str, option=flags))
+                raise UserError(_NOT_ROWS)
+            print(json.dumps({str(key): row[key] for key in row}, default=_plain), file=file)
     return str(path)
+
+
+def _rows_of(cases: Any) -> Iterable[Any]:
+    if hasattr(cases, "lazy"):  # Polars
+        return cast(Iterable[Any], cases.lazy().collect().iter_rows(named=True))
+    if hasattr(cases, "notna") and hasattr(cases, "columns"):  # pandas
+        named_index = [name for name in cases.index.names if name and name not in cases.columns]
+        frame = cases.reset_index(named_index) if named_index else cases
+        if frame.columns.has_duplicates:
+            twice = frame.columns[frame.columns.duplicated()][0]
+            raise UserError(f"the data frame has several columns called {twice!r}: keep one")
+        # One missing value turns a column of whole numbers into 1.0, 2.0 and so on.
+        frame = frame.convert_dtypes().astype(object)
+        return cast(Iterable[Any], frame.where(frame.notna(), None).to_dict("records"))
+    if not isinstance(cases, Iterable):
+        raise UserError(_NOT_ROWS)
+    return cases
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -79,7 +79,7 @@ class PersonArm:
         if self._plan.spec.data.sensitive:
             questions = self._plan.cases.questions
             answers = {
-                name: answer if questions[name].options else hidden(answer)
+                name: answer if questions[name].options else hidden(answer, self._plan.hash_key)
                 for name, answer in answers.items()
             }
         self._append(case, answers)

@@ -179,8 +179,13 @@ class _PythonArm:
         case.questions = dict(case.questions)
         arguments = (ctx, case) if self.takes_context else (case,)
         call = partial(self.function, *arguments, **self.params)
+        if self.is_async:
+            return await call()
         # A plain function may block, which on the loop would add to every measured latency.
-        result = call() if self.is_async else await anyio.to_thread.run_sync(call)
+        # Its own limiter keeps a wait for a thread out of its time.
+        result = await anyio.to_thread.run_sync(
+            call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+        )
         return await result if inspect.isawaitable(result) else result
 
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from runner.work.studies.privacy import hidden
+from runner.work.studies.privacy import hash_key, hidden
 from runner.work.studies.results import IN_STUDY, Results, Row
 from specs.decision import answer_text
 from specs.errors import UserError, unknown
@@ -27,6 +27,9 @@ def dispositions(results: Results, path: Path) -> list[Row]:
     mark = (
         decimal_mark(_text(row.values[minutes_column]) for row in rows) if minutes_column else None
     )
+    key = b""
+    if results.plan["sensitive"] and any(each["options"] is None for each in questions.values()):
+        key = hash_key(Path(results.plan["study_file"]), create=False)
     now, found = datetime.now(UTC), {}
     for row in rows:
         cells = {name: _text(column and row.values[column]) for name, column in columns.items()}
@@ -43,7 +46,7 @@ def dispositions(results: Results, path: Path) -> list[Row]:
                 "study": results.study,
                 "case_id": case_id,
                 "question": question,
-                "disposition": _label(results, questions[question], cells["disposition"]),
+                "disposition": _label(questions[question], cells["disposition"], key),
                 "minutes": _amount(cells["minutes"], mark) if cells["minutes"] else None,
                 "recorded_at": now,
             }
@@ -71,11 +74,11 @@ def actuals(results: Results, *, minutes: Sequence[str], bills: Sequence[str]) -
     return rows
 
 
-def _label(results: Results, question: Row, text: str) -> str | None:
+def _label(question: Row, text: str, key: bytes) -> str | None:
     if not text:
         return None
     if question["options"] is None:
-        return hidden(text) if results.plan["sensitive"] else text
+        return hidden(text, key) if key else text
     if question["kind"] == "noul":
         try:
             return answer_text(parse_bool(text))

@@ -12,6 +12,7 @@ import msgspec
 from policy.gates import Block, Redactor
 from runner.work.studies.arms import Built, Decide, Setup, build
 from runner.work.studies.gating import Gating, gating
+from runner.work.studies.privacy import hash_key
 from specs.case_file import Stratum, split_name
 from specs.case_set import CaseSet
 from specs.catalog import Catalog
@@ -105,6 +106,11 @@ class Plan:
     @property
     def shuffle_seed(self) -> int | None:
         return self.spec.seed if self._request.shuffle_options else None
+
+    @cached_property
+    def hash_key(self) -> bytes:
+        """Empty unless the study is sensitive."""
+        return hash_key(self.study.path) if self.study.path and self.spec.data.sensitive else b""
 
     @property
     def strata(self) -> Counter[Stratum]:

@@ -1,15 +1,24 @@
 """The data gate of a sensitive study: which models it may ask, and what it may store."""
 
 import hashlib
-from collections.abc import Collection
+import os
+import secrets
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from policy.deadline import FALLBACK_FLAGS
+from policy.gates import Gate
 from specs.answers import Answers
 from specs.context import Context
 from specs.decision import Decision
-from specs.errors import CallFailed
+from specs.errors import CallFailed, UserError
+
+_REASONS = frozenset({"no_match", "person"})
+"""Those that our own arms give for holding an answer back."""
 
 
 class NotApproved(CallFailed):
@@ -39,16 +48,46 @@ class ApprovedOnly:
         return await self._ctx.ask(model, **request)
 
 
-def hidden(text: str) -> str:
+def hash_key(study_path: Path, *, create: bool = True) -> bytes:
+    """The secret in a sensitive study's hashes. It lies beside the study, never in the store."""
+    path = study_path.with_suffix(".key")
+    try:
+        if create and not path.exists():
+            with NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
+                draft.write(secrets.token_hex(32).encode())
+                draft.flush()
+                os.link(draft.name, path)  # Of two runs that start together, the first one wins.
+        return hashlib.blake2b(path.read_bytes().strip()).digest()
+    except OSError as error:
+        raise UserError(f"cannot use {path}, the key of its hashes: {error.strerror}") from None
+
+
+def hidden(text: str, key: bytes) -> str:
     """Stands for free text. Equal texts stay equal, so an answer can still be graded."""
     if text == "null":
         return text
-    return "hash:" + hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+    return "hash:" + hashlib.blake2b(text.encode(), digest_size=12, key=key).hexdigest()
 
 
-def without_free_text(decision: Decision, *, closed: bool) -> Decision:
-    flags = [flag for flag in decision.flags if flag in FALLBACK_FLAGS]
-    decision = replace(decision, details=None, facts=None, flags=flags)
-    if not closed:
-        decision.answer, decision.probabilities = hidden(decision.answer), None
-    return decision
+def without_free_text(
+    decision: Decision, options: Collection[str] | None, gate: Gate, key: bytes
+) -> Decision:
+    """Only names that the study declares are kept, since an arm may build others from a case."""
+    measures = (gate.measure, "lowest_probability", "lowest_confidence")
+    return replace(
+        decision,
+        answer=decision.answer if options else hidden(decision.answer, key),
+        probabilities=_among(decision.probabilities, options or ()),
+        measures=_among(decision.measures, measures),
+        review=decision.review and (decision.review if decision.review in _REASONS else "arm"),
+        threshold_key=decision.threshold_key
+        if decision.threshold_key in gate.named_thresholds
+        else None,
+        flags=[flag for flag in decision.flags if flag in FALLBACK_FLAGS],
+        details=None,
+        facts=None,
+    )
+
+
+def _among(values: Mapping[str, float] | None, names: Collection[str]) -> dict[str, float] | None:
+    return {name: value for name, value in (values or {}).items() if name in names} or None

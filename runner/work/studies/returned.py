@@ -13,7 +13,8 @@ from specs.decision import Decision
 
 MAX_STORED_BYTES = 2**20
 
-_NUMBERS = ("probability", "confidence", "p_yes", "score", "person_ms", "person_cost_usd")
+_SHARES = ("probability", "confidence", "p_yes")
+_NUMBERS = (*_SHARES, "score", "person_ms", "person_cost_usd")
 
 
 class InvalidAnswer(Exception):
@@ -71,7 +72,11 @@ def _checked(value: Any, question: ScoredQuestion) -> Decision:
         raise InvalidAnswer(f"the arm's answer to {question.id!r} is over 1 MB")
     decision.answer = storable(answer)
     for name in _NUMBERS:
-        setattr(decision, name, _number(getattr(decision, name)))
+        number = _number(getattr(decision, name))
+        # A confidence of 85, meant as a percentage, would pass every threshold.
+        if name in _SHARES and number is not None and not 0 <= number <= 1 + 1e-6:
+            raise InvalidAnswer(f"the arm gave a {name} of {number:g}: use a number from 0 to 1")
+        setattr(decision, name, number)
     decision.probabilities = _numbers(decision.probabilities)
     decision.measures = _numbers(decision.measures)
     decision.review = storable(str(decision.review)) if decision.review else None
@@ -86,7 +91,10 @@ def _checked(value: Any, question: ScoredQuestion) -> Decision:
 
 
 def _number(value: Any) -> float | None:
-    return None if value is None or not math.isfinite(number := float(value)) else number
+    try:
+        return None if value is None or not math.isfinite(number := float(value)) else number
+    except (TypeError, ValueError):
+        raise InvalidAnswer(storable(f"the arm gave {value!r:.80} as a number")) from None
 
 
 def _numbers(values: Mapping[str, Any] | None) -> Any:

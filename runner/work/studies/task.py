@@ -1,5 +1,6 @@
 """One arm deciding one repeat of one case, from the ask to the recorded row."""
 
+import asyncio
 import hashlib
 import random
 import traceback
@@ -18,6 +19,7 @@ from runner.work.case_rows import Row, answer_entry, decision_row
 from runner.work.studies.arms import Decide
 from runner.work.studies.privacy import ApprovedOnly, NotApproved, without_free_text
 from runner.work.studies.returned import InvalidAnswer, as_json, decisions_from, storable
+from runner.work.studies.watch import Watched
 from specs.answers import Answers
 from specs.case_labels import ScoredQuestion
 from specs.context import Context
@@ -64,14 +66,21 @@ class CaseTask:
     judge: bool
     shuffle_seed: int | None
     sensitive: bool
+    hash_key: bytes
     approved: frozenset[str] | None
     """The only models that may be asked. None allows any."""
+    patience_s: float | None
+    """How long the arm's own code may run. None where the code is ours."""
     swaps: Swaps = field(default_factory=dict)
 
     async def __call__(self, session: Session, item: Item) -> None:
         ctx = session.context(item.unit, self.arm, sensitive=self.sensitive)
         if self.approved is not None:
             ctx = cast(Context, ApprovedOnly(ctx, self.approved))
+        watched = None
+        if self.patience_s:
+            watched = Watched(ctx, self.patience_s)
+            ctx = cast(Context, watched)
         worded = self.worded if self.shuffle_seed is None else self._shuffled(item)
         case = Case(
             item.case_id,
@@ -89,7 +98,12 @@ class CaseTask:
         failure = None
         started = perf_counter()
         try:
-            decisions = await self._decide(ctx, case, item)
+            deciding = self._decide(ctx, case, item)
+            decisions = await (watched.wait_for(deciding) if watched else deciding)
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            failure = self._failure(error)  # The arm awaited something that it had cancelled.
         except (Exception, SystemExit) as error:
             failure = self._failure(error)
         own_ms = (perf_counter() - started) * 1000
@@ -132,7 +146,9 @@ class CaseTask:
             gate = self.gates[name]
             reason = gate.reason(decision, blocked=item.blocked, time_ms=usage.service_ms or own_ms)
             if self.sensitive:
-                decision = without_free_text(decision, closed=question.options is not None)
+                is_own_reason = reason == decision.review
+                decision = without_free_text(decision, question.options, gate, self.hash_key)
+                reason = decision.review if is_own_reason else reason
             if TRUTH in self.swaps.values():
                 decision.flags = [*decision.flags, "saw_truth"]
             entry = answer_entry(name, question.kind, decision, reason)

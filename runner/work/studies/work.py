@@ -18,6 +18,7 @@ from runner.work.studies.plan import TEST, Arm, Plan
 from runner.work.studies.privacy import hidden, not_approved
 from runner.work.studies.swaps import with_labels
 from runner.work.studies.task import CaseTask, Item
+from runner.work.studies.watch import patience_s
 from specs.case_file import Record
 from specs.catalog import Catalog
 from specs.decision import answer_text, state_text
@@ -82,6 +83,8 @@ class StudyWork:
         parts = plan.parts() | {"split": ",".join(sorted(plan.splits))}
         for arm in plan.arms:
             parts |= arm.parts()
+        if plan.hash_key:
+            parts["key file"] = short_hash(plan.hash_key)
         return parts | ({"limits": short_hash(plan.spec.limits)} if plan.opens_test else {})
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
@@ -174,6 +177,7 @@ class StudyWork:
             gated=bool(spec.limits or plan.block or any(a.gating.is_active for a in plan.arms)),
             shuffled=plan.shuffle_seed is not None,
             sensitive=spec.data.sensitive,
+            study_file=str(plan.study.path) if spec.data.sensitive else None,
             lock_hash=lock and lock.hash,
             notes=list(dict.fromkeys(notes)),
         )
@@ -183,14 +187,14 @@ class StudyWork:
         labels, subtype = self._labels(record)
         state = orjson.dumps(plan.redact(self._state_of(record.cells)))
         row = case_rows.case_row(self.name, record.id, labels, record.stratum)
-        row["state_hash"] = hashlib.blake2b(state, digest_size=8).hexdigest()
+        row["state_hash"] = hashlib.blake2b(state, digest_size=8, key=plan.hash_key).hexdigest()
         if self._subtype_column:
             written = fold(answer_text(record.cells[self._subtype_column] or ""))
             subtype = written.replace(" ", "_").replace("-", "_") or subtype
         row["subtype"] = subtype
         group = file.group_of(record)
         if plan.spec.data.sensitive:
-            row["case_group"] = group and hidden(group)
+            row["case_group"] = group and hidden(group, plan.hash_key)
             return row
         row["case_group"] = group
         if len(state) <= MAX_STORED_STATE_BYTES:
@@ -208,7 +212,7 @@ class StudyWork:
             questions, entries = self.plan.cases.questions, []
             for question, label_set, *right in ((*each[:3], *each.also) for each in labels):
                 if self.plan.spec.data.sensitive and questions[question].options is None:
-                    right = [hidden(label) for label in right]
+                    right = [hidden(label, self.plan.hash_key) for label in right]
                 entries.append(case_rows.label_entry(question, right[0], label_set, right[1:]))
             needs_review = any(each.label in questions[each.question].review for each in labels)
             stored = entries, "out_of_scope" if needs_review and not self._subtype_column else None
@@ -233,6 +237,7 @@ class StudyWork:
     def _task(self, arm: Arm, start: Start) -> CaseTask:
         plan, data = self.plan, self.plan.spec.data
         is_live = not (start.simulated or start.dry_run)
+        runs_user_code = arm.setup.kind in ("python", "route")
         return CaseTask(
             study=self.name,
             arm=arm.name,
@@ -248,7 +253,9 @@ class StudyWork:
             judge=arm.setup.spec.judge,
             shuffle_seed=plan.shuffle_seed,
             sensitive=data.sensitive,
+            hash_key=plan.hash_key,
             approved=frozenset(data.approved_routes) if data.sensitive and is_live else None,
+            patience_s=patience_s(plan.spec.gate.timeout_s) if runs_user_code else None,
         )
 
     def _items(self, arm: Arm, progress: _Progress, start: Start) -> Iterator[Item]:

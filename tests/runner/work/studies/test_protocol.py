@@ -90,11 +90,13 @@ def test_openings_are_logged_first_outcomes_stand_and_people_add_theirs(limited)
     limited.mock.respond = lambda each: refuse(422) if b"fourth" in each.body else answer(each)
     limited.evaluate(arms="mock")
     limited.mock.respond = answer
-    result = limited.evaluate(arms="mock", retry_errors=True)
+    result = limited.evaluate(arms="mock", retry_errors=True, retries=2, timeout=7)
     reasons = result.sql("SELECT reason FROM decisions WHERE run = $run ORDER BY case_id")
     assert [row["reason"] for row in reasons] == [None, "high_impact", "error"]
     assert len(limited.mock.requests) == 3
-    assert len(result.sql("FROM openings WHERE run = $run")) == 2
+    openings = result.sql("FROM openings WHERE run = $run ORDER BY opened_at")
+    policies = [(row["retries"], row["timeouts_s"]) for row in openings]
+    assert policies == [(0, {"mock": 60}), (2, {"mock": 7})]
 
     sheet = ("sheet", result.run, "--store", limited.store)
     limited.write("done.csv", "Case ID;Disposition;Minutes\n3;REVIEW;1,5\n9;billing;2\n")
@@ -109,6 +111,11 @@ def test_openings_are_logged_first_outcomes_stand_and_people_add_theirs(limited)
     assert (row["pending"], row["resolution_errors"], row["reviewer_minutes"]) == (0, 1, 3.5)
     assert (status, row["arm_bill_usd"]) == (0, 0.25)
     assert "opened 2 times" in printed
+    assert "60 s for mock; then --retries 2 and a timeout of 7 s" in printed
+
+    limited.write("done.csv", "case_id,disposition\n4,\n")
+    command(*sheet, "--dispositions", "done.csv")
+    assert result.sql("SELECT pending FROM sheet WHERE run = $run") == [{"pending": 1}]
 
 
 SENSITIVE = r"""

@@ -1,0 +1,58 @@
+"""Gives up on a Python arm that hangs, without ever cancelling a paid call."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any
+
+from specs.answers import Answers
+from specs.context import Context
+from specs.errors import CallFailed
+
+DEFAULT_PATIENCE_S = 300.0
+LEAST_PATIENCE_S = 5.0
+"""An answer that is only late is still worth grading."""
+
+
+def patience_s(timeout_s: float | None) -> float:
+    return max(timeout_s, LEAST_PATIENCE_S) if timeout_s else DEFAULT_PATIENCE_S
+
+
+class Watched:
+    """A `Context` whose clock runs only while the arm is waiting for no model."""
+
+    def __init__(self, ctx: Context, patience_s: float) -> None:
+        self._ctx = ctx
+        self._patience_s = patience_s
+        self._asking = 0
+        self._clock: asyncio.Timeout | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ctx, name)
+
+    async def wait_for(self, deciding: Awaitable[Any]) -> Any:
+        try:
+            async with asyncio.timeout(self._patience_s) as clock:
+                self._clock = clock
+                return await deciding
+        except TimeoutError:
+            if not clock.expired():
+                raise
+            raise CallFailed(
+                "timeout",
+                f"its own code ran for {self._patience_s:g} s: gate.timeout_s sets how long it may",
+            ) from None
+        finally:
+            self._clock = None
+
+    async def ask(self, model: str, **request: Any) -> Answers:
+        self._count(+1)
+        try:
+            return await self._ctx.ask(model, **request)
+        finally:
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        self._asking += change
+        if self._clock and not self._clock.expired():
+            now = asyncio.get_running_loop().time()
+            self._clock.reschedule(None if self._asking else now + self._patience_s)
