@@ -6,9 +6,6 @@ from typing import Any
 
 from runner import Answer, Case, Context, Decision, Field
 
-# Clairic takes a null threshold on these types only.
-TYPED = ("date", "time", "datetime", "duration", "compute")
-
 Line = tuple[str, str]
 """A source (the title, a region's id or a control's ref) and its text."""
 
@@ -54,8 +51,8 @@ def source_of(value: Any, span: Sequence[int] | None, lines: Sequence[Line]) -> 
 
 def _field(spec: Mapping[str, Any], null_threshold: float) -> Field:
     options = {key: value for key, value in spec.items() if key not in ("type", "instructions")}
-    if spec["type"] in TYPED:
-        options["null_threshold"] = null_threshold
+    # It is sent only with the types that take one.
+    options["null_threshold"] = null_threshold
     return Field(spec["type"], spec.get("instructions"), options)
 
 

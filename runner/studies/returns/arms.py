@@ -1,6 +1,6 @@
 """Five ways to sort a return email. They differ in who reads it and in what the judge is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -45,15 +45,12 @@ async def extract_then_judge(ctx: Context, case: Case, extractor: str) -> Decisi
     """Experiment 1: extracted values fill a template, and the judge applies the whole policy."""
     extracted = await _extract(ctx, case, extractor, questions.VALUES)
     judged = await _judge(ctx, case, inquiry=_summary(_values(extracted)))
-    confidences = [extracted[name].confidence for name in DECIDING_VALUES]
-    # An LLM that stands in for the extractor gives no confidence.
-    lowest = min((each for each in confidences if each is not None), default=None)
-    unsure = lowest is not None and lowest < LOWEST_TRUSTED_CONFIDENCE
-    return Decision.of(
-        judged["action"],
-        measures={"extraction_confidence": lowest},
-        review="unsure_extraction" if unsure else None,
-    )
+    lowest = _lowest(extracted[name].confidence for name in DECIDING_VALUES)
+    decision = Decision.of(judged["action"], measures={"extraction_confidence": lowest})
+    if lowest is not None and lowest < LOWEST_TRUSTED_CONFIDENCE:
+        # Only a mark. `review=` would hold the answer back, and so hide its misses from routing.
+        decision.flags = [*decision.flags, "unsure_extraction"]
+    return decision
 
 
 async def read_then_judge(ctx: Context, case: Case) -> Decision:
@@ -84,7 +81,9 @@ async def extract_check_judge(
         "refund_yen": (copied["unit_price"] or 0) * (copied["affected"] or 1) or None,
     }
     facts = copied | _values(checked) | await code_step(ctx, "work_out", worked_out)
-    return await _judge_by_rules(ctx, case, facts, explainer)
+    decision = await _judge_by_rules(ctx, case, facts, explainer)
+    decision.measures = {"check_probability": _lowest(a.probability for a in checked.values())}
+    return decision
 
 
 async def read_check_judge(ctx: Context, case: Case, explainer: str | None = None) -> Decision:
@@ -170,6 +169,11 @@ async def _judge_by_rules(
 
 def _values(answers: Answers) -> dict[str, Any]:
     return {name: answer.value for name, answer in answers.items()}
+
+
+def _lowest(measures: Iterable[float | None]) -> float | None:
+    """An LLM that stands in for a model gives no probability or confidence."""
+    return min((each for each in measures if each is not None), default=None)
 
 
 def _days_between(first: str | None, last: str | None) -> int | None:

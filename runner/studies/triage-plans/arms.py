@@ -1,4 +1,4 @@
-"""An acceptance gate. A model answers narrow probes, and code decides whether the plan passes."""
+"""An acceptance gate. The model only answers narrow probes: the verdict is left to code."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ LEAF_PROBES = {
     "unobservable": Noul("Is this unit's acceptance a matter of opinion?"),
 }
 EDGE_PROBES = {
-    "loses_intent": Noul("Does the child fail to serve any stated part of its parent's intent?"),
+    "loses_intent": Noul("Is the child's work unrelated to every part of its parent's intent?"),
 }
 PARENT_PROBES = {
     "incomplete": Noul("Would part of the parent's intent be unmet once every child is done?"),

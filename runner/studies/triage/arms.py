@@ -1,4 +1,4 @@
-"""The arms that need code. The other routers, and the judges, are tables in study.toml."""
+"""The arms that need code. The other routers are tables in study.toml."""
 
 from runner import Case, Choice, Context, Decision, Noul
 
@@ -26,6 +26,16 @@ async def own_rubric(ctx: Context, case: Case) -> Decision:
     return Decision(
         effort if ready else "needs_planning", details={"effort": effort, "ready": ready}
     )
+
+
+async def hindsight(ctx: Context, case: Case) -> Decision:
+    """A judge has to name a route. As a label, insufficient evidence would count as ready work."""
+    tier = case.questions["tier"]
+    assert isinstance(tier, Choice)
+    routes = {name: text for name, text in tier.options.items() if name != "insufficient_evidence"}
+    questions = {"tier": Choice(tier.instructions, routes)}
+    answers = await ctx.ask(case.model, state=case.state, questions=questions, step="judge")
+    return Decision.of(answers["tier"])
 
 
 async def probes(ctx: Context, case: Case) -> dict[str, Decision]:

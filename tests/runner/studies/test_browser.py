@@ -227,5 +227,8 @@ def test_every_extracted_field_has_one_outcome_and_a_failed_page_stays_counted(c
     assert expected.items() <= table("Field results")[0].items()
     assert cli.value("SELECT correct FROM accuracy") == 9
     assert {seen.json["reference_date"] for seen in mock.requests} == {"2026-10-23"}
+    fields = [field for seen in mock.requests for field in seen.json["fields"].values()]
+    thresholds = {f["type"]: f["null_threshold"] for f in fields if "null_threshold" in f}
+    assert thresholds == dict.fromkeys(["date", "time", "datetime", "duration"], 0.5)
     wrong = "SELECT confidence FROM picks WHERE NOT correct AND threshold_key = 'extract'"
     assert sorted(row["confidence"] for row in cli.rows(wrong)) == [0.3, 0.4, 0.9, 0.9]

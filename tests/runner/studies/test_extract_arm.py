@@ -51,7 +51,7 @@ async def test_the_true_values_give_the_label_and_map_to_the_labelled_sources(ca
     assert {name: p["source"] for name, p in picks.items() if p["source"]} == row["sources"]
 
 
-async def test_the_page_is_one_string_and_only_typed_fields_carry_the_null_threshold():
+async def test_the_page_is_one_string_and_goes_with_the_reference_date():
     _, _, request = await extract("emoji", lambda *_: value(None))
     assert request.state.splitlines() == [
         "🎟️ You're going!",
@@ -60,7 +60,6 @@ async def test_the_page_is_one_string_and_only_typed_fields_carry_the_null_thres
         'button "Show tickets"',
     ]
     assert request.reference_date == date(2026, 10, 23)
-    assert [field.options for field in request.questions.values()] == [{}, {"null_threshold": 0.4}]
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,7 @@ def test_experiment_1_marks_a_case_for_a_person_when_the_extractor_is_unsure(sim
         for call in extracted
         if min(json.loads(call["answers"])[name]["confidence"] for name in deciding) < 0.5
     }
-    marked = simulated.rows("FROM decisions WHERE reason = 'unsure_extraction'")
+    marked = simulated.rows("FROM decisions WHERE 'unsure_extraction' IN flags")
     assert 0 < len(unsure) < 100
     assert {row["unit"] for row in marked} == unsure
 
@@ -195,6 +195,16 @@ def test_the_routing_table_adds_up_the_decisions(simulated):
     assert (row["correct"], row["unseen_misses"]) == (f"{correct}/100", 100 - correct)
     assert (row["handed_on"], row["yen_per_100"]) == (len(rest), round(usd * 150, 1))
     assert not any("person" in name for name in rows)
+
+
+def test_the_thresholds_table_has_the_lowest_probability_of_experiment_3s_checks(simulated):
+    checks = simulated.rows("FROM calls WHERE arm = 'exp3' AND step = 'check'")
+    lowest = [min(a["probability"] for a in json.loads(c["answers"]).values()) for c in checks]
+    measured = "SELECT list(measures['check_probability']) FROM decisions WHERE arm = 'exp3'"
+    assert sorted(simulated.value(measured)) == sorted(lowest)
+    rows = table(tables_of(simulated.result), "Right of those")
+    [row] = [row for row in rows if row["measure"] == "check_probability"]
+    assert row["0.5"].endswith(f"/{sum(each >= 0.5 for each in lowest)}")
 
 
 def test_an_llm_can_stand_in_for_the_extractor_on_the_practice_cases(cli):

@@ -3,11 +3,13 @@
 import ast
 import csv
 import json
+import re
 import sys
 from collections import Counter
 
 import pytest
 
+from tests.mock import VERSION, Mock, Response, refuse
 from tests.scripted import FAST, STUDIES, printed_tables
 from tests.support import Cli
 
@@ -67,6 +69,15 @@ def test_only_judges_see_the_history_and_only_packet_arms_the_packet(run):
         assert body["state"] == {column: item[column] for column in columns}
         history = max(item["history"].split('"'), key=len)
         assert (history in call["request"]) == (call["arm"] in JUDGES)
+
+
+def test_a_judge_must_name_a_route_and_a_router_need_not(run):
+    offered = run.rows(
+        """SELECT arm, bool_or(contains(request::VARCHAR, 'insufficient_evidence')) AS offered
+        FROM calls WHERE arm IN ('jev', 'haiku', 'opus', 'sonnet') GROUP BY arm"""
+    )
+    assert {row["arm"] for row in offered if not row["offered"]} == set(JUDGES)
+    assert len(run.opus) == 64
 
 
 def test_ten_routers_are_scored_under_the_gold_labels_and_each_judge(run):
@@ -138,6 +149,54 @@ def test_each_probe_has_an_auc_and_a_threshold_chosen_on_dev_alone(run):
         best,
         f"{caught}/{caught + needless}",
     )
+    assert row["needs_caught"] == f"{caught}/{len(scores(True, ['test']))}"
+
+
+def truthful_but_for(refused):
+    """Judges always answer. Routers and probes are refused the item `refused`."""
+    by_title = {item["title"]: item for item in ITEMS.values()}
+
+    def respond(seen):
+        state = seen.json["state"]
+        item = by_title[state["title"]]
+        if item["id"] == refused and "history" not in state:
+            return refuse(400)
+        ready = item["tier"] != PLAN
+        truth = item | {"ready": "yes" * ready, "effort": item["tier"] if ready else "hard"}
+        answers = {}
+        for name, question in seen.json["questions"].items():
+            if question["type"] == "noul":
+                answers[name] = {"type": "noul", "noul": float(truth[name] == "yes")}
+            else:
+                spread = {option: float(option == truth[name]) for option in question["criteria"]}
+                answers[name] = {"type": "choice", "choice": truth[name], "confidence": 1.0}
+                answers[name]["probabilities"] = spread
+        usage = {"input_tokens": 9, "output_tokens": 0}
+        return Response({"model": VERSION, "answers": answers, "usage": usage})
+
+    return respond
+
+
+def test_a_copy_on_the_truth_misses_only_its_failed_item_and_every_table_counts_it(cli):
+    cli("init", "mine", "--from", "triage")
+    study = cli.folder / "mine" / "study.toml"
+    study.write_text(re.sub(r'model = ".*"', 'model = "jev"', study.read_text()))
+    assert ITEMS["W-113"]["tier"] == PLAN
+    with Mock() as mock:
+        mock.respond = truthful_but_for("W-113")
+        options = ("--arms", "jev,haiku-rubric,probes,opus", "--rpm", 0, "--concurrency", 8)
+        table = printed_tables(cli("eval", "mine", *options, "--format", "json", env=mock.env))
+
+    def distinct(title, *columns):
+        return {tuple(row[column] for column in columns) for row in table(title)}
+
+    assert distinct("Exact agreement", "dev", "test", "items") == {("32/32", "31/32", 64)}
+    assert distinct("How far", "agreed", "kappa") == {("64/64", 1)}
+    assert distinct("Start or plan", "agreed", "bad_starts", "errors") == {("63/64", 1, 1)}
+    assert distinct("Cascade", "handed_on", "cascade") == {(1, "63/64")}
+    assert distinct("Probes: AUC", "scored", "auc_own", "needing_plan") == {("63/64", 1, "23/64")}
+    assert {row["needs_caught"].partition("/")[2] for row in table("Probe thresholds")} == {"12"}
+    assert distinct("Time and cost per item", "n", "errors") == {(64, 1)}
 
 
 def test_a_copy_of_the_plan_gate_runs_and_prints_what_failed_and_where(cli):

@@ -12,7 +12,7 @@ WITH expected AS (
             WHEN correct THEN 'withheld'
             WHEN answer = 'null' THEN 'missed'
             ELSE 'wrong_withheld' END AS outcome,
-        json_extract(extra, '$.sources.' || fact) AS true_source,
+        json_extract(extra, '/sources/' || fact) AS true_source,
         same_value(json_extract(pick, '$.source'), true_source, 'text') AS source_matches
     FROM expected LEFT JOIN picks USING (run, study, arm, case_id, repeat, fact)
 )

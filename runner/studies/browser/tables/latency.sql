@@ -1,7 +1,7 @@
-SELECT arm, slices[1] AS family, count(*) AS n,
+SELECT arm, (extra ->> 'family') AS family, count(*) AS n,
     round(nearest_rank(time_ms, 0.5), 1) AS median_ms,
     round(nearest_rank(time_ms, 0.95), 1) AS p95_ms
-FROM decisions
+FROM decisions JOIN cases USING (run, study, case_id)
 WHERE run = $run AND study = $study AND answer IS NOT NULL
 GROUP BY arm, family
 ORDER BY arm, list_position(['find', 'filter', 'verify', 'act'], family)

@@ -1,6 +1,8 @@
 WITH passes AS (
-    SELECT arm, slices[1] AS family, count(*) FILTER (correct) || '/' || count(*) AS passed
-    FROM decisions WHERE run = $run AND study = $study GROUP BY ALL
+    SELECT arm, (extra ->> 'family') AS family,
+        count(*) FILTER (correct) || '/' || count(*) AS passed
+    FROM decisions JOIN cases USING (run, study, case_id)
+    WHERE run = $run AND study = $study GROUP BY ALL
 ), families AS (
     SELECT arm,
         any_value(passed) FILTER (family = 'find') AS find,

@@ -27,6 +27,7 @@ WITH scores AS (
 )
 SELECT arm, probe, threshold, caught || '/' || flagged AS flagged_needing_plan,
     ratio(caught, flagged) AS precision_rate, cp_lower(caught, flagged) AS ci_low,
-    cp_upper(caught, flagged) AS ci_high, needing / items AS base_rate
+    cp_upper(caught, flagged) AS ci_high, needing / items AS base_rate,
+    caught || '/' || needing AS needs_caught
 FROM held_out
 ORDER BY probe, arm
