@@ -68,6 +68,8 @@ def find_endpoint(model: Model, simulator_url: str | None) -> Endpoint:
 
 def key_variable(model: Model) -> str | None:
     """The variable whose key is sent, set or not. None when the model goes without a key."""
+    if model.provider == "claude-cli":
+        return None
     vendor = VENDORS[model.provider]
     usual = vendor.key_variables[0]
     if model.key_variable and (model.key_variable != usual or model.base_url):
