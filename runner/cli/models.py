@@ -79,7 +79,7 @@ def _access(model: Model) -> tuple[dict[str, Any], str | None]:
     """The key's columns, and whatever but a missing key would keep the model from a run."""
     variable, key, problem = model.key_variable, "unknown", None
     try:
-        variable = None if model.provider == "claude-cli" else key_variable(model)
+        variable = key_variable(model)
         key = "not needed" if not variable else "set" if os.environ.get(variable) else "missing"
         if key != "missing":
             open_provider(model)
