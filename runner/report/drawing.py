@@ -224,7 +224,7 @@ def _label(drawn: DrawnAxis, axis: Axis) -> None:
     elif axis.whole:
         drawn.set_major_locator(ticker.MultipleLocator(0.25))
     else:
-        drawn.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
+        drawn.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     drawn.set_major_formatter(text)
 
 

@@ -76,7 +76,7 @@ def _coverage(found: Found, about: str) -> Exhibit | None:
         f"Coverage against error{about}",
         columns,
         chart=chart,
-        note="A threshold picked from these figures will do worse on new cases.",
+        note="A threshold picked from these figures is likely to do worse on new cases.",
         chart_note="Each point is a threshold, and those on the left rest on few cases.",
     )
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from decimal import Decimal
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ from runner.version import VERSION
 
 _FOLDER = Path(__file__).parent / "page"
 _SCRIPTS = ("parts.js", "board.js", "cases.js")
+_FRACTION = re.compile(r"\d+/\d+")
 _MOST_CELL_CHARS = 400
 _MOST_UNBROKEN_CHARS = 28
 
@@ -79,9 +81,15 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _MOST_CELL_CHARS else f"{text[:_MOST_CELL_CHARS]}…"
 
 
+def _is_figure(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return bool(_FRACTION.fullmatch(cell))
+    return cell is None or isinstance(cell, Shown | int | float | Decimal)
+
+
 def _column_classes(table: Table) -> list[str]:
     def kind(cells: tuple[Any, ...]) -> str:
-        if all(cell is None or isinstance(cell, Shown | int | float | Decimal) for cell in cells):
+        if all(map(_is_figure, cells)):
             return "figure"
         return "prose" if any(len(_cell(cell)) > _MOST_UNBROKEN_CHARS for cell in cells) else "name"
 

@@ -19,12 +19,28 @@ from runner.report.source import (
 )
 from runner.tables import Shown
 
+# Code players break ties by the order of the options, which is no bias of judgement.
+_CHOSEN_BY_A_MODEL = " AND decided_by NOT IN ('random', 'greedy', 'checklist', 'search', 'gtp')"
+_BY_STAGE = ", list_position(['opening', 'midgame', 'endgame'], stage)"
+
 
 def section(source: Source) -> Section | None:
     results = source.query("FROM win_rates WHERE run = $run ORDER BY match")
     if not results.rows:
         return None
-    stats = source.query("FROM player_stats WHERE run = $run ORDER BY match, side")
+    mirrored = {row["match"] for row in results.rows if row["player_a"] == row["player_b"]}
+
+    def player(row: Row) -> str:
+        return (
+            f"{row['player']} ({row['side']})" if row["match"] in mirrored else str(row["player"])
+        )
+
+    def by_side(view: str, order: str = "", where: str = "") -> Found:
+        """A view with a row for each side of a match, and names that tell the sides apart."""
+        found = source.query(f"FROM {view} WHERE run = $run{where}\nORDER BY match, side{order}")
+        return Found(found.sql, [row | {"player": player(row)} for row in found.rows])
+
+    stats = by_side("player_stats")
     found = Section(
         "Matches",
         findings=match_findings.findings(results.rows, stats.rows),
@@ -32,8 +48,13 @@ def section(source: Source) -> Section | None:
     )
     found.add(_win_rates(results), _results(results))
     found.add(*_strength(source), _speed_and_cost(stats))
-    found.add(_first_option(source), _checks(source), _hand_offs(source), *_disc_loss(source))
-    found.add(_corners(source))
+    found.add(
+        _first_option(by_side("first_option", ", decided_by", _CHOSEN_BY_A_MODEL)),
+        _checks(by_side("check_accuracy", ", check_name")),
+        _hand_offs(by_side("hand_offs", _BY_STAGE)),
+        *_disc_loss(source),
+        _corners(by_side("corners")),
+    )
     return found
 
 
@@ -143,15 +164,11 @@ def _speed_and_cost(stats: Found) -> Exhibit | None:
     )
 
 
-def _first_option(source: Source) -> Exhibit | None:
-    found = source.query("""
-        FROM first_option WHERE run = $run
-            AND decided_by NOT IN ('random', 'greedy', 'checklist', 'search', 'gtp')
-        ORDER BY match, side, decided_by""")
+def _first_option(found: Found) -> Exhibit | None:
     several = bool(found.varying("match"))
     rows = [
         Estimate(
-            row["player"] + f" ({row['decided_by']})" * (row["decided_by"] not in row["player"]),
+            row["player"] + f", by {row['decided_by']}" * (row["decided_by"] not in row["player"]),
             row["rate"],
             row["ci_low"],
             row["ci_high"],
@@ -179,8 +196,7 @@ def _first_option(source: Source) -> Exhibit | None:
     )
 
 
-def _checks(source: Source) -> Exhibit | None:
-    found = source.query("FROM check_accuracy WHERE run = $run ORDER BY match, side, check_name")
+def _checks(found: Found) -> Exhibit | None:
     sides = found.grouped(lambda row: f"{row['player']} in {row['match']}")
     flawed = {
         name: rows for name, rows in sides.items() if any(row["correct"] < row["n"] for row in rows)
@@ -221,12 +237,9 @@ def _check_name(row: Row) -> str:
     return str(row["check_name"]).replace("_", " ")
 
 
-def _hand_offs(source: Source) -> Exhibit | None:
-    found = source.query("""
-        FROM hand_offs WHERE run = $run
-        ORDER BY match, side, list_position(['opening', 'midgame', 'endgame'], stage)""")
+def _hand_offs(found: Found) -> Exhibit | None:
     columns: dict[str, Cell] = {
-        **found.varying("match", "side"),
+        **found.varying("match"),
         "player": "player",
         "stage": "stage",
         "handed off": share("handed_off"),
@@ -271,7 +284,6 @@ def _disc_loss(source: Source) -> list[Exhibit | None]:
     ]
 
 
-def _corners(source: Source) -> Exhibit | None:
-    found = source.query("FROM corners WHERE run = $run ORDER BY match, side")
+def _corners(found: Found) -> Exhibit | None:
     columns = {**found.varying("match"), "player": "player", "taken": share("taken")}
     return found.exhibit("Corners taken when there was the choice", columns, folded=True)

@@ -126,7 +126,12 @@ def number(column: str, decimals: int = 2) -> Cell:
 
 
 def interval(row: Row) -> Shown:
-    return figures.interval(row["ci_low"], row["ci_high"])
+    return figures.interval(row["ci_low"], row["ci_high"], decimals_for(row))
+
+
+def decimals_for(row: Row) -> int:
+    """Whole percentages would hide a narrow interval."""
+    return int(row["ci_low"] is not None and row["ci_high"] - row["ci_low"] < 0.03)
 
 
 def p_phrase(p: float) -> str:

@@ -12,6 +12,7 @@ from runner.report.source import (
     Found,
     Row,
     Source,
+    decimals_for,
     dollars,
     interval,
     joined,
@@ -26,6 +27,7 @@ from runner.work.studies.results import Results
 
 MOST_MATRIX_LABELS = 12
 MOST_MATRICES = 12
+MOST_CONFUSIONS = 12
 _ERROR = "(error)"
 
 
@@ -57,7 +59,9 @@ def section(source: Source, results: Results, *, simulated: bool) -> Section:
     found.add(*study_details.own_tables(study, found.warnings), _comparisons(compared))
     if not study.of_positions:
         found.add(*_confusion(study))
-    found.add(*gating.exhibits(study), *study_details.steps(study), *study_details.checks(study))
+    analyses = filter(None, [*gating.exhibits(study), *study_details.steps(study)])
+    # Charts go side by side, so they are kept together.
+    found.add(*sorted(analyses, key=lambda each: not each.chart), *study_details.checks(study))
     if results.plan["gated"]:
         found.add(*_sheet(study))
     if results.named:
@@ -76,8 +80,8 @@ def _accuracy(study: Study) -> list[Exhibit | None]:
                 row["accuracy"],
                 row["ci_low"],
                 row["ci_high"],
-                f"{figures.percent(row['accuracy']).text} ({interval(row).text}) "
-                f"of {row['cases']:,}",
+                f"{figures.percent(row['accuracy'], decimals_for(row)).text} "
+                f"({interval(row).text}) of {row['cases']:,}",
                 hollow=row["arm"] in study.results.saw_truth,
                 group=joined(row, groups),
             )
@@ -169,7 +173,7 @@ def _confusion(study: Study) -> list[Exhibit | None]:
             folded = question["question"] != study.questions[0] or arm not in leaders
             title = f"Confusion: {arm}{about}"
             matrices.append(_matrix(title, found.sql, labels, cells, folded=folded))
-    rest = Found(found.sql, unshown)
+    rest = Found(found.sql, sorted(unshown, key=lambda row: -row["n"])[:MOST_CONFUSIONS])
     columns: dict[str, Cell] = {
         **found.varying("question"),
         "arm": study.name,
@@ -208,10 +212,22 @@ def _sheet(study: Study) -> list[Exhibit | None]:
     details = [
         replace(table, title=f"Result sheet: {table.title.split(': ')[-1].lower()}")
         for table in sheet.full_tables(study.results, rows)
+        if "actual bill" not in table.columns  # it has columns from outside the view
     ]
+    billed = {
+        row["arm"]: row
+        for row in rows
+        if row["arm_bill_usd"] is not None or row["arm_reviewer_minutes"] is not None
+    }
+    actuals: dict[str, Cell] = {
+        "arm": study.name,
+        "actual bill": dollars("arm_bill_usd"),
+        "reviewer minutes": "arm_reviewer_minutes",
+    }
     return [
         _borrowed(study, whole, sql),
         *(_borrowed(study, table, sql, folded=True) for table in details),
+        Found(sql, list(billed.values())).exhibit("Result sheet: actuals", actuals, folded=True),
     ]
 
 

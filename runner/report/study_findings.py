@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from runner import figures
 from runner.report.document import Finding, counted, listed
 from runner.report.match_findings import ALPHA
-from runner.report.source import Row, interval, p_phrase, price_phrase
+from runner.report.source import Row, decimals_for, interval, p_phrase, price_phrase
 from runner.report.study import Study
 from runner.tables import Table
 from runner.work.base import Summary
@@ -29,6 +29,7 @@ def _verdict(study: Study, limits: Table, notes: Sequence[str]) -> Finding:
     failing = {check["arm"] for check in checks if check["result"] != "pass"}
     passing = sorted({check["arm"] for check in checks} - failing)
     where = f" in {study.results.study}" if study.results.named else ""
+    notes = sorted(notes, key=lambda note: not note.startswith("Verdict"))
     return Finding(f"{listed(passing) or 'No arm'} met every limit{where}.", " ".join(notes))
 
 
@@ -56,12 +57,13 @@ def _finding(study: Study, question: str, comparisons: Sequence[Row]) -> Finding
             f"{row['arm']} {_score(study, row)} (95% interval {interval(row).text})"
             for row in ranked[:2]
         )
-        evidence = [f"{scores}.", _sureness(best, others, leads)]
+        is_corrected = len(study.about(question, study.accuracy.rows)) > 2
+        evidence = [f"{scores}.", _sureness(best, others, leads, is_corrected)]
     evidence += [_speed_and_cost(study, ranked[:2]), scope]
     return Finding(claim, " ".join(filter(None, evidence)))
 
 
-def _sureness(best: str, others: Sequence[str], leads: dict[str, float]) -> str:
+def _sureness(best: str, others: Sequence[str], leads: dict[str, float], is_corrected: bool) -> str:
     beaten = [arm for arm in others if arm in leads]
     level = [arm for arm in others if arm not in leads]
     said = []
@@ -69,7 +71,7 @@ def _sureness(best: str, others: Sequence[str], leads: dict[str, float]) -> str:
         test = p_phrase(max(leads[arm] for arm in beaten))
         if len(beaten) > 1:
             test = test.replace("=", "≤")
-        test = f"corrected {test}" if len(others) > 1 else test
+        test = f"corrected {test}" if is_corrected else test
         said.append(
             f"The lead of {best} over {listed(beaten)} is unlikely to be chance (paired, {test})."
         )
@@ -90,7 +92,7 @@ def _leads(best: str, comparisons: Sequence[Row]) -> dict[str, float]:
 
 
 def _score(study: Study, row: Row) -> str:
-    rate = figures.percent(row["accuracy"]).text
+    rate = figures.percent(row["accuracy"], decimals_for(row)).text
     if study.of_positions:
         return f"chose a perfect move in {rate} of {counted(row['cases'], 'position')}"
     return f"was right on {rate} of {counted(row['cases'], 'case')}"

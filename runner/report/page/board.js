@@ -90,7 +90,7 @@ function optionsTable(move, checks) {
   const told = move.answered_checks
     ? " The checks are as the player was told, and ✗ marks one that the rules contradict."
     : move.true_checks
-      ? " The checks are by the rules: the player was not told them."
+      ? " The checks are worked out from the rules."
       : "";
   return [
     table(columns, [...move.options.keys()], (i) => (move.options[i] === move.move ? "chosen" : "")),
