@@ -21,7 +21,7 @@ MAX_COLUMNS = 2000
 MAX_DEPTH = 64
 
 # Each further candidate makes the guess worse for these.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp932", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp932", "cp1252"]
 _SAMPLE_BYTES = 8 * MB
 _FENCE = "```"
 
@@ -127,7 +127,8 @@ def _encoding_of(path: Path) -> str:
     with path.open("rb") as stream:
         sample = stream.read(_SAMPLE_BYTES)
     found = detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
-    return found["encoding"] or "utf-8"
+    # What is ASCII so far may be UTF-8 further on.
+    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
 @cache

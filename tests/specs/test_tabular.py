@@ -112,6 +112,13 @@ def test_windows_1252_is_recognised_and_the_guess_is_announced(read, text, caplo
     assert "was read as Windows-1252" in caplog.text
 
 
+@pytest.mark.parametrize(("megabytes", "encoding"), [(0, "utf-8"), (9, "utf-8"), (1, "cp1252")])
+def test_an_accent_after_much_plain_text_is_read_right(read, megabytes, encoding, caplog):
+    plain = f"1,{'plain ' * 2000}\n" * (90 * megabytes)
+    assert values(read(f"id,text\n{plain}2,café\n".encode(encoding)))[-1]["text"] == "café"
+    assert bool(caplog.text) == (encoding != "utf-8")
+
+
 def test_any_other_encoding_can_be_named(read):
     assert (
         values(read("id,text\n1,счёт\n".encode("cp1251"), encoding="cp1251"))[0]["text"] == "счёт"
