@@ -96,7 +96,7 @@ class ScoredQuestion:
             return getattr(spec, key) if own is None else own
 
         if spec.kind == "field":
-            return Field(spec.type or "string", said("instructions"), spec.field_options)
+            return Field(spec.type or "text", said("instructions"), spec.field_options)
         if spec.kind == "noul":
             return Noul(said("instructions"), said("yes"), said("no"))
         if spec.kind == "score":
@@ -111,7 +111,7 @@ class ScoredQuestion:
 
 def _options(name: str, spec: QuestionSpec, found: Iterable[str]) -> tuple[str, ...] | None:
     if spec.kind == "field" and not spec.open and not spec.type:
-        raise UserError(f'question {name!r} needs a `type`, such as "string" or "date"')
+        raise UserError(f'question {name!r} needs a `type`, such as "text" or "date"')
     if spec.kind != "field" and not spec.open and not spec.instructions:
         raise UserError(f"question {name!r} needs `instructions`")
     if spec.kind == "noul":

@@ -98,6 +98,7 @@ class Plan:
         self.cases = CaseSet(self.spec, study.folder)
         self.lock: Lock | None = read_lock(study.path) if study.path else None
         self.notes = [*filter(None, [self.spec.note]), *study.notes]
+        self._refuse_redrawn_splits()
         self.splits = self._choose_splits()
         self._arms: dict[str, Arm] = {}
         self.arms = [self.arm(name) for name in self.arm_names]
@@ -156,6 +157,8 @@ class Plan:
             parts |= arm.parts()
             for model in map(self._catalog.get, arm.built.models):
                 parts[f"version of {model.name}"] = f"{model.provider} {model.id}"
+                if model.options:
+                    parts[f"options of {model.name}"] = short_hash(model.options)
         return parts
 
     def _choose_arms(self) -> list[str]:
@@ -167,6 +170,15 @@ class Plan:
             if name not in known and name not in self._catalog:
                 raise unknown("arm", name, [*known, *(m.name for m in self._catalog.listed())])
         return names
+
+    def _refuse_redrawn_splits(self) -> None:
+        layout = "case ids and splits"
+        is_redrawn = self.spec.splits and self._request.seed is not None
+        if self.lock and is_redrawn and self.lock.locked.get(layout) != self.cases.hashes[layout]:
+            raise UserError(
+                f"{self.study.name} is frozen, and --seed would draw its test cases into the other "
+                "splits: leave --seed out"
+            )
 
     def _choose_splits(self) -> frozenset[str]:
         present = sorted({stratum.split for stratum in self.cases.strata})

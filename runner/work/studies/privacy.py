@@ -89,5 +89,5 @@ def without_free_text(
     )
 
 
-def _among(values: Mapping[str, float] | None, names: Collection[str]) -> dict[str, float] | None:
+def _among(values: Mapping[str, Any] | None, names: Collection[str]) -> dict[str, Any] | None:
     return {name: value for name, value in (values or {}).items() if name in names} or None

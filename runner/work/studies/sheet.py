@@ -86,13 +86,31 @@ def gate_table(results: Results, sheet: Sequence[Row]) -> Table:
 
 def gate_notes(results: Results) -> list[str]:
     unmeasured = results.rows(f"""
-        SELECT DISTINCT arm, measure FROM decisions WHERE {IN_STUDY} AND reason = 'no_measure'
-        ORDER BY ALL""")
-    return [
+        SELECT DISTINCT arm, measure FROM (
+            SELECT arm, unnest(answers).reason AS reason, unnest(evidence).measure AS measure
+            FROM _standing_decisions WHERE {IN_STUDY} AND NOT judge
+        ) WHERE reason = 'no_measure' ORDER BY ALL""")
+    notes = [
         f"{row['arm']} gave no {row['measure']}, so its threshold sent those cases to review. "
         "--threshold ARM=VALUE sets one arm's alone."
         for row in unmeasured
     ]
+    if uncounted := results.rows(_UNCOUNTED_SUBTYPES):
+        named = ", ".join(f"{row['subtype']} ({row['cases']:,})" for row in uncounted[:5])
+        notes.append(
+            f"No miss rate counts the review cases of these subtypes: {named}. "
+            "Use out_of_scope, high_impact or ambiguous."
+        )
+    return notes
+
+
+_UNCOUNTED_SUBTYPES = f"""
+SELECT coalesce(subtype, 'none') AS subtype, count(DISTINCT case_id) AS cases
+FROM (SELECT run, study, case_id, subtype, unnest(labels, max_depth := 2) FROM _cases
+    WHERE {IN_STUDY} AND NOT disputed
+        AND coalesce(subtype, '') NOT IN ('out_of_scope', 'high_impact', 'ambiguous'))
+JOIN study_questions USING (run, study, question)
+WHERE list_contains(review, label) GROUP BY ALL ORDER BY cases DESC, subtype"""
 
 
 def full_tables(results: Results, sheet: Sequence[Row]) -> list[Table]:

@@ -74,7 +74,7 @@ class CaseTask:
     swaps: Swaps = field(default_factory=dict)
 
     async def __call__(self, session: Session, item: Item) -> None:
-        ctx = session.context(item.unit, self.arm, sensitive=self.sensitive)
+        ctx = session.context(item.unit, self.arm, sensitive=self.sensitive, hash_key=self.hash_key)
         if self.approved is not None:
             ctx = cast(Context, ApprovedOnly(ctx, self.approved))
         watched = None

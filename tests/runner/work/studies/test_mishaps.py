@@ -33,6 +33,25 @@ def test_no_row_of_a_file_edited_during_a_run_is_used(bench, edited):
     assert seen == [f"text {n}" for n in range(len(seen))]
 
 
+def test_a_run_stops_resumably_when_its_streamed_file_changes(bench, monkeypatch):
+    monkeypatch.setattr("specs.case_set._KEPT_BYTES", 0)
+    original = f"id,body,team\n{ROWS[: ROWS.index('100,')]}"
+    bench.write("cases.csv", original)
+    bench.study()
+    edits = [original[:100]]
+
+    async def own(case):
+        if edits:
+            bench.write("cases.csv", edits.pop())
+        return "billing"
+
+    stopped = bench.evaluate(arms=own)
+    assert (stopped.status, stopped.passed) == ("stopped", False)
+    assert "changed during the run" in stopped.reason
+    bench.write("cases.csv", original)
+    assert [(row["n"], row["correct"]) for row in bench.evaluate(arms=own).accuracy] == [(100, 100)]
+
+
 def decided(result, columns):
     rows = result.sql(f"SELECT {columns} FROM decisions WHERE run = $run ORDER BY arm, case_id")
     return [tuple(row.values()) for row in rows]
@@ -73,6 +92,15 @@ def test_nonsense_numbers_and_a_stray_cancellation_fail_only_their_cases(bench):
 
     result = bench.evaluate(arms=own, threshold=0.9)
     assert decided(result, "reason") == [("invalid_reply",)] * 2 + [("error",), (None,)]
+
+
+def test_a_sensitive_studys_requests_are_hashed_with_its_key(bench):
+    bench.write("cases.csv", "body,team\nZelda,billing\n")
+    bench.study("[arms.mock]\n[data]\nsensitive = true\napproved_routes = ['mock']")
+    [call] = bench.evaluate().sql("SELECT request_hash FROM _calls WHERE run = $run")
+    [request] = bench.mock.requests
+    assert len(call["request_hash"]) == 32
+    assert call["request_hash"] != hashlib.blake2b(request.body, digest_size=16).hexdigest()
 
 
 def test_a_sensitive_studys_hashes_need_its_key_and_an_arms_own_names_are_dropped(bench):

@@ -65,6 +65,7 @@ def test_the_test_split_stays_closed_until_the_study_is_frozen(limited):
         ("study.toml", '"lawyer"', '"court"', "gate"),
         ("arms.py", "billing", "review", "code of arm own"),
         ("models.toml", "jev-1.14.0", "jev-1.13.0", "version of mock"),
+        ("models.toml", "pinned", "options = {a = 1}\npinned", "options of mock"),
     ],
 )
 def test_any_change_closes_a_frozen_test_split_and_is_named(limited, file, old, new, part):
@@ -83,6 +84,22 @@ def test_options_cannot_change_a_frozen_test(limited, options):
     with pytest.raises(UserError, match="stays closed"):
         limited.evaluate(split="test", **options)
     assert limited.load(**options).plan.splits == {"dev"}
+
+
+def test_a_seed_cannot_move_frozen_test_cases_into_the_development_split(bench):
+    bench.write("cases.csv", "body,team\n" + "text,billing\n" * 40)
+    bench.study("[arms.mock]\n[splits]\ndev = 0.5\ntest = 0.5")
+    command("freeze", ".")
+    assert bench.load(split="dev", seed=0).plan.splits == {"dev"}
+    with pytest.raises(UserError, match="leave --seed out"):
+        bench.load(split="dev", seed=1)
+
+
+def test_review_cases_that_no_miss_rate_counts_are_named(bench):
+    rows = "a,review,High Impact\nb,review,security\nc,review,\nd,billing,\n"
+    bench.write("cases.csv", f"body,team,kind\n{rows}")
+    bench.study("[arms.mock]", cases="subtype = 'kind'")
+    assert "of these subtypes: none (1), security (1)." in str(bench.evaluate())
 
 
 def test_openings_are_logged_first_outcomes_stand_and_people_add_theirs(limited):

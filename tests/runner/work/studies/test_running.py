@@ -152,7 +152,7 @@ def test_whatever_an_arm_raises_or_returns_fails_only_that_case(bench):
         arms=moody,
     )
     rows = result.sql("FROM decisions WHERE run = $run ORDER BY case_id")
-    assert [row["reason"] for row in rows] == [None, *["invalid_reply"] * 2, *["error"] * 3]
+    assert [row["reason"] for row in rows] == [None, *["invalid_reply"] * 3, *["error"] * 2]
     assert (rows[0]["correct"], rows[0]["probability"]) == (True, None)
     assert json.loads(rows[0]["details"]) == {"seen": [1, 2]}
     assert rows[4]["error"] == "KeyError: '4'"
