@@ -20,6 +20,11 @@ CATALOG = "results.duckdb"
 FILE_OPTIONS = "STORAGE_VERSION 'v1.0.0'"
 
 
+# DuckDB 2 stores these as calls, whereas 1.x knows them only as syntax.
+FOR_OLDER_CLIENTS = """
+    CREATE OR REPLACE MACRO "if"(test, yes, no) AS CASE WHEN test THEN yes ELSE no END"""
+
+
 def is_current(folder: Path) -> bool:
     with suppress(OSError):
         return (folder / CATALOG).exists() and _stamp_file(folder).read_text() == _stamp(folder)
@@ -73,6 +78,7 @@ def _attach(connection: "DuckDBPyConnection", target: Path) -> None:
 def _define(connection: "DuckDBPyConnection", folder: Path) -> None:
     own_tables = connection.execute("SELECT lower(table_name) FROM duckdb_tables()").fetchall()
     taken = {name for (name,) in own_tables}
+    connection.execute(FOR_OLDER_CLIENTS)
     # Views are made twice as fast over empty stand-ins, which are then replaced.
     for table in schema.tables():
         connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {segments.no_rows(table)}")
@@ -107,5 +113,5 @@ def _stamp(folder: Path) -> str:
     """Changes when the SQL does, or when the store moves, since views hold absolute paths."""
     texts = [each.comment + each.sql for each in schema.definitions().values()]
     return hashlib.sha256(
-        "".join([segments.select_live("runs", folder), *texts]).encode()
+        "".join([segments.select_live("runs", folder), FOR_OLDER_CLIENTS, *texts]).encode()
     ).hexdigest()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from db.database import connect
 from db.schema import literal, tables
-from db.segments import EMPTY_AFTER_S, JOURNAL, PARQUET, escape_glob, read_journal
+from db.segments import EMPTY_AFTER_S, JOURNAL, PARQUET, escape_glob, journals_locked, read_journal
 
 
 def compact(
@@ -42,8 +42,9 @@ def _advance(table: str, journal: Path, empty_after_s: float) -> None:
                 _sync(journal.parent)
             if time.time() - parquet.stat().st_mtime >= empty_after_s:
                 # A new file, not a truncation: a query that has the old one open reads on.
-                draft.write_bytes(b"")
-                draft.replace(journal)
+                with journals_locked(journal.parent.parent, to_empty=True):
+                    draft.write_bytes(b"")
+                    draft.replace(journal)
         finally:
             draft.unlink(missing_ok=True)
 

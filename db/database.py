@@ -3,13 +3,14 @@
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from secrets import token_hex
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from db import schema
-from db.segments import Listing
+from db.segments import Listing, journals_locked
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -37,9 +38,11 @@ def connect(*, threads: int | None = None) -> "DuckDBPyConnection":
 class Database:
     """Every query sees the store as it is then. Views are built when a query first names them."""
 
-    def __init__(self, data_folder: Path) -> None:
+    def __init__(self, data_folder: Path, only_run: str | None = None) -> None:
         self._data_folder = data_folder
+        self._only_run = only_run
         self._connection = connect()
+        self._connection.execute("SET parquet_metadata_cache = true")
         self._listings: dict[str, Listing] = {}
         self._defined: set[str] = set()
         self._documented = False
@@ -68,9 +71,14 @@ class Database:
 
     def stream(self, sql: str, /, **parameters: Any) -> Iterator[tuple[Any, ...]]:
         """Rows a few at a time. Finish with them before the next query."""
-        result = self.execute(sql, **parameters)
-        while batch := result.fetchmany(1024):
-            yield from batch
+        with self.steady():
+            result = self.execute(sql, **parameters)
+            while batch := result.fetchmany(1024):
+                yield from batch
+
+    def steady(self) -> AbstractContextManager[None]:
+        """Keep compaction from emptying any journal, for a result that is fetched slowly."""
+        return journals_locked(self._data_folder)
 
     def _define(self, definitions: list[schema.Definition]) -> list[str]:
         tables = []
@@ -84,7 +92,7 @@ class Database:
         return tables
 
     def _list_files(self, table: str) -> None:
-        listing = Listing.of(self._data_folder / table)
+        listing = Listing.of(self._data_folder / table, self._only_run)
         if listing != self._listings.get(table):
             self._connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {listing.select(table)}")
             self._listings[table] = listing

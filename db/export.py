@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from db import schema
-from db.catalog import FILE_OPTIONS
+from db.catalog import FILE_OPTIONS, FOR_OLDER_CLIENTS
 from db.database import Database, add_comments, connect
 
 
@@ -21,7 +21,7 @@ def write_duckdb(database: Database, runs: Sequence[str], target: Path) -> None:
         )
     database.execute("DETACH exported")
     with connect() as connection:
-        connection.execute(f"{attach}; USE exported")
+        connection.execute(f"{attach}; USE exported; {FOR_OLDER_CLIENTS}")
         for definition in schema.in_order(schema.definitions()):
             if definition.kind != "TABLE":
                 connection.execute(definition.sql)

@@ -4,8 +4,11 @@ A segment `x.ndjson` is folded into `x.parquet`, and after a grace period it is 
 empty file. It is never deleted, since a query may have listed it and not yet opened it.
 """
 
+import fcntl
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +28,20 @@ def run_key(run: str) -> str:
     return hashlib.blake2b(run.encode(), digest_size=8).hexdigest()
 
 
+@contextmanager
+def journals_locked(data_folder: Path, *, to_empty: bool = False) -> Iterator[None]:
+    """Readers share this lock, since a slow one may open a journal long after listing it.
+
+    Taking it `to_empty` a journal raises `BlockingIOError` while anyone reads.
+    """
+    descriptor = os.open(data_folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if to_empty else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 @dataclass(frozen=True, slots=True)
 class Listing:
     """A table's files at one moment, holding each row once."""
@@ -33,10 +50,11 @@ class Listing:
     journals: tuple[str, ...]
 
     @classmethod
-    def of(cls, folder: Path) -> "Listing":
+    def of(cls, folder: Path, run: str | None = None) -> "Listing":
+        stem = "*" if run is None else f"{run_key(run)}-*"
         # Journals first: one that is emptied after this line has long had its Parquet file.
-        journals = [path for path in folder.glob(f"*{JOURNAL}") if path.stat().st_size]
-        parquet = set(folder.glob(f"*{PARQUET}"))
+        journals = [path for path in folder.glob(stem + JOURNAL) if path.stat().st_size]
+        parquet = set(folder.glob(stem + PARQUET))
         unfolded = (path for path in journals if path.with_suffix(PARQUET) not in parquet)
         return cls(tuple(sorted(map(str, parquet))), tuple(sorted(map(str, unfolded))))
 
@@ -65,17 +83,19 @@ def select_live(table: str, folder: Path) -> str:
         WHERE epoch(last_modified) < epoch(now()) - {SWITCH_AFTER_S}
         UNION ALL SELECT parse_filename(filename, true) FROM read_blob({journals}) WHERE size = 0"""
     return f"""
-        {read_journal(table, journals)} AND parse_filename(filename, true) NOT IN ({folded})
-        UNION ALL BY NAME FROM read_parquet({parquet}, {_PARQUET_OPTIONS})
+        SELECT * EXCLUDE (filename) {read_journal(table, journals, with_filename=True)}
+        AND parse_filename(filename, true) NOT IN ({folded})
+        UNION ALL BY NAME SELECT * EXCLUDE (filename)
+        FROM read_parquet({parquet}, {_PARQUET_OPTIONS}, filename = true)
         WHERE parse_filename(filename, true) IN ({folded})"""
 
 
-def read_journal(table: str, paths: str) -> str:
+def read_journal(table: str, paths: str, *, with_filename: bool = False) -> str:
     """A torn last line reads as a row of NULLs, which the test on `run` drops."""
     types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns(table).items())
     return f"""FROM read_ndjson({paths}, columns = {{{types}}}, ignore_errors = true,
-        hive_partitioning = false, maximum_object_size = {MAX_RECORD_BYTES})
-        WHERE run IS NOT NULL"""
+        hive_partitioning = false, maximum_object_size = {MAX_RECORD_BYTES},
+        filename = {with_filename}) WHERE run IS NOT NULL"""
 
 
 def no_rows(table: str) -> str:

@@ -29,10 +29,13 @@ class Store:
         try:
             self._check_format(create)
         except OSError as error:
-            raise StoreError(
-                f"cannot use {self.folder} as a store ({error.strerror}): "
-                "choose a writable folder with --store"
-            ) from error
+            raise self._unusable(error) from error
+
+    def _unusable(self, error: OSError) -> StoreError:
+        return StoreError(
+            f"cannot use {self.folder} as a store ({error.strerror}): "
+            "choose a writable folder with --store"
+        )
 
     def _check_format(self, create: bool) -> None:
         marker = self.folder / "format-version"
@@ -43,8 +46,11 @@ class Store:
                 )
             self.data_folder.mkdir(parents=True, exist_ok=True)
             draft = marker.with_suffix(f".{os.getpid()}")
-            draft.write_text(f"{FORMAT_VERSION}\n")
-            draft.replace(marker)
+            try:
+                draft.write_text(f"{FORMAT_VERSION}\n")
+                draft.replace(marker)
+            finally:
+                draft.unlink(missing_ok=True)
         version = marker.read_text(errors="replace").strip()
         if version != str(FORMAT_VERSION):
             raise StoreError(
@@ -52,8 +58,9 @@ class Store:
                 f"up to {FORMAT_VERSION}: upgrade decision-runner"
             )
 
-    def database(self) -> Database:
-        return Database(self.data_folder)
+    def database(self, only_run: str | None = None) -> Database:
+        """With `only_run`, other runs' files are never opened, which is quick in a large store."""
+        return Database(self.data_folder, only_run)
 
     def journal(self, run: str) -> Journal:
         return Journal(self.data_folder, run)
@@ -70,8 +77,12 @@ class Store:
     def lock(self, run: str) -> Iterator[None]:
         """Hold the right to work on a run. The system frees it when the process ends."""
         path = self._lock_file(run)
-        path.parent.mkdir(exist_ok=True)
-        with path.open("a") as held:
+        try:
+            path.parent.mkdir(exist_ok=True)
+            held = path.open("a")
+        except OSError as error:
+            raise self._unusable(error) from error
+        with held:
             # `is_live` takes the lock for an instant, which is no reason to refuse.
             for _ in range(5):
                 if _try_lock(held.fileno(), fcntl.LOCK_EX):

@@ -95,8 +95,8 @@ def _write_csv(table: Table, out: TextIO) -> None:
 
 def _csv_cell(cell: Any) -> Any:
     value = _value(cell)
-    if isinstance(value, str):
-        return spreadsheet_text(value)
+    if isinstance(value, str | bytes):
+        return spreadsheet_text(_plain(value))
     return _json(value) if isinstance(value, bool | list | tuple | dict) else value
 
 
@@ -147,7 +147,7 @@ def cell_text(cell: Any) -> str:
             return f"{cell:%Y-%m-%d %H:%M:%S}"
         case bool() | list() | tuple() | dict():
             return _json(cell)
-    return str(cell)
+    return str(_plain(cell) if isinstance(cell, bytes) else cell)
 
 
 def _json(value: Any) -> str:
@@ -155,10 +155,23 @@ def _json(value: Any) -> str:
         return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
     except orjson.JSONEncodeError:
         # DuckDB's integers can pass the 64 bits that orjson writes.
-        import json
+        return orjson.dumps(_with_exact_integers(value)).decode()
 
-        return json.dumps(value, default=_plain, ensure_ascii=False)
+
+def _with_exact_integers(value: Any) -> Any:
+    match value:
+        case dict():
+            return {str(key): _with_exact_integers(each) for key, each in value.items()}
+        case list() | tuple():
+            return [_with_exact_integers(each) for each in value]
+        case int() if not isinstance(value, bool):
+            return orjson.Fragment(str(value))
+        case str():
+            return value.encode(errors="backslashreplace").decode()
+    return value if isinstance(value, float | bool | None) else _plain(value)
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode("ascii", errors="backslashreplace")
     return float(value) if isinstance(value, Decimal) else str(value)

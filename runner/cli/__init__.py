@@ -1,13 +1,13 @@
 """The `runner` command. Each subcommand is imported only when it is used, for a quick start."""
 
-import io
-import os
+import errno
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
+from runner.cli import streams
 from runner.version import VERSION
 from specs.errors import UserError, unknown
 
@@ -66,13 +66,12 @@ def cli() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Under cron the locale is often plain ASCII, and users' text is not.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    streams.prepare()
     sys.exit(_exit_status(sys.argv[1:] if arguments is None else arguments))
 
 
 def _exit_status(arguments: list[str]) -> Any:
+    status = 0
     try:
         status = cli.main(arguments or ["--help"], prog_name="runner", standalone_mode=False)
         sys.stdout.flush()
@@ -84,8 +83,8 @@ def _exit_status(arguments: list[str]) -> Any:
     except (click.Abort, KeyboardInterrupt):
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        streams.abandon_stdout()
+        return status
     except BaseException as error:
         from db.journal import JournalFull
         from db.store import StoreError
@@ -93,7 +92,10 @@ def _exit_status(arguments: list[str]) -> Any:
         if isinstance(error, UserError | StoreError):
             return _fail(str(error), 2)
         if isinstance(error, JournalFull):
-            return _fail(str(error), 3)
+            return _fail(f"{error}; free some space", 3)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            streams.abandon_stdout()
+            return _fail(f"cannot write the output: {error.strerror}; free some space", 3)
         raise
     return status
 

@@ -1,10 +1,11 @@
 """What every command that makes a run does once it has its works."""
 
+import errno
 import os
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ import msgspec
 from db.store import Store, StoreError
 from runner import figures
 from runner.cli.output import show
+from runner.cli.streams import abandon_stdout
 from runner.tables import Table, printable
 from runner.work import base, operations
 from runner.work.base import Summary, Work
@@ -38,7 +40,11 @@ class Launch:
 
     @cached_property
     def settings(self) -> Settings:
-        settings = convert(self.fallback | self.given, Settings, "settings")
+        fallback = self.fallback
+        if self.given.keys() & {"workers", "scheduler"}:
+            # One replaces the other, so that a run can go on when its cluster is gone.
+            fallback = fallback | {"workers": None, "scheduler": None}
+        settings = convert(fallback | self.given, Settings, "settings")
         if user_file := load_catalog(settings.models_path).user_file:
             # Stored whole, so that `runner resume` finds it from any folder.
             settings = msgspec.structs.replace(settings, models_file=str(user_file.resolve()))
@@ -72,11 +78,13 @@ class Launch:
 
     def _show_results(self, store: Store, ended: Ended, works: Sequence[Work]) -> bool:
         kinds = dict.fromkeys(work.kind for work in works)
-        with store.database() as database:
+        # A study's own tables may query other runs.
+        with store.database() as whole, store.database(ended.run) as own:
             parts: list[Summary] = [
-                base.kind(name).summarise(database, ended.run) for name in kinds
+                base.kind(name).summarise(own if name == "match" else whole, ended.run)
+                for name in kinds
             ]
-            parts.append(operations.summarise(database, ended.run))
+            parts.append(operations.summarise(own, ended.run))
         notes = [note for part in parts for note in part.notes]
         if ended.status != "done":
             notes.append("The run stopped early, so these results are partial.")
@@ -86,9 +94,14 @@ class Launch:
                 "than real (--time-scale 1 is real)."
             )
         tables = [table for part in parts for table in part.tables]
-        with suppress(BrokenPipeError):
+        try:
             show(tables, self.output_format, notes, simulated=ended.simulated)
             sys.stdout.flush()
+        except OSError as error:
+            # With no one left to read the results, the exit status is still the run's.
+            if error.errno not in (errno.EPIPE, errno.EIO):
+                raise
+            abandon_stdout()
         return any(part.missed_limit for part in parts)
 
     def _say_how_it_ended(self, store: Store, ended: Ended) -> None:
@@ -107,13 +120,15 @@ class Launch:
     def _estimate(self, works: Sequence[Work]) -> int:
         from runner.work.estimate import estimate
 
-        with ExitStack() as stack:
-            history = None
-            with suppress(StoreError):
-                store = Store(self.store_path, create=False)
-                if self.run and store.has_run(self.run):
-                    history = stack.enter_context(store.database())
-            found = estimate(works, self.settings, run=self.run or "", history=history)
+        try:
+            store = Store(self.store_path, create=False)
+        except StoreError:
+            if self.settings.reuse:
+                raise
+            store = None
+        found = estimate(
+            works, self.settings, store=store, run=self.run, retry_errors=self.retry_errors
+        )
         rows = [
             {
                 "model": each.model,
@@ -132,9 +147,7 @@ class Launch:
             "Nothing was sent. A sample was simulated to count calls and tokens, so real replies "
             "may be longer or slower.",
         ]
-        budget = self.settings.budget
-        if budget is not None and (found.cost_usd or 0) > budget:
-            notes.append(f"Warning: that is more than the budget of ${budget:g}.")
-        title = "Estimate of what is left" if history else "Estimate"
+        notes += found.notes
+        title = "Estimate of what is left" if found.goes_on else "Estimate"
         show([Table.of(title, rows)], self.output_format, notes)
         return 0

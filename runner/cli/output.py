@@ -16,7 +16,7 @@ SIMULATED = "These results are simulated. They say nothing about the real models
 def reading(store_path: Path | None) -> Iterator[Database]:
     store = Store(store_path, create=False)
     store.tidy()
-    with store.database() as database:
+    with store.database() as database, database.steady():
         yield database
 
 

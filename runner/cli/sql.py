@@ -12,7 +12,8 @@ from runner.tables import Table
 from specs.errors import UserError, unknown
 
 
-@click.command("sql")
+# A query may begin with a `--` comment.
+@click.command("sql", context_settings={"ignore_unknown_options": True})
 @click.argument("query")
 @store_option
 @format_option
@@ -28,11 +29,11 @@ def command(query: str, store_path: Path | None, output_format: str) -> int:
     import duckdb
 
     query = sys.stdin.read() if query == "-" else query
-    if not query.strip():
-        raise UserError('the query is empty: try runner sql "SHOW TABLES"')
     with reading(store_path) as database:
         simulated = database.value("SELECT list(run ORDER BY run) FROM runs WHERE simulated") or []
         try:
+            if not duckdb.extract_statements(query):
+                raise UserError('the query is empty: try runner sql "SHOW TABLES"')
             result = database.execute(query)
             columns = [column[0] for column in result.description or ()]
             seen: set[str] = set()

@@ -4,6 +4,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any
 
 from runner.version import VERSION
@@ -41,26 +42,36 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
                 raise UserError(f"install decision-runner {VERSION} on every worker of the cluster")
         else:
             stack.enter_context(require("dask", "cluster").config.set(_CONFIG))
-            cluster = distributed.LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                # Even without a dashboard there is a status page, by default on every interface.
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-                memory_limit=0,
-                preload=[__name__],
-            )
-            stack.enter_context(cluster)
+            with _deaf_children():
+                cluster = distributed.LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    # Even with no dashboard there is a status page, by default on every interface.
+                    dashboard_address="127.0.0.1:0",
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=logging.CRITICAL,
+                    memory_limit=0,
+                )
+                stack.enter_context(cluster)
             client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
         yield client
 
 
-def dask_setup(worker: object) -> None:
-    """Dask calls this in each local worker. The terminal's signals are for the coordinator."""
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """A signal to the process group is for the coordinator, which winds its workers down.
+
+    Dask's threads inherit this mask, and so do the workers that they start, now or later.
+    """
+    resource_tracker.ensure_running()  # Starting it would undo the mask.
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _version() -> str:

@@ -76,6 +76,7 @@ class _Coordinator:
             site.shares_calls,
             site.models.simulator_url,
             site.memory.worst_input_ratios,
+            site.memory.simulated,
         )
         # Unlike pickle, it can send a function defined in a notebook.
         self._brief = require("cloudpickle", "cluster").dumps(brief)

@@ -22,6 +22,7 @@ class Brief:
     shares_calls: bool
     simulator_url: str | None
     worst_input_ratios: dict[str, float]
+    had_simulated: bool | None
 
 
 class Perform(NamedTuple):

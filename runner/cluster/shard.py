@@ -77,7 +77,9 @@ class Shard:
                     # The catalog's file is on the coordinator's disk.
                     settings = msgspec.structs.replace(brief.settings, models_file=None)
                     models.simulator_url = stack.enter_context(simulator(settings))
-                memory = Memory(worst_input_ratios=brief.worst_input_ratios)
+                memory = Memory(
+                    worst_input_ratios=brief.worst_input_ratios, simulated=brief.had_simulated
+                )
                 stack.enter_context(closing(memory))
                 run_loop(lambda: self._serve(models, memory))
         except Exception as error:
@@ -178,8 +180,10 @@ class _Session:
         self._engine, self._run = engine, run
         self.records: list[messages.Record] = []
 
-    def context(self, unit: str, arm: str, *, sensitive: bool = False) -> Context:
-        return self._engine.context(unit, arm, sensitive=sensitive)
+    def context(
+        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+    ) -> Context:
+        return self._engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
 
     def record(self, table: str, row: dict[str, Any]) -> None:
         self.records.append(messages.Record(table, encode(self._run, row)))

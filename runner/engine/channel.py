@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -52,7 +52,7 @@ class Channel:
             model.name, shared.outage_wait_s, shared.scale, shared.halt, shared.notify
         )
         self._first_call = asyncio.Lock()
-        self._is_simulated = False
+        self._knows_server = False
         self._secrets = [key for key in provider.secrets if len(key) >= SHORTEST_SECRET]
 
     async def call(self, call: Call) -> Outcome:
@@ -72,18 +72,31 @@ class Channel:
                     outage.end_turn()
             reading, row = attempt.reading, attempt.row
             if reading.verdict == "retry":
-                outage.failed(row["error"], first_of_call=number == 1)
+                outage.failed(row["error"], reading.retry_after_s, first_of_call=number == 1)
                 # An outage is no fault of the item, so it uses up none of its retries.
                 failures += not outage.paused
             else:
                 outage.answered()
             row["final"] = reading.verdict != "retry" or failures > shared.retries
             row["elapsed_ms"] = (time.perf_counter() - began) * 1000
-            self._record(call, attempt)
+            if failures > shared.retries and outage.is_suspected(number):
+                await self._record_last(call, attempt)
+                failures -= not row["final"]
+            else:
+                self._record(call, attempt)
             if row["final"]:
                 return self._conclude(attempt)
             backoff_s = self._backoff_s(max(1, failures), reading.retry_after_s)
             await asyncio.sleep(backoff_s)
+
+    async def _record_last(self, call: Call, attempt: _Attempt) -> None:
+        """With few calls in flight, an outage would use up an item before it is recognised."""
+        attempt.row["final"] = False
+        try:
+            await self._outage.test(self._send_test_request)
+            attempt.row["final"] = not self._outage.paused
+        finally:
+            self._record(call, attempt)
 
     async def _attempt(self, call: Call, number: int, queued: float, backoff_s: float) -> _Attempt:
         row = call.row()
@@ -161,9 +174,8 @@ class Channel:
             reading = self.provider.decode(call.request, reply)
             may_be_billed = (reading.http_status or reply.status) < 300
             row["new_connection"] = reply.new_connection
-            if not self._is_simulated and "x-simulated" in reply.headers:
-                self._is_simulated = True
-                shared.on_simulated()
+            if not self._knows_server:
+                reading = self._identify_server(reply, reading)
             if not call.sensitive:
                 body = reply.body if may_be_billed else reply.body[:MAX_FAILED_REPLY_BYTES]
                 row["reply"] = self._scrub(body.decode(errors="replace"))
@@ -173,6 +185,23 @@ class Channel:
         if reading.cost_usd is None and may_be_billed:
             row["charged_usd"] = self._forecast.most_usd(row["estimated_tokens"])
         return _Attempt(reading, row)
+
+    def _identify_server(self, reply: Reply, reading: Reading) -> Reading:
+        """A base URL may point at `runner simulate`, or have done so earlier in the run."""
+        shared = self._shared
+        is_simulated = "x-simulated" in reply.headers
+        has_answered = reading.verdict in ("ok", "invalid")
+        if shared.had_simulated in (None, is_simulated):
+            self._knows_server = is_simulated or has_answered
+            if is_simulated:
+                shared.on_simulated()
+        elif has_answered:
+            had, now = ("real", "a simulator") if is_simulated else ("simulated", "not a simulator")
+            error = f"the run has {had} answers, and this server is {now}: check the base URL"
+            reading = replace(reading, verdict="stop", answers=None, error=error)
+            if is_simulated:
+                return replace(reading, input_tokens=None, output_tokens=None, cost_usd=0.0)
+        return reading
 
     def _describe(self, call: Call, reading: Reading, row: dict[str, Any]) -> None:
         model, served = self.model, reading.served_model
@@ -239,6 +268,8 @@ class Channel:
         if attempt.reading.verdict != "retry":
             self._outage.answered()
             self._conclude(attempt)
+        else:
+            self._outage.failed(attempt.row["error"], attempt.reading.retry_after_s)
 
     def _scrub(self, text: str) -> str:
         for secret in self._secrets:

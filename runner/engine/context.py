@@ -20,12 +20,15 @@ MAX_STORED_REQUEST_BYTES = 16 * 2**20
 
 
 class ArmContext:
-    __slots__ = ("_arm", "_engine", "_sensitive", "_sent", "asked", "unit", "usage")
+    __slots__ = ("_arm", "_engine", "_hash_key", "_sensitive", "_sent", "asked", "unit", "usage")
 
-    def __init__(self, engine: "Engine", unit: str, arm: str, sensitive: bool) -> None:
+    def __init__(
+        self, engine: "Engine", unit: str, arm: str, sensitive: bool, hash_key: bytes
+    ) -> None:
         self._engine = engine
         self._arm = arm
         self._sensitive = sensitive
+        self._hash_key = hash_key
         self._sent: dict[tuple[str, str], int] = {}
         self.unit = unit
         self.usage = Usage()
@@ -62,7 +65,7 @@ class ArmContext:
             engine.record("calls", row | {"outcome": "error", "error": error})
             raise CallFailed("error", error) from refusal
 
-        request_hash = blake2b(b"\n".join(bodies), digest_size=16).hexdigest()
+        request_hash = blake2b(b"\n".join(bodies), digest_size=16, key=self._hash_key).hexdigest()
         occurrence = self._sent.get((model, request_hash), 0)
         self._sent[model, request_hash] = occurrence + 1
 

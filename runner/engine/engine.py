@@ -28,6 +28,8 @@ class Memory:
     reusable: Reusable | None = None
     spent_usd: float = 0.0
     worst_input_ratios: dict[str, float] = field(default_factory=dict)
+    simulated: bool | None = None
+    """Whether the answers that the run already has are simulated. None if it has none."""
 
     def close(self) -> None:
         self.replay.close()
@@ -50,6 +52,7 @@ class Engine:
         shares_calls: bool,
     ) -> None:
         self.shared = shared
+        shared.had_simulated = memory.simulated
         self.replay = memory.replay
         self.record = shared.journal.append
         self._memory = memory
@@ -60,8 +63,10 @@ class Engine:
         self._open_files = OpenFiles()
         self._pending: dict[tuple[str, str], asyncio.Event] = {}
 
-    def context(self, unit: str, arm: str, *, sensitive: bool = False) -> ArmContext:
-        return ArmContext(self, unit, arm, sensitive)
+    def context(
+        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+    ) -> ArmContext:
+        return ArmContext(self, unit, arm, sensitive, hash_key)
 
     def channel(self, name: str) -> Channel:
         return self._channels.get(name) or self._open(name)

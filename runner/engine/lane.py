@@ -18,8 +18,13 @@ class Item(Protocol):
 class Session(Protocol):
     """A task's access to the models and the journal."""
 
-    def context(self, unit: str, arm: str, *, sensitive: bool = False) -> Context:
-        """A fresh context. A sensitive one keeps requests and free text out of the store."""
+    def context(
+        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+    ) -> Context:
+        """A fresh context. A sensitive one keeps requests and free text out of the store.
+
+        With a `hash_key`, a guess at a request cannot be confirmed from its stored hash.
+        """
 
     def record(self, table: str, row: dict[str, Any]) -> None:
         """Append a row to the run's journal. `run` is filled in."""

@@ -9,6 +9,8 @@ from runner.engine.halt import Halt
 
 FAILURES = 12
 CALLS = 2
+SUSPICIOUS = 6
+"""One call that fails this often, with no reply to any other, may be the start of an outage."""
 FIRST_PROBE_S = 1.0
 SLOWEST_PROBE_S = 30.0
 
@@ -22,7 +24,7 @@ class Outage:
         self._model, self._wait_s, self._scale = model, wait_s, scale
         self._halt, self._notify = halt, notify
         self.paused = False
-        self._paused_at = 0.0
+        self._paused_at = self._not_before = 0.0
         self._failures = self._calls = self._probes = 0
         self._last_error = ""
         self._turn = asyncio.Lock()
@@ -35,15 +37,32 @@ class Outage:
             self._recovered.set()
             self._notify(f"{self._model} answers again")
 
-    def failed(self, error: str, *, first_of_call: bool) -> None:
+    def failed(
+        self, error: str, retry_after_s: float | None, *, first_of_call: bool = False
+    ) -> None:
+        self._not_before = time.monotonic() + (retry_after_s or 0)
         self._failures += 1
         self._calls += first_of_call
         self._last_error = error
-        if not self.paused and self._failures >= FAILURES and self._calls >= CALLS:
+        if self._failures >= FAILURES and self._calls >= CALLS:
+            self._pause()
+
+    def is_suspected(self, attempts_of_call: int) -> bool:
+        return min(attempts_of_call, self._failures) >= SUSPICIOUS
+
+    async def test(self, send_test_request: Callable[[], Awaitable[None]]) -> None:
+        """Pause, unless the provider answers a tiny request."""
+        if self._not_before <= time.monotonic():
+            await send_test_request()
+        if self._failures >= SUSPICIOUS:
+            self._pause()
+
+    def _pause(self) -> None:
+        if not self.paused:
             self.paused, self._paused_at, self._probes = True, time.monotonic(), 0
             self._recovered.clear()
             self._notify(
-                f"{self._model} keeps failing ({error}): paused, and probing for up to "
+                f"{self._model} keeps failing ({self._last_error}): paused, and probing for up to "
                 f"{self._wait_s:g} s"
             )
 
@@ -77,7 +96,11 @@ class Outage:
                 f"{self._model} was still failing after {self._wait_s:g} s ({self._last_error})"
             )
         delay_s = min(SLOWEST_PROBE_S, FIRST_PROBE_S * 2 ** min(self._probes, 10)) / self._scale
+        asked_s = self._not_before - time.monotonic()
         self._probes += 1
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(delay_s, left_s)):
+            # A probe, too, waits for as long as the provider asks.
+            async with asyncio.timeout(
+                max(min(delay_s, left_s), min(asked_s, self._wait_s / self._scale))
+            ):
                 await self._recovered.wait()

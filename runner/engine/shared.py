@@ -31,4 +31,6 @@ class Shared:
     scale: float
     on_simulated: Callable[[], None] = lambda: None
     """Told when a reply says that it is simulated, whatever the settings say."""
+    had_simulated: bool | None = None
+    """Whether the run's earlier answers are simulated. None if it has none."""
     in_flight: int = 0

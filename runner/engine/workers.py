@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from db.journal import JournalFull
 from runner.engine.halt import Halt, Stopped
 from runner.engine.lane import Item, Lane
+from specs.errors import UserError
 
 Perform = Callable[[Lane, Item], Awaitable[Any]]
 
@@ -45,6 +46,9 @@ class Pool:
             pass
         except* JournalFull as errors:
             self._halt.stop(f"{_first(errors)}; free some space")
+        except* UserError as errors:
+            # Calls have been sent by now, so this is a stop, with a way on.
+            self._halt.stop(str(_first(errors)))
         except* Exception as errors:
             # Other workers have paid calls in flight, so this is raised once they have ended.
             self.crash = self.crash or _first(errors)

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import Any
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from db.database import Database
+from db.store import Store
 from runner.engine.budget import Ledger
 from runner.engine.engine import Engine, Memory
 from runner.engine.halt import Halt, Stopped
@@ -21,9 +21,11 @@ from runner.engine.shared import Shared
 from runner.providers.base import Reply
 from runner.simulator.service import Service
 from runner.work.base import Start, Work
+from runner.work.history import carry_over, load_reusable, recall
 from runner.work.loop import run_loop
 from runner.work.models import RunModels
-from runner.work.run import check
+from runner.work.records import RunRecord
+from runner.work.run import check, earlier_record
 from runner.work.settings import Settings
 from specs.catalog import load_catalog
 from specs.errors import UserError
@@ -31,6 +33,7 @@ from specs.errors import UserError
 SAMPLE_ITEMS = 200
 SAMPLE_CALLS = 1000
 SAMPLE_S = 3.0
+_GOLDEN_RATIO = 1.618033988749895
 
 
 @dataclass(slots=True)
@@ -51,6 +54,9 @@ class Estimate:
     models: list[ModelEstimate]
     cost_usd: float | None
     seconds: float
+    goes_on: bool = False
+    """Whether this is only what is left of an earlier run."""
+    notes: Sequence[str] = ()
 
 
 class _Rehearsal:
@@ -68,7 +74,7 @@ class _Rehearsal:
         return Reply(response.status, response.headers, response.body)
 
     def append(self, table: str, row: dict[str, Any]) -> None:
-        if table == "attempts":
+        if table == "attempts" and not row.get("reused_from"):
             self.attempts.append(row | {"service_s": self._delay_s})
 
     def keep_private(self, unit: str, key: str, answers: object) -> None:
@@ -76,27 +82,56 @@ class _Rehearsal:
 
 
 def estimate(
-    works: Sequence[Work], settings: Settings, *, run: str = "", history: Database | None = None
+    works: Sequence[Work],
+    settings: Settings,
+    *,
+    store: Store | None = None,
+    run: str | None = None,
+    retry_errors: bool = False,
 ) -> Estimate:
-    """With `history`, only what is left of `run`. Times are real ones, even under --simulate."""
-    models = check(works, settings, keys=False)
-    rehearsal = _Rehearsal(settings)
-    start = Start(run, rehearsal, history, settings.simulate, retry_errors=False, dry_run=True)
-    lanes = [lane for work in works for lane in work.lanes(start)]
+    """What is left to send, given the store. Times are real ones, even under --simulate."""
+    run = run or ""
+    notes: list[str] = []
     totals: dict[str, ModelEstimate] = {}
-    slowest_lane_s = run_loop(lambda: _rehearse(lanes, rehearsal, settings, models, totals))
+    with closing(Memory()) as memory, ExitStack() as stack:
+        earlier = history = None
+        if store:
+            database = stack.enter_context(store.database())
+            if earlier := earlier_record(database, run):
+                history = database
+                record = RunRecord.of(earlier.kind, works, settings)
+                record.check_continues(earlier, run, load_catalog(settings.models_path))
+            settings = carry_over(settings, earlier, store, lambda _: None)
+            if settings.reuse:
+                memory.reusable = load_reusable(
+                    database, settings.reuse, run, simulated=settings.simulate, notify=notes.append
+                )
+        models = check(works, settings, keys=False)
+        rehearsal = _Rehearsal(settings)
+        start = Start(run, rehearsal, history, settings.simulate, retry_errors, dry_run=True)
+        lanes = [lane for work in works for lane in work.lanes(start)]
+        if store and history:
+            recall(memory, history, works, start, store.private_file(run))
+        lane_s = run_loop(lambda: _rehearse(lanes, rehearsal, memory, settings, models, totals))
     _add_times(list(totals.values()), models)
     costs = [total.cost_usd for total in totals.values()]
+    known_usd = sum(cost or 0 for cost in costs)
+    if settings.budget is not None and memory.spent_usd + known_usd > settings.budget:
+        left = f"${max(0, settings.budget - memory.spent_usd):.3g} left of the " * bool(history)
+        notes.append(f"Warning: that is more than the {left}budget of ${settings.budget:g}.")
     return Estimate(
         list(totals.values()),
-        None if None in costs else sum(cost or 0 for cost in costs),
-        max([slowest_lane_s, *(total.seconds for total in totals.values())]),
+        None if None in costs else known_usd,
+        max([lane_s, *(total.seconds for total in totals.values())]),
+        history is not None,
+        notes,
     )
 
 
 async def _rehearse(
     lanes: list[Lane],
     rehearsal: _Rehearsal,
+    memory: Memory,
     settings: Settings,
     models: RunModels,
     totals: dict[str, ModelEstimate],
@@ -109,36 +144,45 @@ async def _rehearse(
     ledger = Ledger(None, 0, halt, rehearsal.append)
     shared = Shared(rehearsal, rehearsal, ledger, halt, lambda _: None, 0, 0, 1)
     slowest_s = 0.0
-    with closing(Memory()) as memory:
-        engine = Engine(shared, memory, stand_ins.open, shares_calls=True)
-        for lane in lanes:
-            rehearsal.attempts.clear()
-            try:
-                item_times = await _perform_sample(lane, engine, rehearsal)
-            except Stopped:
-                raise UserError(str(halt.reason)) from None
-            if item_times:
-                weight = (lane.total - lane.done) / len(item_times)
-                for attempt in rehearsal.attempts:
-                    name = attempt["model"]
-                    _add(totals.setdefault(name, ModelEstimate(name)), attempt, weight)
-                pooled_s = sum(item_times) * weight / models.pool_size(lane)
-                slowest_s = max(slowest_s, pooled_s, *item_times)
+    engine = Engine(shared, memory, stand_ins.open, shares_calls=True)
+    for lane in lanes:
+        rehearsal.attempts.clear()
+        try:
+            item_times = await _perform_sample(lane, engine, rehearsal)
+        except Stopped:
+            raise UserError(str(halt.reason)) from None
+        if item_times:
+            weight = (lane.total - lane.done) / len(item_times)
+            for attempt in rehearsal.attempts:
+                name = attempt["model"]
+                _add(totals.setdefault(name, ModelEstimate(name)), attempt, weight)
+            pooled_s = sum(item_times) * weight / models.pool_size(lane)
+            slowest_s = max(slowest_s, pooled_s, *item_times)
     return slowest_s
 
 
 async def _perform_sample(lane: Lane, engine: Engine, rehearsal: _Rehearsal) -> list[float]:
-    stride = max(1, (lane.total - lane.done) // SAMPLE_ITEMS) | 1  # odd, so colours alternate
-    available = takewhile(lambda item: item is not None, lane.items)
+    sample = _sample(lane)
     give_up_at = time.monotonic() + SAMPLE_S
     item_times: list[float] = []
-    for item in islice(available, 0, None, stride):
+    for item in sample:
         before = len(rehearsal.attempts)
         await lane.task(engine, item)
         item_times.append(sum(attempt["service_s"] for attempt in rehearsal.attempts[before:]))
         if len(rehearsal.attempts) > SAMPLE_CALLS or time.monotonic() > give_up_at:
             break
     return item_times
+
+
+def _sample(lane: Lane) -> list[Any]:
+    """Items from all over the lane, in an order that is still a fair sample when cut short."""
+    stride = max(1, (lane.total - lane.done) // SAMPLE_ITEMS) | 1  # odd, so colours alternate
+    available = takewhile(lambda item: item is not None, lane.items)
+    spaced = list(islice(available, 0, None, stride))
+    order = sorted(range(len(spaced)), key=lambda index: index * _GOLDEN_RATIO % 1)
+    # The ranks of an irrational rotation fall evenly over the range, however few are taken.
+    ranks = sorted(range(len(spaced)), key=order.__getitem__)
+    return [spaced[rank] for rank in ranks]
 
 
 def _add(total: ModelEstimate, attempt: dict[str, Any], weight: float) -> None:

@@ -4,20 +4,40 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import orjson
 
 from db.database import Database
+from db.store import Store
 from runner.engine.calls import PRIVATE, Outcome, call_key
 from runner.engine.engine import Memory, request_identity
 from runner.engine.replay import Reusable
 from runner.work.base import Start, Work
-from runner.work.records import RunRecord, find_run
+from runner.work.records import LATEST, RunRecord, find_run
+from runner.work.settings import Settings
 from specs.answers import Answer
 from specs.errors import UserError
 
 _OUTCOME_COLUMNS = """unit, arm, model, request_hash, occurrence, part, attempt, outcome, error,
     served_model, started_at, service_ms, reported_ms, elapsed_ms, input_tokens, output_tokens,
     cost_usd, charged_usd, answers, reused_from"""
+
+
+def carry_over(
+    settings: Settings, earlier: RunRecord | None, store: Store, notify: Callable[[str], None]
+) -> Settings:
+    """Keep what limits a run's spend when a later command leaves it out, and resolve `latest`."""
+    before = (earlier and earlier.settings) or Settings()
+    budget, reuse = settings.budget, settings.reuse
+    if budget is None and before.budget is not None:
+        budget = before.budget
+        notify(f"keeping this run's budget of ${budget:g}: --budget changes it")
+    if before.reuse and reuse in (None, LATEST):
+        reuse = before.reuse
+    elif reuse == LATEST:
+        with store.database() as database:
+            reuse = find_run(database, LATEST)["run"]
+    return msgspec.structs.replace(settings, budget=budget, reuse=reuse)
 
 
 def recall(
@@ -88,10 +108,11 @@ def load_reusable(
 
 
 def _dicts(database: Database, sql: str, **parameters: Any) -> Iterator[dict[str, Any]]:
-    result = database.execute(sql, **parameters)
-    names = [column[0] for column in result.description]
-    while batch := result.fetchmany(1024):
-        yield from (dict(zip(names, row, strict=True)) for row in batch)
+    with database.steady():
+        result = database.execute(sql, **parameters)
+        names = [column[0] for column in result.description]
+        while batch := result.fetchmany(1024):
+            yield from (dict(zip(names, row, strict=True)) for row in batch)
 
 
 def _private_answers(path: Path) -> dict[tuple[str, str], Any]:

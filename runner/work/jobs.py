@@ -12,6 +12,7 @@ from specs.errors import UserError, unknown
 from specs.tomlfile import read_toml
 
 BUNDLED = Path(__file__).parent.parent / "jobs"
+ON_COMMAND_LINE = {"store", "format", "dry_run", "retry_errors"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +29,17 @@ class Job:
         settings, run = tables.pop("settings", {}), tables.pop("run", None)
         if not isinstance(settings, dict) or not isinstance(run, str | None):
             raise UserError(f"{path}: `run` must be text, and `[settings]` a table")
+        settings = {key.replace("-", "_"): value for key, value in settings.items()}
+        if misplaced := settings.keys() & ON_COMMAND_LINE:
+            option = min(misplaced).replace("_", "-")
+            raise UserError(f"{path}: give --{option} on the command line, not in [settings]")
+        if "run" in settings:
+            raise UserError(f"{path}: put `run` at the top of the file, above [settings]")
         specs = []
-        for key, entries in tables.items():
+        for key, found in tables.items():
             if key not in KINDS:
                 raise UserError(f"{path}: {unknown('key', key, [*KINDS, 'settings', 'run'])}")
+            entries = [found] if isinstance(found, dict) else found
             if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
                 raise UserError(f"{path}: write each {key} as a [[{key}]] table")
             specs += [(key, entry) for entry in entries]

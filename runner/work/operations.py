@@ -40,8 +40,9 @@ def summarise(database: Database, run: str) -> Summary:
                 f"{row['reused']:,} answers of {row['model']} were reused, at no spend."
             )
         if unknown := row["missing_usage"] + row["in_flight_lost"]:
+            requests = f"{unknown:,} request{'s' * (unknown > 1)}"
             summary.notes.append(
-                f"The cost of {unknown:,} requests to {row['model']} is unknown, and left out."
+                f"The cost of {requests} to {row['model']} is unknown, and left out."
             )
     return summary
 

@@ -21,6 +21,7 @@ class Progress:
         self._label = f"{run} (simulated)" if simulated else run
         self._shown = shown
         self._bars: list[tuple[Lane, Any]] = []
+        self._heading: Any = None
         self._lanes: Sequence[Lane] = ()
         self._began = time.monotonic()
         self._next_line_s: float = FIRST_LINE_S
@@ -35,7 +36,9 @@ class Progress:
             from tqdm import tqdm
 
             width = max((len(lane.name) for lane in lanes), default=0)
-            for position, lane in enumerate(lanes):
+            # The totals come first, since a small window hides the last bars.
+            self._heading = tqdm(bar_format="{desc}", position=0, dynamic_ncols=True)
+            for position, lane in enumerate(lanes, start=1):
                 bar = tqdm(
                     desc=printable(lane.name).ljust(width),
                     total=lane.total,
@@ -48,22 +51,23 @@ class Progress:
                 self._bars.append((lane, bar))
 
     def update(self, attempts: int, spent_usd: float) -> None:
-        so_far = f"{attempts:,} calls, {figures.dollars(spent_usd).text}"
         elapsed_s = time.monotonic() - self._began
+        done = sum(lane.done for lane in self._lanes)
+        total = sum(lane.total for lane in self._lanes)
+        so_far = (
+            f"{done:,} of {total:,} done in {figures.duration(elapsed_s).text}, "
+            f"{attempts:,} calls, {figures.dollars(spent_usd).text}"
+        )
         with suppress(OSError):
-            for index, (lane, bar) in enumerate(self._bars):
-                is_last = index == len(self._bars) - 1
-                if is_last:
-                    bar.set_postfix_str(so_far, refresh=False)
-                if is_last or (bar.n, bar.total) != (lane.done, lane.total):
+            if self._heading is not None:
+                self._heading.set_description_str(so_far)
+            for lane, bar in self._bars:
+                if (bar.n, bar.total) != (lane.done, lane.total):
                     bar.n, bar.total = lane.done, lane.total
                     bar.refresh()
         if self._shown and not self._bars and elapsed_s >= self._next_line_s:
             self._next_line_s = elapsed_s + min(SLOWEST_LINE_S, elapsed_s)
-            done = sum(lane.done for lane in self._lanes)
-            total = sum(lane.total for lane in self._lanes)
-            elapsed = figures.duration(elapsed_s).text
-            self.notify(f"{self._label}: {done:,} of {total:,} done in {elapsed}, {so_far}")
+            self.notify(f"{self._label}: {so_far}")
 
     def notify(self, message: str) -> None:
         with suppress(OSError):
@@ -74,6 +78,8 @@ class Progress:
 
     def close(self) -> None:
         with suppress(OSError):
+            if self._heading is not None:
+                self._heading.close()
             for _, bar in self._bars:
                 bar.close()
-        self._bars = []
+        self._heading, self._bars = None, []

@@ -3,7 +3,7 @@
 import secrets
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ import orjson
 from db.database import Database
 from db.journal import Journal
 from db.store import Store
+from runner.providers.endpoint import find_endpoint
 from runner.version import VERSION
 from runner.work.base import Work
 from runner.work.settings import Settings
@@ -59,6 +60,7 @@ class RunRecord:
     identity: dict[str, dict[str, str]] = field(default_factory=dict)
     models: dict[str, Model] = field(default_factory=dict)
     simulated: bool = False
+    addresses: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, kind: str, works: Sequence[Work], settings: Settings) -> "RunRecord":
@@ -79,7 +81,20 @@ class RunRecord:
             orjson.loads(row["identity"]),
             msgspec.json.decode(row["models"], type=dict[str, Model]),
             row["simulated"],
+            orjson.loads(row["addresses"] or "{}"),
         )
+
+    def locate(self, models: Iterable[Model]) -> list[str]:
+        """Note where each model is, and return a warning for each that has moved."""
+        assert self.settings
+        moves = []
+        # A cluster's workers have their own environment.
+        for model in () if self.settings.simulate or self.settings.scheduler else models:
+            now = find_endpoint(model, None).base_url
+            if (was := self.addresses.get(model.name, now)) != now:
+                moves.append(f"Warning: {model.name} was at {was} in this run, and is now at {now}")
+            self.addresses[model.name] = now
+        return moves
 
     def write(
         self, journal: Journal, status: str, done: int, total: int, reason: str | None = None
@@ -100,6 +115,7 @@ class RunRecord:
             "works": self.works,
             "identity": self.identity,
             "models": msgspec.to_builtins(self.models),
+            "addresses": self.addresses,
         }
         journal.append("runs", row)
 
@@ -125,8 +141,10 @@ class RunRecord:
                 continue
             for name, was in before.items():
                 now = self.identity[work].get(name)
-                if now != was:
-                    readable = now is not None and max(len(was), len(now)) < 16
+                if now is None:
+                    yield f"the {name} of {work} is missing"
+                elif now != was:
+                    readable = max(len(was), len(now)) < 16
                     yield f"the {name} of {work} changed" + (f" from {was} to {now}" * readable)
         for name, model in earlier.models.items():
             current = catalog.get(name) if name in catalog else model

@@ -17,7 +17,7 @@ from runner.engine.lag import LagMeter
 from runner.engine.lane import Lane
 from runner.engine.workers import Pool, run_pools
 from runner.work.base import Start, Work
-from runner.work.history import load_reusable, recall
+from runner.work.history import carry_over, load_reusable, recall
 from runner.work.keeping import Keeper
 from runner.work.loop import halt_on_signals, run_loop
 from runner.work.models import RunModels
@@ -32,6 +32,7 @@ from specs.model import Model
 
 EXIT_STATUSES = {"done": 0, "stopped": 3, "interrupted": 130}
 PROGRESS_EVERY_S = 0.2
+_HAS_ANSWERS = "SELECT true FROM _attempts WHERE run = $run AND outcome = 'ok' LIMIT 1"
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,22 +85,27 @@ def execute(
 ) -> Ended:
     """Do what is left of the works. A name that the store knows goes on with that run."""
     name = run_name(run, kind)
-    models = check(works, settings)
-    record = RunRecord.of(kind, works, settings)
     shown = Progress(name, simulated=settings.simulate, shown=progress)
     with store.lock(name), closing(Memory()) as memory, ExitStack() as stack:
         history = stack.enter_context(store.database()) if store.has_run(name) else None
-        earlier = history and earlier_record(history, name)
+        earlier = earlier_record(history, name) if history else None
+        settings = carry_over(settings, earlier, store, shown.notify)
+        models = check(works, settings)
+        record = RunRecord.of(kind, works, settings)
         if earlier:
             record.check_continues(earlier, name, load_catalog(settings.models_path))
             record.kind, record.models = earlier.kind, earlier.models
-            record.simulated = earlier.simulated
+            record.simulated, record.addresses = earlier.simulated, earlier.addresses
         if settings.reuse:
             with store.database() as database:
                 memory.reusable = load_reusable(
                     database, settings.reuse, name, simulated=settings.simulate, notify=shown.notify
                 )
-        record.models.update({each: models.get(each) for work in works for each in work.models})
+        named = {each: models.get(each) for work in works for each in work.models}
+        record.models.update(named)
+        moves = record.locate(named.values())
+        for move in moves:
+            shown.notify(move)
 
         keeper = stack.enter_context(Keeper(store, name))
         start = Start(
@@ -108,6 +114,9 @@ def execute(
         lanes = [lane for work in works for lane in work.lanes(start)]
         if start.history:
             recall(memory, start.history, works, start, store.private_file(name))
+        has_answers = settings.reuse or (history and history.value(_HAS_ANSWERS, run=name))
+        if has_answers and (moves or not record.simulated):
+            memory.simulated = record.simulated
 
         def recall_again() -> None:
             with store.database() as database:
@@ -223,6 +232,7 @@ class _Run:
         """An arm's own code may ask a model that its study does not name."""
         if self.record.models.get(model.name) != model:
             self.record.models[model.name] = model
+            self.record.locate([model])
             self._write("running")
 
     def _note_simulated(self) -> None:

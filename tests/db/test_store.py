@@ -99,6 +99,31 @@ def test_each_row_shows_once_at_every_stage_of_compaction(template):
     assert not any(path.stat().st_size for path in template.data_folder.glob("*/*.ndjson"))
 
 
+def test_a_slow_reader_keeps_the_journals_that_it_listed(tmp_path):
+    store = Store(tmp_path)
+    write(store, range(3000))
+    [journal] = store.data_folder.glob("attempts/*.ndjson")
+    with store.database() as database:
+        rows = database.stream("SELECT unit FROM attempts")
+        next(rows)
+        compact(store.data_folder, empty_after_s=0)
+        assert journal.stat().st_size
+        assert sum(1 for _ in rows) == 2999
+    compact(store.data_folder, empty_after_s=0)
+    assert not journal.stat().st_size
+
+
+def test_a_database_for_one_run_has_all_of_it_and_no_other(tmp_path):
+    store = Store(tmp_path)
+    write(store, range(5))
+    compact(store.data_folder, empty_after_s=0)
+    write(store, range(5, 8))
+    with store.journal("other") as journal:
+        journal.append("attempts", {"unit": "x"})
+    with store.database("r") as database:
+        assert database.execute(COUNT).fetchall() == [(8, 8)]
+
+
 def test_no_row_doubles_or_goes_missing_while_segments_are_folded(tmp_path, monkeypatch):
     monkeypatch.setattr("db.journal.SEGMENT_BYTES", 2000)
     store = Store(tmp_path)

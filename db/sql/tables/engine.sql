@@ -14,7 +14,8 @@ CREATE TABLE _runs (
     settings JSON,
     works JSON,
     identity JSON,
-    models JSON
+    models JSON,
+    addresses JSON
 );
 
 -- One row a second while a run is live.

@@ -11,6 +11,7 @@
 --   works: Its matches and studies, with their seeds.
 --   identity: The values and hashes that a resume may not change.
 --   models: Each model's provider, id, limits and dated price.
+--   addresses: The base URL that each model was last asked at, except under --simulate or --scheduler.
 CREATE VIEW runs AS
 WITH states AS (
     SELECT run, min(recorded_at) AS started_at, arg_min(command, recorded_at) AS command,
@@ -29,7 +30,7 @@ SELECT run, state.kind,
     state.reason, state.time_scale,
     CASE WHEN pulse.recorded_at > state.recorded_at THEN pulse.done ELSE state.done END AS done,
     state.total, command, state.runner_version, state.settings, state.works, state.identity,
-    state.models
+    state.models, state.addresses
 FROM states LEFT JOIN pulses USING (run);
 
 -- One row per request sent.

@@ -125,3 +125,23 @@ def test_a_fault_in_a_task_is_raised_only_after_paid_calls_are_kept(rig):
     with pytest.raises(ZeroDivisionError):
         rig.run(5, {"arm": arm})
     assert rig.rows("SELECT outcome, count(*) FROM attempts GROUP BY ALL") == [("ok", 4)]
+
+
+def test_an_outage_costs_no_item_when_calls_go_one_at_a_time(rig):
+    rig.mock.respond = lambda r: refuse(503) if 3 <= r.number <= 10 else answer(r)
+    assert rig.run(5, concurrency=1).status == "done"
+    assert list(rig.results["arm"].values()) == ["a"] * 5
+
+
+def test_a_lone_item_that_always_fails_gets_only_its_retries(rig):
+    rig.mock.respond = lambda r: refuse(500) if r.json["state"] == "u1" else answer(r)
+    assert rig.run(3, concurrency=1).status == "done"
+    assert rig.results["arm"] == {"u0": "a", "u1": "error", "u2": "a"}
+    assert rig.rows("SELECT count(*), sum(final::INT) FROM _attempts WHERE unit = 'u1'") == [(6, 1)]
+
+
+def test_probes_wait_as_long_as_the_provider_asks(rig):
+    rig.mock.respond = lambda r: refuse(429, retry_after=0.4) if r.number <= 17 else answer(r)
+    assert rig.run(16, concurrency=16).status == "done"
+    probe, next_probe = rig.mock.requests[16:18]
+    assert next_probe.arrived - probe.arrived >= 0.4
