@@ -154,3 +154,13 @@ def test_grading_on_a_cluster_gives_the_same_losses(cli, cluster):
         query = "SELECT game, move_number, discs_lost FROM move_quality ORDER BY ALL"
         losses.append(json.loads(cli("sql", query, "--format", "json", *store).stdout))
     assert losses[0] == losses[1] != []
+
+
+def test_a_signal_to_the_whole_process_group_loses_no_call(cli, mock):
+    mock.respond = lambda request: answer(request, delay_s=1)
+    with cli.start(*MATCH, "--workers", 2, env=mock.env, start_new_session=True) as process:
+        wait_until(lambda: mock.requests, timeout_s=120)
+        os.killpg(process.pid, signal.SIGTERM)
+        stderr = process.communicate(timeout=120)[1]
+    assert process.returncode == 130, stderr
+    assert cli.value("SELECT count(*) FROM attempts WHERE outcome = 'ok'") == len(mock.requests)
