@@ -8,10 +8,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any, TypeAlias
 
-import anyio.to_thread
-
 from policy.steps import Swaps
 from runner.work.studies.deadline import Deadline
+from runner.work.studies.watch import in_own_thread
 from specs.answers import Answers
 from specs.case_labels import ScoredQuestion
 from specs.case_set import CaseSet
@@ -179,13 +178,8 @@ class _PythonArm:
         case.questions = dict(case.questions)
         arguments = (ctx, case) if self.takes_context else (case,)
         call = partial(self.function, *arguments, **self.params)
-        if self.is_async:
-            return await call()
         # A plain function may block, which on the loop would add to every measured latency.
-        # Its own limiter keeps a wait for a thread out of its time.
-        result = await anyio.to_thread.run_sync(
-            call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
-        )
+        result = call() if self.is_async else await in_own_thread(call)
         return await result if inspect.isawaitable(result) else result
 
 

@@ -1,7 +1,9 @@
 """Gives up on a Python arm that hangs, without ever cancelling a paid call."""
 
 import asyncio
-from collections.abc import Awaitable
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any
 
 from specs.answers import Answers
@@ -15,6 +17,24 @@ LEAST_PATIENCE_S = 5.0
 
 def patience_s(timeout_s: float | None) -> float:
     return max(timeout_s, LEAST_PATIENCE_S) if timeout_s else DEFAULT_PATIENCE_S
+
+
+async def in_own_thread(function: Callable[[], Any]) -> Any:
+    """Python waits at exit for a pool's threads, so one that hung would hold the process."""
+    outcome: Future[tuple[Any, BaseException | None]] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result((function(), None))
+        except BaseException as error:  # A future refuses some exceptions, such as StopIteration.
+            outcome.set_result((None, error))
+
+    threading.Thread(target=run, name="arm", daemon=True).start()
+    result, error = await asyncio.wrap_future(outcome)
+    if error is not None:
+        raise error
+    return result
 
 
 class Watched:

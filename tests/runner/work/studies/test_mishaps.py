@@ -64,7 +64,10 @@ def test_a_hung_arm_times_out_and_a_slow_call_is_never_cancelled(bench, monkeypa
     bench.mock.respond = lambda request: answer(request, delay_s=1.5)
     release = threading.Event()
 
+    threads = []
+
     def blocks(case):
+        threads.append(threading.current_thread())
         release.wait()
 
     async def hangs_after_asking(ctx, case):
@@ -79,6 +82,7 @@ def test_a_hung_arm_times_out_and_a_slow_call_is_never_cancelled(bench, monkeypa
     finally:
         release.set()
     assert decided(result, "reason, calls") == [("timeout", 0), ("timeout", 1), (None, 1)]
+    assert threads[0].daemon, "a hung arm would keep the process from ending"
 
 
 def test_nonsense_numbers_and_a_stray_cancellation_fail_only_their_cases(bench):
