@@ -40,12 +40,12 @@ def section(source: Source, run: Row) -> Section:
         ),
         settings.exhibit("Settings", {"setting": "setting", "value": "value"}, folded=True),
     )
-    made_by = f"decision-runner {run['runner_version']}"
+    version = f"The run was recorded by decision-runner {run['runner_version']}."
     if run["command"].startswith("runner ") and run["kind"] != "import":
-        found.notes.append(f"The run was made by {made_by}. This command makes a new one like it:")
+        found.notes.append(f"{version} To repeat it as it was first started:")
         found.command = _as_new_run(run["command"])
     else:
-        found.notes.append(f"The run was recorded by {made_by}, under this command:")
+        found.notes.append(f"{version} Its command was:")
         found.command = run["command"]
     return found
 

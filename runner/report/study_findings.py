@@ -133,7 +133,11 @@ def warnings(study: Study, *, simulated: bool) -> list[str]:
     if simulated and (people := listed(row["arm"] for row in arms if row["by_person"])):
         said.append(f"The decisions of {people} are a real person's. The other arms are simulated.")
     if disputed := sum(each["cases"] for each in strata if each["disputed"]):
-        said.append(f"No score counts the {counted(disputed, 'case')} whose label is disputed.")
+        said.append(f"Cases whose label is disputed are not scored: {disputed:,}.")
+    if unlabelled := study.source.rows("""
+        SELECT count(*) AS n FROM cases ANTI JOIN labels USING (run, study, case_id)
+        WHERE run = $run AND study = $study AND NOT disputed""")[0]["n"]:
+        said.append(f"Cases with no label are not scored: {unlabelled:,}.")
     cohorts = sorted({each["cohort"] for each in strata if each["split"] == study.split})
     if len(cohorts) > 1:
         said.append(
