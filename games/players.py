@@ -91,7 +91,7 @@ def _router(name: str, model: str | None, catalog: Catalog, options: PlayerOptio
             "--router-fallback, and put a decision model such as jev first"
         )
     if threshold is None and options.router_thresholds_file:
-        measured = load_thresholds(
+        [measured] = load_thresholds(
             options.folder / options.router_thresholds_file,
             arm="python-atomic" + f"@{first}" * (first != DEFAULT_MODEL),
             models={first: catalog.get(first).id},

@@ -22,10 +22,18 @@ class Accepted:
 
     cases: float = 0.0
     wrong: float = 0.0
+    squares: float = 0.0
+    """The sum, over groups of related cases, of the square of each group's accepted cases."""
+
+    def independent(self) -> "Accepted":
+        """What they are worth if a group's cases are all right or all wrong: Kish's sample size."""
+        share = self.cases / self.squares if self.squares > self.cases else 1.0
+        return Accepted(self.cases * share, self.wrong * share)
 
     def p_value(self, max_error: float) -> float:
         """The chance of so few errors, were the true rate `max_error`. Fractions round outward."""
-        return _at_most(math.ceil(self.wrong - 1e-9), math.floor(self.cases + 1e-9), max_error)
+        worth = self.independent()
+        return _at_most(math.ceil(worth.wrong - 1e-9), math.floor(worth.cases + 1e-9), max_error)
 
 
 def widest_threshold(accepted: Mapping[float, Accepted], max_error: float) -> float | None:
@@ -63,7 +71,7 @@ def accepted_needed(max_error: float, error: float = 0.0) -> int | None:
 def cases_needed(accepted: Mapping[float, Accepted], cases: float, max_error: float) -> int | None:
     """About how many cases like these would give a threshold. None if no number would."""
     estimates = []
-    for seen in (accepted[start] for start in STARTS if accepted[start].cases):
+    for seen in (accepted[start].independent() for start in STARTS if accepted[start].cases):
         if needed := accepted_needed(max_error, seen.wrong / seen.cases):
             estimates.append(math.ceil(needed * cases / seen.cases - 1e-9))
     return min(estimates, default=None)

@@ -56,6 +56,11 @@ def write_thresholds(path: Path, entries: Sequence[Thresholds]) -> None:
     merged = {_slot(each): each for each in (read_thresholds(path) if path.exists() else [])}
     for entry in entries:
         earlier = merged.get(_slot(entry))
+        if earlier and entry.simulated and not earlier.simulated:
+            raise UserError(
+                f"{path.name} has real thresholds of {entry.model}, which simulated ones would "
+                "replace: write to another file"
+            )
         merged[_slot(entry)] = _on_top_of(earlier, entry) if earlier else entry
     text = tomli_w.dumps(msgspec.to_builtins(_File(list(merged.values()))))
     try:
@@ -73,33 +78,42 @@ def load_thresholds(
     needed: Collection[str] = (),
     every_key: bool = False,
     exempt: Collection[str] = (),
-) -> Thresholds | None:
-    """The entry for an arm that asks `models` (name: id), which must cover it in full.
+) -> list[Thresholds]:
+    """The entries for an arm that asks `models` (name: id), which must cover it in full. There is
+    one for each measure, since a Choice and a Noul are gated on different ones.
 
     It needs a value for each key in `needed` and, with `every_key`, for each that the file has for
-    any model. Keys that the user typed are `exempt`. None if that leaves nothing to load.
+    any model. Keys that the user typed are `exempt`, which may leave nothing to load.
     """
     entries = read_thresholds(path)
     listed = {key for each in entries for key in (*each.values, *each.withheld) if every_key}
     if not (wanted := {*needed, *listed} - set(exempt)):
-        return None
-    entry = _entry_for(entries, path, arm, models, measure)
-    if missing := sorted(wanted - entry.values.keys()):
-        why = f" ({entry.withheld[missing[0]]})" if missing[0] in entry.withheld else ""
+        return []
+    own = _entries_for(entries, path, arm, models, measure)
+    used = [each for each in own if wanted & each.values.keys()]
+    keys = [key for each in used for key in each.values if key in wanted]
+    if len(set(keys)) < len(keys) or len({each.arm for each in used}) > 1:
+        choices = ", ".join(f"{each.measure} of arm {each.arm}" for each in used)
         raise UserError(
-            f"{path.name} has no threshold of {entry.model} for {', '.join(missing)}{why}: "
-            "calibrate it, or type the threshold yourself"
+            f"{path.name} has several entries for {own[0].model} ({choices}): name the measure, "
+            "or write a file for one arm with `runner calibrate --arms`"
         )
-    return entry
+    if missing := sorted(wanted - set(keys)):
+        reasons = (f" ({each.withheld[missing[0]]})" for each in own if missing[0] in each.withheld)
+        raise UserError(
+            f"{path.name} has no threshold of {own[0].model} for {', '.join(missing)}"
+            f"{next(reasons, '')}: calibrate it, or type the threshold yourself"
+        )
+    return used
 
 
-def _entry_for(
+def _entries_for(
     entries: Sequence[Thresholds],
     path: Path,
     arm: str,
     models: Mapping[str, str],
     measure: str | None,
-) -> Thresholds:
+) -> list[Thresholds]:
     name, version = joined(models) or arm, joined(models.values())
     named = [each for each in entries if joined(each.model.split("+")) == name]
     found = [each for each in named if not each.version] + [
@@ -122,14 +136,7 @@ def _entry_for(
             f"{path.name} has thresholds on the {found[0].measure} of {name}, not on its "
             f"{measure}: calibrate with --measure {measure}"
         )
-    own = [each for each in gating if each.arm == arm] or gating
-    if len(own) > 1:
-        choices = ", ".join(f"{each.measure} of arm {each.arm}" for each in own)
-        raise UserError(
-            f"{path.name} has several entries for {name} ({choices}): name the measure, or "
-            "write a file for one arm with `runner calibrate --arms`"
-        )
-    return own[0]
+    return [each for each in gating if each.arm == arm] or gating
 
 
 def joined(names: Collection[str]) -> str:

@@ -79,7 +79,7 @@ def _decision(row, kind):
     decision = None if row["answer"] is None else Decision(**attributes)
     further = {"threshold": row["threshold"]} if "threshold" in row else {}
     entry = case_rows.answer_entry("q", kind, decision, row.get("reason"), **further)
-    columns = ("repeat", "cost_usd", "time_ms", "by_person", "served_model")
+    columns = ("repeat", "cost_usd", "time_ms", "by_person", "person_ms", "served_model")
     own = {name: row[name] for name in columns if name in row}
     return case_rows.decision_row("study", row["arm"], str(row["case"]), [entry], **own)
 

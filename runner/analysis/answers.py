@@ -49,8 +49,11 @@ def read_answers(
     label_set: str | None = None,
     measures: Collection[str | None] = (),
     parts: Parts | None = None,
+    costs: bool = False,
 ) -> Answers:
-    """With `parts`, the table's `split` is the part, which may be a seeded half."""
+    """With `parts`, the table's `split` is the part, which may be a seeded half. `costs` adds
+    what each decision took in money and time.
+    """
     own = [arm.spec.get("measure") for arm in subject.arms.values()]
     named = [name for name in dict.fromkeys((*measures, *own)) if name]
     further = [name for name in named if name not in BASIC_MEASURES]
@@ -59,10 +62,13 @@ def read_answers(
         f"(question = {literal(question)} AND label_set = {literal(name)})"
         for question, name in chosen.items()
     )
+    unused = ["split"]
+    unused += [] if further else ["measures"]
+    unused += [] if costs else ["cost_usd", "time_ms", "by_person", "person_ms"]
+    unused += [] if "noul" in subject.questions.values() else ["kind", "label", "p_yes"]
     subject.rows(f"""
         CREATE OR REPLACE TEMP TABLE answers AS
-        SELECT s.* EXCLUDE (split {"" if further else ", measures"}),
-            {parts.column if parts else "split"} AS split
+        SELECT s.* EXCLUDE ({", ".join(unused)}), {parts.column if parts else "split"} AS split
         FROM _scored s {parts.join if parts else ""}
         WHERE {subject.where} AND ({pairs or "false"})""")
     names = [*BASIC_MEASURES, *further]

@@ -7,6 +7,7 @@ from runner import figures
 from runner.analysis.subject import SIGNIFICANCE, Findings, Row, Subject, mcnemar
 from runner.tables import Shown
 from specs.errors import UserError
+from specs.thresholds import joined
 
 FIXED, VARIED, UNKNOWN = "same", "varied", "not recorded"
 
@@ -16,18 +17,22 @@ class Result:
     """One arm, question, label set and split, on the cases that both runs decided."""
 
     name: str
-    matched: int
     broke: int
     fixed: int
     missing: int
+    change: float
+    """In accuracy, over every repeat."""
     p_value: float
 
     def regression(self, tolerance: float, *, must_be_clear: bool) -> str | None:
         if self.missing:
             return f"{self.name} lacks {self.missing:,} of the first run's cases"
-        is_worse = self.broke - self.fixed > tolerance * self.matched + 1e-9
-        if is_worse and (self.p_value < SIGNIFICANCE or not must_be_clear):
-            return f"{self.name} broke {self.broke:,} cases and fixed {self.fixed:,}"
+        is_clear = self.p_value < SIGNIFICANCE and self.broke > self.fixed
+        if -self.change > tolerance + 1e-12 and (is_clear or not must_be_clear):
+            return (
+                f"{self.name} fell by {-self.change * 100:.3g} points: it broke {self.broke:,} "
+                f"cases and fixed {self.fixed:,}"
+            )
         return None
 
 
@@ -44,15 +49,21 @@ def compare(
     questions = paired_names(a.questions, b.questions)
     if not questions:
         raise UserError(f"runs {a.run!r} and {b.run!r} have no question in common")
-    _pair_cases(a, b, arms, questions)
+    recorded = _recorded(a), _recorded(b)
+    repeats = [
+        [side.get(arm, {}).get("repeats", 1) for side, arm in zip(recorded, pair, strict=True)]
+        for pair in arms
+    ]
+    if any(first != second for first, second in repeats):
+        findings.note("The runs differ in repeats. Flips and tests use those that both have.")
+    _pair_cases(a, b, arms, questions, [min(each) for each in repeats])
     rows = a.rows("""
         SELECT pair, question, label_set, split, count(*) FILTER (matched) AS matched,
-            count(*) FILTER (matched AND a_right) AS a_right,
-            count(*) FILTER (matched AND b_right) AS b_right,
-            count(*) FILTER (a_right AND NOT b_right) AS broke,
-            count(*) FILTER (b_right AND NOT a_right) AS fixed,
-            count(*) FILTER (b_right IS NULL) AS only_in_a,
-            count(*) FILTER (a_right IS NULL) AS only_in_b,
+            favg(a_share) FILTER (matched) AS a, favg(b_share) FILTER (matched) AS b,
+            count(*) FILTER (a_right > b_right) AS broke,
+            count(*) FILTER (b_right > a_right) AS fixed,
+            count(*) FILTER (b_share IS NULL) AS only_in_a,
+            count(*) FILTER (a_share IS NULL) AS only_in_b,
             count(*) FILTER (a_label <> b_label) AS relabelled
         FROM paired GROUP BY ALL ORDER BY question, label_set, split, pair""")
     if not any(row["matched"] for row in rows):
@@ -61,17 +72,21 @@ def compare(
             "be the same"
         )
     names = [first if first == second else f"{first}:{second}" for first, second in arms]
-    _add_factors(a, b, arms, names, rows, findings)
+    served = [{arm: row["served"] for arm, row in side.items()} for side in recorded]
+    _add_factors(a, b, arms, names, served, rows, findings)
     p_values = mcnemar(a.database, [(row["broke"], row["fixed"]) for row in rows])
     results = []
     for row, p_value in zip(rows, p_values, strict=True):
-        name, matched = names[row["pair"]], row["matched"]
+        name = names[row["pair"]]
+        row["change"] = round(row["b"] - row["a"], 12) + 0.0 if row["matched"] else None
         findings.add(
             f"Paired result: A is {a.run}, and B is {b.run}", _shown(a, name, row, p_value)
         )
         where = [row[key] for key in ("question", "split") if len({r[key] for r in rows}) > 1]
         name += f" ({', '.join(where)})" * bool(where)
-        results.append(Result(name, matched, row["broke"], row["fixed"], row["only_in_a"], p_value))
+        results.append(
+            Result(name, row["broke"], row["fixed"], row["only_in_a"], row["change"] or 0, p_value)
+        )
     if any(row["only_in_a"] or row["only_in_b"] for row in rows):
         findings.note("Cases that only one run decided are counted, and left out of the result.")
     _add_flips(a, names, flips, sum(each.broke + each.fixed for each in results), findings)
@@ -79,18 +94,28 @@ def compare(
 
 
 def _pair_cases(
-    a: Subject, b: Subject, arms: Sequence[tuple[str, str]], questions: Mapping[str, str]
+    a: Subject,
+    b: Subject,
+    arms: Sequence[tuple[str, str]],
+    questions: Mapping[str, str],
+    repeats: Sequence[int],
 ) -> None:
-    """A case is right if most of its repeats are, as in the `comparisons` view."""
+    """A case flips when its share of right repeats moves. That is judged on the `repeats` that
+    both arms of a pair have, since a sign test is fair only between like samples.
+    """
 
     def side(name: str) -> str:
         return f"""
             SELECT pair, asked AS question, label_set, case_id, any_value(split) AS split,
-                2 * count(*) FILTER (correct) > count(*) AS {name}_right,
+                avg(correct::INTEGER) AS {name}_share,
+                avg(correct::INTEGER) FILTER (repeat <= shared) AS {name}_right,
                 any_value(label) AS {name}_label,
-                coalesce(min(answer) FILTER (NOT correct), min(answer)) AS {name}_answer
+                min(answer) FILTER (NOT correct) AS {name}_answer
             FROM _graded
-            JOIN (SELECT unnest(${name}_arms) AS arm, unnest($pairs) AS pair) USING (arm)
+            JOIN (
+                SELECT unnest(${name}_arms) AS arm, unnest($pairs) AS pair,
+                    unnest($repeats) AS shared
+            ) USING (arm)
             JOIN (SELECT unnest(${name}_questions) AS question, unnest($a_questions) AS asked)
                 USING (question)
             WHERE run = ${name}_run AND study = ${name}_study AND NOT disputed GROUP BY ALL"""
@@ -98,11 +123,12 @@ def _pair_cases(
     a.rows(
         f"""CREATE OR REPLACE TEMP TABLE paired AS
         SELECT pair, question, label_set, case_id, coalesce(a.split, b.split) AS split, a_right,
-            b_right, a_label, b_label, a_answer, b_answer,
-            a_right IS NOT NULL AND b_right IS NOT NULL AS matched
+            b_right, a_label, b_label, a_answer, b_answer, a_share, b_share,
+            a_share IS NOT NULL AND b_share IS NOT NULL AS matched
         FROM ({side("a")}) a
         FULL JOIN ({side("b")}) b USING (pair, question, label_set, case_id)""",
         pairs=list(range(len(arms))),
+        repeats=list(repeats),
         a_run=a.run,
         b_run=b.run,
         a_study=a.study,
@@ -119,10 +145,10 @@ def _add_factors(
     b: Subject,
     arms: Sequence[tuple[str, str]],
     names: Sequence[str],
+    served: Sequence[Mapping[str, str | None]],
     rows: Sequence[Row],
     findings: Findings,
 ) -> None:
-    served = [_served(a), _served(b)]
     for pair, (name_a, name_b) in enumerate(arms):
         first, second = a.arms[name_a], b.arms[name_b]
         own = [row for row in rows if row["pair"] == pair]
@@ -175,14 +201,14 @@ def _shared_states(a: Subject, b: Subject, first: Row, second: Row) -> str:
     return FIXED if row["same"] else VARIED
 
 
-def _served(subject: Subject) -> dict[str, str]:
+def _recorded(subject: Subject) -> dict[str, Row]:
+    """Each arm's repeats, and the versions that served it."""
     rows = subject.rows("""
-        SELECT DISTINCT arm, served_model FROM _standing_decisions
-        WHERE run = $run AND study = $study AND served_model IS NOT NULL""")
-    versions: dict[str, set[str]] = {}
+        SELECT arm, max(repeat) AS repeats, string_agg(DISTINCT served_model, '+') AS served
+        FROM _standing_decisions WHERE run = $run AND study = $study GROUP BY arm""")
     for row in rows:
-        versions.setdefault(row["arm"], set()).update(row["served_model"].split("+"))
-    return {arm: "+".join(sorted(names)) for arm, names in versions.items()}
+        row["served"] = row["served"] and joined(row["served"].split("+"))
+    return {row["arm"]: row for row in rows}
 
 
 def _factor(first: str | None, second: str | None) -> str:
@@ -195,19 +221,20 @@ def _named_factor(first: str | None, second: str | None) -> str:
 
 
 def _shown(a: Subject, name: str, row: Row, p_value: float) -> Row:
-    matched = row["matched"]
-    change = (row["fixed"] - row["broke"]) / matched if matched else None
+    matched, change = row["matched"], row["change"]
     verdict = "better" if row["fixed"] > row["broke"] else "worse"
     if p_value >= SIGNIFICANCE:
-        verdict = "within the noise" if row["fixed"] or row["broke"] else "the same"
+        verdict = "within the noise" if row["fixed"] or row["broke"] or change else "the same"
+    elif (change > 0) != (row["fixed"] > row["broke"]):
+        verdict = "mixed"
     return (
         {"study": a.study}
         | {key: row[key] for key in ("question", "label_set", "split")}
         | {
             "arm": name,
             "matched": matched,
-            "A": figures.percent(row["a_right"] / matched if matched else None, 1),
-            "B": figures.percent(row["b_right"] / matched if matched else None, 1),
+            "A": figures.percent(row["a"], 1),
+            "B": figures.percent(row["b"], 1),
             "change": Shown(change, "-" if change is None else f"{change * 100:+.3g} pts"),
             "broke": row["broke"],
             "fixed": row["fixed"],
@@ -222,18 +249,24 @@ def _shown(a: Subject, name: str, row: Row, p_value: float) -> Row:
 def _add_flips(a: Subject, names: Sequence[str], most: int, total: int, findings: Findings) -> None:
     for row in a.rows(f"""
         FROM paired WHERE a_right <> b_right
-        ORDER BY b_right, pair, question, label_set, len(case_id), case_id LIMIT {most}"""):
+        ORDER BY b_right > a_right, pair, question, label_set, len(case_id), case_id
+        LIMIT {most}"""):
         label = row["a_label"] + f" to {row['b_label']}" * (row["a_label"] != row["b_label"])
         findings.add(
             "Cases that flipped",
             {"study": a.study}
             | {key: row[key] for key in ("question", "label_set", "split")}
             | {"arm": names[row["pair"]], "case_id": row["case_id"]}
-            | {"flip": "fixed" if row["b_right"] else "broke", "label": label}
-            | {
-                "A": row["a_label"] if row["a_right"] else row["a_answer"],
-                "B": row["b_label"] if row["b_right"] else row["b_answer"],
-            },
+            | {"flip": "fixed" if row["b_right"] > row["a_right"] else "broke", "label": label}
+            | {side.upper(): _flipped_answer(row, side) for side in "ab"},
         )
     if total > most:
         findings.note(f"{most:,} of {total:,} flips are listed: --flips {total} lists them all.")
+
+
+def _flipped_answer(row: Row, side: str) -> str | None:
+    right, wrong = row[f"{side}_right"], row[f"{side}_answer"]
+    if 0 < right < 1:
+        return f"{wrong or 'no answer'} ({1 - right:.0%} wrong)"
+    answer: str | None = row[f"{side}_label"] if right else wrong
+    return answer

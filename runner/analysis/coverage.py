@@ -10,8 +10,6 @@ from runner.tables import Shown
 
 THRESHOLDS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
 BINS = 5
-MOST_ROWS = 48
-BRIEF_THRESHOLD = 0.8
 
 _ORDER = "ORDER BY question, split, arm"
 
@@ -70,9 +68,6 @@ def gate_picks(answers: Answers, measure: str | None, findings: Findings) -> boo
 def add_coverage(subject: Subject, thresholds: Sequence[float], findings: Findings) -> None:
     at = list(thresholds or THRESHOLDS)
     rows = subject.rows(f"FROM _coverage('gated', $at) {_ORDER}, threshold", at=at)
-    if not thresholds and len(rows) > MOST_ROWS:
-        rows = [row for row in rows if row["threshold"] == BRIEF_THRESHOLD]
-        findings.note("One threshold is shown: add --at, or narrow it with --arms or --question.")
     for row in rows:
         findings.add(
             "Coverage and accuracy at each threshold",

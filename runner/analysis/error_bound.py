@@ -1,74 +1,97 @@
 """Rule one: the widest coverage whose error bound holds."""
 
 from collections.abc import Sequence
+from math import floor
 
-from policy.calibration import GRID, Accepted, accepted_needed, cases_needed, widest_threshold
+from policy.calibration import (
+    GRID,
+    STARTS,
+    Accepted,
+    accepted_needed,
+    cases_needed,
+    widest_threshold,
+)
 from runner import figures
 from runner.analysis.chosen import Chosen
-from runner.analysis.subject import Findings, Parts, Row, Subject
+from runner.analysis.subject import Findings, Parts, Row, Subject, intervals
 
 # The thousandth is corrected by comparison, so that it agrees with a gate's `>=` to the last bit.
 _HISTOGRAM = """
     WITH weighted AS (
-        SELECT arm, question, label_set, measure, correct, held, value, floor(value * 1000) AS near,
+        SELECT arm, question, label_set, measure, split, case_group, correct, held, value,
+            floor(value * 1000) AS near,
             1 / count(*) OVER (PARTITION BY arm, question, case_id) AS weight
-        FROM gated WHERE split = $choose
+        FROM gated LEFT JOIN (
+            SELECT case_id, case_group FROM _cases
+            WHERE run = $run AND study = $study AND case_group IS NOT NULL
+        ) USING (case_id) WHERE split IN ($choose, $score)
+    ), grouped AS (
+        SELECT arm, question, label_set, measure, split, case_group,
+            CASE WHEN NOT held
+                THEN near + (value >= (near + 1) / 1000)::INTEGER - (value < near / 1000)::INTEGER
+                END / 1000 AS level,
+            fsum(weight) AS cases, coalesce(fsum(weight) FILTER (NOT correct), 0) AS wrong
+        FROM weighted GROUP BY ALL
+    ), stacked AS (
+        SELECT *, sum(cases) OVER (
+            PARTITION BY arm, question, split, case_group ORDER BY level DESC NULLS LAST) AS so_far
+        FROM grouped
     )
-    SELECT arm, question, label_set, measure,
-        CASE WHEN NOT held
-            THEN near + (value >= (near + 1) / 1000)::INTEGER - (value < near / 1000)::INTEGER
-            END / 1000 AS level,
-        fsum(weight) AS cases, coalesce(fsum(weight) FILTER (NOT correct), 0) AS wrong
-    FROM weighted GROUP BY ALL ORDER BY question, arm, level DESC"""
-_HELD_OUT = """
-    WITH automatic AS (
-        SELECT * REPLACE (CASE WHEN NOT held THEN value END AS value) FROM gated
-        WHERE split = $score
-    )
-    FROM _coverage('automatic', $at)"""
+    SELECT arm, question, label_set, measure, split, level, fsum(cases) AS cases,
+        fsum(wrong) AS wrong,
+        fsum(if(case_group IS NULL, cases, so_far ** 2 - (so_far - cases) ** 2)) AS squares
+    FROM stacked GROUP BY ALL ORDER BY question, arm, level"""
 
 
 def choose_by_error(
     subject: Subject, parts: Parts, max_error: float, findings: Findings
 ) -> list[Chosen]:
     """Reads the view `gated`. Answers that the gate holds anyway are never accepted."""
-    histograms: dict[tuple[str, str], list[Row]] = {}
-    for row in subject.rows(_HISTOGRAM, choose=parts.choose):
+    histograms: dict[tuple[str, str, str], list[Row]] = {}
+    for row in subject.rows(_HISTOGRAM, choose=parts.choose, score=parts.score):
         if not subject.arms[row["arm"]].saw_truth:
-            histograms.setdefault((row["arm"], row["question"]), []).append(row)
-    choices = [_choose(subject, rows, parts, max_error) for rows in histograms.values()]
-    at = sorted({each.threshold for each in choices if each.threshold is not None})
-    held_out = {
-        (row["arm"], row["question"], row["threshold"]): row
-        for row in (subject.rows(_HELD_OUT, score=parts.score, at=at) if at else [])
-    }
-    limit = f"{max_error * 100:g}%"
-    for each in choices:
-        scored = held_out.get((each.arm, each.key, each.threshold))
-        findings.add(f"The widest coverage with at most {limit} wrong", _row(each, scored, parts))
-        where = each.arm + f", {each.key}" * (len(subject.questions) > 1)
-        if each.reason:
-            findings.note(f"{where}: {each.reason}.")
-        elif scored and scored["accepted"] and 1 - scored["ci_high"] > max_error:
+            histograms.setdefault((row["arm"], row["question"], row["split"]), []).append(row)
+    choices, limit = [], f"{max_error * 100:g}%"
+    for (arm, question, split), histogram in histograms.items():
+        if split != parts.choose:
+            continue
+        choices.append(chosen := _choose(subject, histogram, parts, max_error))
+        row = _row(chosen, histograms.get((arm, question, parts.score), []), parts)
+        findings.add(f"The widest coverage with at most {limit} wrong", row)
+        where = arm + f", {question}" * (len(subject.questions) > 1)
+        if chosen.reason:
+            findings.note(f"{where}: {chosen.reason}.")
+        elif row["error"].value is None:
+            findings.note(f"{where}: it accepts no held-out case, so nothing confirms it.")
+        elif row["error 95%"].value[0] > max_error:
             findings.note(f"{where}: the held-out error is clearly over {limit}. Do not use it.")
+        if any(each["squares"] > each["cases"] + 1e-9 for each in histogram):
+            findings.note("The cases of a group may err together, so a group counts as one case.")
     findings.note(parts.describe())
-    if at:
+    if any(each.threshold is not None for each in choices):
         findings.note(
             f"With 95% confidence, each threshold's error on cases like these is {limit} or less."
         )
     return choices
 
 
-def _choose(subject: Subject, histogram: Sequence[Row], parts: Parts, max_error: float) -> Chosen:
+def _accepted(histogram: Sequence[Row]) -> dict[float, Accepted]:
     levels = [row for row in histogram if row["level"] is not None]
-    accepted, cases, wrong = {}, 0.0, 0.0
-    levels.reverse()
+    accepted, sums = {}, dict.fromkeys(("cases", "wrong", "squares"), 0.0)
     for threshold in GRID:
         while levels and levels[-1]["level"] >= threshold:
             level = levels.pop()
-            cases, wrong = cases + level["cases"], wrong + level["wrong"]
-        accepted[threshold] = Accepted(cases, wrong)
-    total = round(sum(row["cases"] for row in histogram))
+            sums = {name: total + level[name] for name, total in sums.items()}
+        accepted[threshold] = Accepted(**sums)
+    return accepted
+
+
+def _total(histogram: Sequence[Row]) -> int:
+    return round(sum(row["cases"] for row in histogram))
+
+
+def _choose(subject: Subject, histogram: Sequence[Row], parts: Parts, max_error: float) -> Chosen:
+    accepted, total = _accepted(histogram), _total(histogram)
     chosen = widest_threshold(accepted, max_error)
     settings: Row = {"max_error": max_error, "cases": total}
     reason = None
@@ -77,10 +100,15 @@ def _choose(subject: Subject, histogram: Sequence[Row], parts: Parts, max_error:
     elif needed := cases_needed(accepted, total, max_error):
         settings["cases_needed"] = needed
         reason = f"too few cases: it has {total:,} to choose on, and needs about {needed:,}"
+    elif accepted[STARTS[-1]].cases < accepted[GRID[-1]].cases / 2:
+        reason = (
+            f"its {histogram[0]['measure']} is mostly under {STARTS[-1]}, the rule's lowest start: "
+            "try another --measure, or --margin"
+        )
     else:
         reason = (
             f"no threshold shows so low an error on its {total:,} cases: that takes at least "
-            f"{accepted_needed(max_error) or 0:,} accepted cases with none wrong"
+            f"{accepted_needed(max_error) or 0:,} independent cases accepted, with none wrong"
         )
     first = histogram[0]
     return Chosen(
@@ -98,27 +126,31 @@ def _choose(subject: Subject, histogram: Sequence[Row], parts: Parts, max_error:
     )
 
 
-def _row(chosen: Chosen, scored: Row | None, parts: Parts) -> Row:
+def _row(chosen: Chosen, held_out: Sequence[Row], parts: Parts) -> Row:
     seen = chosen.settings
-    accepted, wrong = (seen.get(name) and round(seen[name], 1) for name in ("accepted", "wrong"))
-    row = {
+    scored = Accepted() if chosen.threshold is None else _accepted(held_out)[chosen.threshold]
+    worth, total = scored.independent(), _total(held_out)
+    # A part of a case is dropped from the count, and stays in the errors.
+    counts = (min(worth.wrong, cases := floor(worth.cases + 1e-9)), cases)
+    [interval] = intervals(chosen.subject.database, [counts], decimals=1)
+    is_scored = chosen.threshold is not None and total > 0
+    name = "same cases" if parts.same_cases else "held out"
+    return {
         "study": chosen.subject.study,
         "question": chosen.key,
         "label_set": chosen.label_set,
         "arm": chosen.arm,
         "measure": chosen.measure,
         "threshold": chosen.threshold,
-        "chosen on: accepted": figures.share(accepted, seen["cases"]),
-        "chosen on: wrong": wrong,
+        "chosen on: accepted": figures.share(_count(seen.get("accepted")), seen["cases"]),
+        "chosen on: wrong": _count(seen.get("wrong")),
+        f"{name}: accepted": figures.share(_count(scored.cases) if is_scored else None, total),
+        f"{name}: wrong": _count(scored.wrong) if is_scored else None,
+        "error": figures.percent(scored.wrong / scored.cases if cases else None, 1),
+        "error 95%": interval,
     }
-    count, n = (scored["accepted"], scored["n"]) if scored else (None, None)
-    error = low = high = None
-    if scored and count:
-        error, low, high = (1 - scored[name] for name in ("accuracy", "ci_high", "ci_low"))
-    name = "same cases" if parts.same_cases else "held out"
-    return row | {
-        f"{name}: accepted": figures.share(count, n),
-        f"{name}: wrong": count - scored["correct"] if scored else None,
-        "error": figures.percent(error, 1),
-        "error 95%": figures.interval(low, high, 1),
-    }
+
+
+def _count(cases: float | None) -> float | None:
+    """Repeats make fractions of a case."""
+    return cases and round(cases, 2)

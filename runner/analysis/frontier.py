@@ -41,7 +41,7 @@ def frontier_rows(
     try:
         [subject] = subjects(database, run, study, question=question)
         parts = parts_of(subject, None, None, 0)
-        answers = read_answers(subject, Findings(), label_set=label_set, parts=parts)
+        answers = read_answers(subject, Findings(), label_set=label_set, parts=parts, costs=True)
         for each in answers.label_sets:
             if swept := sweep(answers, each, None, parts, People(), Findings()):
                 about = {"axis": swept.axis, "how": parts.describe()}

@@ -179,6 +179,11 @@ def _add_rankings(
     for reading, order in zip(readings, orders, strict=True):
         if len(order) < 2:
             continue
+        if any(len({each[arm] is None for arm in order}) > 1 for each in reading.patterns):
+            findings.note(
+                "The arms decided different cases. Each is ranked on its own, and each gap is "
+                "tested on those that both decided."
+            )
         pairs = {(a, b): by_pair[id(reading), a, b] for a, b in combinations(order, 2)}
         clear = [
             f"{names[a]} > {names[b]}"

@@ -38,26 +38,30 @@ def choose_by_margin(
 ) -> list[Chosen]:
     """With no `parts`, every case counts: half of them would hide half of the wrong answers."""
     subject = answers.subject
-    measures = _read_gated(answers, measure)
+    _read_gated(answers, measure)
     summary = subject.rows(
         """SELECT arm, key, max(threshold) AS threshold, count(*) FILTER (chooses) AS seen,
-            max(value) FILTER (chooses AND NOT correct) AS highest
-        FROM (SELECT *, coalesce(split = $choose, true) AS chooses FROM keyed) GROUP BY ALL""",
+            min(measure) AS measure, max(value) FILTER (chooses AND NOT correct) AS highest
+        FROM (SELECT *, coalesce(split = $choose, true) AS chooses FROM keyed)
+        GROUP BY ALL ORDER BY arm, key""",
         choose=parts and parts.choose,
     )
     found = {(row["arm"], row["key"]): row for row in summary}
     declared = (key for arm in subject.arms.values() for key in arm.thresholds)
     keys = sorted({*(key for _, key in found), *declared})
     _check_names(rule, keys, answers)
+    measures = {row["arm"]: row["measure"] for row in summary if row["measure"]}
     if measure and not measures:
         raise answers.no_such_measure(measure)
     floors = _floors(rule, keys, found, answers)
     choices = [
         _choose(answers, arm, key, name, floors[key], found, parts, rule)
-        for arm, name in measures.items()
+        for arm in subject.arms
         for key in keys
-        if not subject.arms[arm].saw_truth
+        if arm in measures
+        and not subject.arms[arm].saw_truth
         and (key not in subject.questions or (arm, key) in answers.present)
+        and (name := found[arm, key]["measure"] if (arm, key) in found else measures[arm])
     ]
     _count_wrong(answers, choices, parts, rule)
     for each in choices:
@@ -71,9 +75,9 @@ def choose_by_margin(
     return choices
 
 
-def _read_gated(answers: Answers, measure: str | None) -> dict[str, str]:
-    """Make the table `keyed`, of every answer under the key that gates it. Returns each arm's
-    measure. An arm that lists picks is judged by those, since its own answer comes after its gates.
+def _read_gated(answers: Answers, measure: str | None) -> None:
+    """Make the table `keyed`, of every answer under the key that gates it. An arm that lists
+    picks is judged by those, since its own answer comes after its gates.
     """
     subject = answers.subject
     arms = f"run = $run AND study = $study AND arm IN ({literals(subject.arms)})"
@@ -96,32 +100,32 @@ def _read_gated(answers: Answers, measure: str | None) -> dict[str, str]:
     picked = {
         r["arm"]: r for r in subject.rows(f"SELECT arm, {counts} FROM gated_picks GROUP BY 1")
     }
-    measures, selects = {}, []
-    for arm in subject.arms.values():
-        if arm.name in picked:
-            wanted = measure or arm.spec.get("measure")
-            usable = [name for name in BASIC_MEASURES[::-1] if picked[arm.name][name]]
-            name = next((each for each in usable if wanted in (None, each)), None)
-            source = "key, threshold, correct, acted FROM gated_picks WHERE true"
-        else:
-            questions = [q for q in answers.label_sets if (arm.name, q) in answers.present]
-            usual = (measure or answers.usual_measure(arm.name, q) for q in questions)
-            usable = [each for q in questions for each in answers.present[arm.name, q]]
-            name = next((each for each in usual if each in usable), None)
-            source = """coalesce(threshold_key, question), threshold, correct,
+    selects = []
+
+    def select(arm: str, name: str | None, source: str) -> None:
+        gated = f"{literal(name)}, {value_of(name)}" if name else "NULL::VARCHAR, NULL::DOUBLE"
+        selects.append(f"SELECT arm, case_id, split, {gated}, {source} AND arm = {literal(arm)}")
+
+    for arm, counted in picked.items():
+        wanted = measure or subject.arms[arm].spec.get("measure")
+        usable = (name for name in BASIC_MEASURES[::-1] if counted[name] and wanted in (None, name))
+        select(
+            arm, next(usable, None), "key, threshold, correct, acted FROM gated_picks WHERE true"
+        )
+    for (arm, question), present in answers.present.items():
+        if arm not in picked:
+            name = measure or answers.usual_measure(arm, question)
+            source = f"""coalesce(threshold_key, question), threshold, correct,
                 coalesce(outcome = 'auto', true)
                 FROM answers LEFT JOIN own_keys USING (arm, case_id, repeat, question)
-                WHERE answer IS NOT NULL AND (NOT held OR threshold_key IS NOT NULL)"""
-        if name:
-            measures[arm.name] = name
-        selects.append(
-            f"SELECT arm, case_id, split, {value_of(name) if name else 'NULL::DOUBLE'}, {source} "
-            f"AND arm = {literal(arm.name)}"
-        )
+                WHERE answer IS NOT NULL AND (NOT held OR threshold_key IS NOT NULL)
+                AND question = {literal(question)}"""
+            select(arm, name if name in present else None, source)
+    if not selects:
+        raise UserError(f"run {subject.run!r} has no labelled answers: add labels or a judge arm")
     subject.rows(f"""
         CREATE OR REPLACE TEMP TABLE keyed AS FROM ({" UNION ALL ".join(selects)})
-            AS gated(arm, case_id, split, value, key, threshold, correct, acted)""")
-    return measures
+            AS gated(arm, case_id, split, measure, value, key, threshold, correct, acted)""")
 
 
 def _check_names(rule: MarginRule, keys: Sequence[str], answers: Answers) -> None:

@@ -50,8 +50,8 @@ class Board:
         self._note_gaps(findings)
 
     def knows(self, quantity: str) -> bool:
-        """Whether every arm recorded some `cost`, or some `time`."""
-        return all(arm[quantity] is not None for arm in self._arms.values())
+        """Whether every decision has a `cost`, or a `time`."""
+        return not any(arm[f"no_{quantity}"] for arm in self._arms.values())
 
     def settles(self, stage: Stage) -> str:
         """The SQL twin of `Stage.settles`."""
@@ -71,10 +71,11 @@ class Board:
         """By split, then by the first of the tests that a row passes, or `len(tests)` for none."""
         cases = " ".join(f"WHEN {test} THEN {place}" for place, test in enumerate(tests))
         columns = [f"{name}{number}" for name in _SUMMED for number in self._number.values()]
+        summed = ", ".join(f"known_sum({name}::DOUBLE) AS {name}" for name in columns)
         found: dict[str, dict[int, Sums]] = {}
         for row in self.subject.rows(f"""
             SELECT split, {f"CASE {cases} ELSE {len(tests)} END" if tests else "0"} AS place,
-                count(*) AS n, {", ".join(f"sum({name}::DOUBLE) AS {name}" for name in columns)}
+                count(*) AS n, {summed}
             FROM board GROUP BY ALL"""):
             found.setdefault(row["split"], {})[row["place"]] = row
         return found
@@ -124,12 +125,15 @@ class Board:
         self._person_sql = f"CASE WHEN {is_person} THEN {person_ms} ELSE 0 END"
         self._cost_sql = "cost_usd"
         if people.hourly_usd is not None:
-            wage = f"{person_ms} * {people.hourly_usd!r} / 3600000"
+            # Where a model worked before the person did, the record does not part their costs.
+            hours = (
+                f"CASE WHEN time_ms > {person_ms} + 0.001 THEN NULL ELSE {person_ms} END / 3.6e6"
+            )
+            wage = f"{hours} * {people.hourly_usd!r}"
             self._cost_sql = f"CASE WHEN {is_person} THEN {wage} ELSE cost_usd END"
         rows = self.subject.rows(
             f"""SELECT arm, bool_and({is_person}) AS is_person, max(repeat) AS repeats,
-                count(DISTINCT case_id) AS cases, avg({self._cost_sql}) AS cost,
-                avg(time_ms) AS time, count(*) - count({self._cost_sql}) AS no_cost,
+                count(DISTINCT case_id) AS cases, count(*) - count({self._cost_sql}) AS no_cost,
                 count(*) - count(time_ms) AS no_time
             FROM answers WHERE question = $question AND arm IN ({literals(self._number)})
             GROUP BY arm""",
@@ -153,21 +157,16 @@ class Board:
         )
 
     def _columns(self, arm: str) -> str:
-        number, described = self._number[arm], self._arms[arm]
-        cost, time = (
-            "NULL" if described[name] is None else repr(described[name])
-            for name in ("cost", "time")
-        )
+        number = self._number[arm]
         values = "".join(
             f", {value_of(measure)} AS {self.value(arm, measure)}"
             for measure in self._measures[arm]
         )
         return f"""(
             SELECT split, case_id, repeat, answer AS answer{number}, correct AS correct{number},
-                held AS held{number}, NOT (correct OR held) AS missed{number},
-                coalesce({self._cost_sql}, {cost}) AS cost{number},
-                coalesce(time_ms, {time}) AS time{number},
-                coalesce({self._person_sql}, {time}) AS person{number} {values}
+                held AS held{number}, NOT (correct OR held OR by_person) AS missed{number},
+                {self._cost_sql} AS cost{number}, time_ms AS time{number},
+                {self._person_sql} AS person{number} {values}
             FROM answers WHERE question = $question AND arm = {literal(arm)})"""
 
     def _note_gaps(self, findings: Findings) -> None:
@@ -183,10 +182,9 @@ class Board:
                 f"{fewest} decided the fewest."
             )
         for name in self._number:
-            arm = self._arms[name]
-            for quantity in ("cost", "time"):
-                if arm[quantity] is not None and (missing := arm[f"no_{quantity}"]):
-                    findings.note(
-                        f"{name} has no {quantity} for {missing:,} of its decisions, which are "
-                        "counted at its mean."
-                    )
+            if missing := self._arms[name]["no_cost"]:
+                has_no_rate = name in self.people and self._cost_sql == "cost_usd"
+                findings.note(
+                    f"{name} has no cost for {missing:,} of its decisions, so a policy that needs "
+                    f"them has none{': give --hourly-rate' * has_no_rate}."
+                )

@@ -18,9 +18,11 @@ Row: TypeAlias = dict[str, Any]
 
 SIGNIFICANCE = 0.05
 BASIC_MEASURES = ("confidence", "probability")
+MOST_ROWS = 40
 
 _FOR_CHOOSING = ("dev", "development", "validation", "val", "calibration", "tune", "train")
-_FOR_SCORING = ("test", "held-out", "held_out", "heldout", "holdout", "dev", "validation", "val")
+_HELD_OUT = ("test", "held-out", "held_out", "heldout", "holdout")
+_FOR_SCORING = (*_HELD_OUT, "dev", "validation", "val")
 
 
 @dataclass(slots=True)
@@ -36,6 +38,16 @@ class Findings:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def shorten(self, column: str, kept: Collection[Any], note: str) -> None:
+        """Past a screenful, keep only these values of a column."""
+        shown = {
+            title: [row for row in rows if column not in row or row[column] in kept]
+            for title, rows in self.rows.items()
+        }
+        if sum(map(len, self.rows.values())) > MOST_ROWS and shown != self.rows:
+            self.rows = {title: rows for title, rows in shown.items() if rows}
+            self.note(note)
 
     def tables(self, *, for_people: bool) -> list[Table]:
         """People are spared the columns that say nothing."""
@@ -100,7 +112,9 @@ class Subject:
         )
 
     def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
-        return self.database.rows(sql, run=self.run, study=self.study, **parameters)
+        code = "".join(sql.split("'")[::2])  # An arm's name may hold "$run".
+        own = {name: getattr(self, name) for name in ("run", "study") if f"${name}" in code}
+        return self.database.rows(sql, **own, **parameters)
 
     def arm(self, name: str) -> Arm:
         if name not in self.arms:
@@ -181,6 +195,8 @@ class Parts:
     score: str
     seed: int | None = None
     """Set where the two are seeded halves."""
+    halved: str = "all"
+    """The one split that they are halves of."""
 
     @property
     def same_cases(self) -> bool:
@@ -198,17 +214,33 @@ class Parts:
         return "split" if self.seed is None else "half"
 
     def name(self, part: str) -> str:
-        return part if self.seed is None else f"{part} half, seed {self.seed}"
+        whole = f" of {self.halved}" * (self.halved != "all")
+        return part if self.seed is None else f"{part} half{whole}, seed {self.seed}"
 
     def describe(self) -> str:
         if self.seed is not None:
-            return (
-                f"The run has no splits, so its cases were halved with seed {self.seed}, groups "
+            has = "no splits" if self.halved == "all" else f"only the {self.halved} split"
+            how = (
+                f"The run has {has}, so its cases were halved with seed {self.seed}, groups "
                 "kept together: chosen on the dev half, and scored on the test half."
             )
-        if self.same_cases:
-            return f"Chosen and scored on the same cases ({self.choose}), so the score flatters."
-        return f"Chosen on the {self.choose} split, and scored on the {self.score} split."
+        elif self.same_cases:
+            how = f"Chosen and scored on the same cases ({self.choose}), so the score flatters."
+        else:
+            how = f"Chosen on the {self.choose} split, and scored on the {self.score} split."
+        return " ".join([how, *self.warnings()])
+
+    def warnings(self) -> list[str]:
+        choose, score = (self.choose, self.score) if self.seed is None else (self.halved,) * 2
+        warnings = []
+        if choose in _HELD_OUT:
+            warnings.append(
+                f"Warning: choosing on the {choose} split uses it up, so confirm the choice on "
+                "new cases."
+            )
+        if "train" in (choose, score):
+            warnings.append("Warning: the train split flatters any arm that learnt from it.")
+        return warnings
 
 
 def parts_of(subject: Subject, choose: str | None, score: str | None, seed: int) -> Parts:
@@ -217,7 +249,7 @@ def parts_of(subject: Subject, choose: str | None, score: str | None, seed: int)
     choose, score = (name and (name if name in splits else fold(name)) for name in (choose, score))
     _require("split", [name for name in (choose, score) if name], splits)
     if len(splits) < 2:
-        return Parts(splits[0], splits[0]) if choose or score else Parts("dev", "test", seed)
+        return Parts(*splits * 2) if choose or score else Parts("dev", "test", seed, *splits)
     free = [name for name in splits if name != score]
     untouched = [name for name in free if name not in _FOR_SCORING] or free
     choose = choose or next((name for name in _FOR_CHOOSING if name in free), untouched[0])
@@ -225,7 +257,9 @@ def parts_of(subject: Subject, choose: str | None, score: str | None, seed: int)
     return Parts(choose, score or next((name for name in _FOR_SCORING if name in free), free[-1]))
 
 
-def intervals(database: Database, counts: Sequence[tuple[float, int]]) -> list[Shown]:
+def intervals(
+    database: Database, counts: Sequence[tuple[float, int]], decimals: int = 0
+) -> list[Shown]:
     """The exact interval of each k of n."""
     rows = database.rows(
         "SELECT cp_lower(k, n) AS low, cp_upper(k, n) AS high FROM "
@@ -233,7 +267,7 @@ def intervals(database: Database, counts: Sequence[tuple[float, int]]) -> list[S
         k=[float(k) for k, _ in counts],
         n=[n for _, n in counts],
     )
-    return [figures.interval(row["low"], row["high"]) for row in rows]
+    return [figures.interval(row["low"], row["high"], decimals) for row in rows]
 
 
 def mcnemar(database: Database, discordant: Sequence[tuple[int, int]]) -> list[float]:

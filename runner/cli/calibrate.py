@@ -81,8 +81,9 @@ def command(
 ) -> int:
     """Show what each threshold accepts in RUN, or choose thresholds by a rule.
 
-    It makes no calls. RUN defaults to the newest. With --out, the exit status is 1 if the rule
-    gave no threshold at all.
+    It makes no calls. RUN defaults to the newest. With a rule, --out writes the thresholds to a
+    file, which a study's arm loads as thresholds_file. The exit status is then 1 if the rule gave
+    no threshold at all.
 
     \b
     Examples:
@@ -114,18 +115,33 @@ def command(
         findings.note(f"There is no threshold, so {out} was not written.")
     elif out:
         write_thresholds(out, file_entries(choices))
-        findings.note(f"Wrote {out}: give it to an arm as thresholds_file.")
+        findings.note(
+            f"Wrote {out}. To use it, put it beside the study file and add this line to the arm's "
+            f'table: thresholds_file = "{out.name}"'
+        )
         if any(each.subject.arms[each.arm].spec.get("threshold") for each in choices):
             findings.note("An arm's own `threshold` overrides the file, so remove it.")
+    elif not is_empty:
+        findings.note("No file was written: --out thresholds.toml writes one for studies to load.")
     elif not has_rule:
         findings.note(
             "A threshold picked from this table is scored on the cases that it was picked on. "
-            "--max-error and --margin choose by a rule."
+            "--max-error and --margin choose by a rule, and --out then writes a thresholds file."
         )
+        if output_format == "table":
+            _shorten(findings, found[0], options)
     if choices:
         record(Store(store_path, create=False), choices)
     shared.print_findings(findings, output_format, found[0])
     return int(bool(out) and is_empty)
+
+
+def _shorten(findings: Findings, subject: Subject, options: dict[str, Any]) -> None:
+    shown = {row["question"] for rows in findings.rows.values() for row in rows}
+    if shown <= subject.questions.keys():  # and not the keys of picks
+        shared.shorten(findings, "question", subject.questions)
+    for kept in () if options["at"] else ((0.5, 0.8, 0.95), (0.8,)):
+        findings.shorten("threshold", kept, "Some thresholds are left out: --at T shows any.")
 
 
 def _study(
@@ -135,7 +151,9 @@ def _study(
     parts = None
     if rule or max_error:
         parts = parts_of(subject, options["choose_on"], options["score_on"], options["seed"])
-        parts = None if rule and parts.seed is not None else parts
+        if rule and parts.seed is not None:
+            findings.notes += parts.warnings()
+            parts = None
     answers = read_answers(
         subject, findings, label_set=options["label_set"], measures=[measure], parts=parts
     )

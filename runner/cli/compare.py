@@ -36,7 +36,7 @@ from specs.errors import UserError
 @click.option(
     "--fail-on-regression",
     is_flag=True,
-    help="Exit with 1 if RUN_B gets fewer cases right, or lacks cases or arms of RUN_A.",
+    help="Exit with 1 if RUN_B is less accurate, or lacks cases or arms of RUN_A.",
 )
 @click.option(
     "--tolerance",

@@ -11,6 +11,7 @@ from runner.analysis.subject import Findings, subjects
 from runner.cli import findings as shared
 from runner.cli.options import Number
 from runner.cli.output import reading
+from runner.work.case_rows import GOLD
 from specs.errors import UserError
 from specs.study import comma_separated
 
@@ -62,6 +63,9 @@ def command(
             price_errors(subject, options["label_set"], pricing, findings)
     if not findings.rows:
         raise UserError(f"run {found[0].run!r} has no labelled answers: add labels or a judge arm")
+    if output_format == "table":
+        shared.shorten(findings, "question", found[0].questions)
+        shared.shorten(findings, "label_set", [GOLD])
     shared.print_findings(findings, output_format, found[0])
     return 0
 

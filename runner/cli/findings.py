@@ -64,6 +64,15 @@ def pair(text: str, option: str, form: str) -> tuple[str, str]:
     return name, value
 
 
+def shorten(findings: Findings, column: str, preferred: Iterable[str]) -> None:
+    """Keep long tables to one `question` or one `label_set`."""
+    shown = [row[column] for rows in findings.rows.values() for row in rows]
+    kept = next((name for name in preferred if name in shown), shown[0])
+    others = ", ".join(name for name in dict.fromkeys(shown) if name != kept)
+    option = "--" + column.replace("_", "-")
+    findings.shorten(column, [kept], f"Only {kept} is shown. {option} picks one of {others}.")
+
+
 def print_findings(findings: Findings, output_format: str, *about: Subject) -> None:
     for each in about:
         if (status := each.run_row["status"]) != "done":

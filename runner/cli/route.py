@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,7 @@ def command(
     with reading(store_path) as database:
         subjects(database, run, options["study"], people.arms)
         found = subjects(database, run, options["study"], arms, options["question"])
+        taken = {arm for each in subjects(database, found[0].run) for arm in each.arms}
         for subject in found:
             if routes:
                 snippets |= _follow(subject, routes, people, money, options, findings)
@@ -112,7 +114,8 @@ def command(
     if options["snippet"]:
         import tomli_w
 
-        named = {f"route-{number}": arm for number, arm in enumerate(snippets.values(), 1)}
+        free = (name for number in count(1) if (name := f"route-{number}") not in taken)
+        named = dict(zip(free, snippets.values(), strict=False))
         warning = "# Tried on simulated answers, which say nothing about the real models.\n"
         click.echo("\n" + warning * found[0].simulated + tomli_w.dumps({"arms": named}), nl=False)
         return 0
@@ -130,7 +133,7 @@ def command(
 
 
 def _money(currency: str, per_usd: float | None) -> _Money:
-    if (currency == "USD") != (per_usd is None):
+    if (currency == "USD" and per_usd not in (None, 1)) or (currency != "USD" and not per_usd):
         raise UserError("give --currency and --per-usd together: --currency JPY --per-usd 150")
     return _Money(currency, per_usd or 1.0)
 
@@ -141,7 +144,12 @@ def _sweep(
     measure = options["measure"]
     parts = parts_of(subject, options["choose_on"], options["score_on"], options["seed"])
     answers = read_answers(
-        subject, findings, label_set=options["label_set"], measures=[measure], parts=parts
+        subject,
+        findings,
+        label_set=options["label_set"],
+        measures=[measure],
+        parts=parts,
+        costs=True,
     )
     tried = 0
     for question in answers.label_sets:
@@ -163,7 +171,7 @@ def _sweep(
                 f"{money.of(alone['cost_per_100_usd']).text} {money.currency}/100."
             )
         if swept.axis in _AXES:
-            findings.note(f"Some arm has no recorded cost, so {_AXES[swept.axis]} stood for cost.")
+            findings.note(f"Some costs are unknown, so {_AXES[swept.axis]} stood for cost.")
     if not tried:
         return
     findings.note(f"{tried:,} policies were tried. {parts.describe()}")
@@ -183,7 +191,9 @@ def _follow(
 ) -> dict[tuple[str, str], Row]:
     """Returns each policy as a study's arm."""
     named = [options["measure"], *(stage.measure for route in routes for stage in route.stages)]
-    answers = read_answers(subject, findings, label_set=options["label_set"], measures=named)
+    answers = read_answers(
+        subject, findings, label_set=options["label_set"], measures=named, costs=True
+    )
     arms = list(dict.fromkeys(arm for route in routes for arm in route.arms))
     only = options["score_on"] and parts_of(subject, None, options["score_on"], 0).score
     snippets: dict[tuple[str, str], Row] = {}

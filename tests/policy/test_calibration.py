@@ -101,3 +101,17 @@ def test_testing_each_threshold_at_five_percent_would_break_the_promise():
     samples, _ = trials(WORLDS["every threshold just over the limit"], 300)
     failures = sum(any(at.p_value(0.05) <= 0.05 for at in each.values()) for each in samples)
     assert failures > binom.ppf(0.99, len(samples), 0.05)
+
+
+@pytest.mark.parametrize("sizes", [[10], [1, 1, 1, 2, 5, 30]])
+def test_the_promise_holds_when_the_cases_of_a_group_err_together(sizes):
+    draws, trials = np.random.default_rng(0), 1000
+    broken = {"as groups": 0, "as cases": 0}
+    for _ in range(trials):
+        size, is_wrong = draws.choice(sizes, 400), draws.random(400) < 0.0501
+        counts = int(size.sum()), int(size[is_wrong].sum())
+        for name, squares in (("as groups", int((size**2).sum())), ("as cases", 0)):
+            accepted = dict.fromkeys(GRID, Accepted(*counts, squares))
+            broken[name] += widest_threshold(accepted, 0.05) is not None
+    assert broken["as groups"] <= binom.ppf(0.99, trials, 0.05)
+    assert broken["as cases"] > 0.2 * trials

@@ -21,7 +21,7 @@ def load(path, models, measure=None, **keys):
 
 
 def test_a_model_is_found_under_any_name_for_its_version(path):
-    assert load(path, {"pinned": "jev-1"}, needed=["a"]).values == {"a": 0.7, "b": 0.9}
+    assert load(path, {"pinned": "jev-1"}, needed=["a"])[0].values == {"a": 0.7, "b": 0.9}
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def test_a_file_that_does_not_fully_cover_the_model_is_refused(path, models, mea
 
 
 def test_a_typed_threshold_fills_any_gap(path):
-    assert load(path, {"clef": "c"}, every_key=True, exempt=["b"]).values == {"a": 0.8}
-    assert load(path, {"haiku": "h"}, needed=["a"], exempt=["a"]) is None
+    assert load(path, {"clef": "c"}, every_key=True, exempt=["b"])[0].values == {"a": 0.8}
+    assert load(path, {"haiku": "h"}, needed=["a"], exempt=["a"]) == []
 
 
 def test_arms_of_one_model_keep_their_own_thresholds(tmp_path):
@@ -49,7 +49,7 @@ def test_arms_of_one_model_keep_their_own_thresholds(tmp_path):
     for arm, value in (("arm", 0.6), ("other", 0.9)):
         entry = Thresholds(model="jev", measure="confidence", arm=arm, values={"a": value})
         write_thresholds(path, [entry])
-    assert load(path, JEV, needed=["a"]).values == {"a": 0.6}
+    assert load(path, JEV, needed=["a"])[0].values == {"a": 0.6}
     with pytest.raises(UserError, match="several entries"):
         load_thresholds(path, arm="third", models=JEV, measure=None, needed=["a"])
 
@@ -66,3 +66,17 @@ def test_a_file_of_another_kind_is_never_overwritten(tmp_path):
     with pytest.raises(UserError, match="title"):
         write_thresholds(path, [Thresholds(model="jev", measure="confidence")])
     assert path.read_text() == 'title = "mine"'
+
+
+def test_simulated_thresholds_never_replace_real_ones(path):
+    entry = Thresholds(model="clef", measure="confidence", simulated=True, values={"a": 0.1})
+    with pytest.raises(UserError, match="write to another file"):
+        write_thresholds(path, [entry])
+    assert read_thresholds(path)[1].values == {"a": 0.8}
+
+
+def test_two_measures_for_one_key_are_refused_until_one_is_named(path):
+    write_thresholds(path, [Thresholds(model="clef", measure="probability", values={"a": 0.6})])
+    with pytest.raises(UserError, match="name the measure"):
+        load(path, {"clef": "c"}, needed=["a"])
+    assert load(path, {"clef": "c"}, "probability", needed=["a"])[0].values == {"a": 0.6}

@@ -6,8 +6,8 @@ SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, answe
     answer IS NULL OR coalesce(reason NOT IN ('under_threshold', 'no_measure', 'person'), false)
         AS held,
     e.probability, e.confidence, e.p_yes, e.measures, time_ms, cost_usd,
-    coalesce(by_person, false) OR arm = 'person' AS by_person,
-    CASE WHEN by_person OR arm = 'person' THEN coalesce(person_ms, time_ms) ELSE 0 END AS person_ms
+    coalesce(by_person, false) OR arm ILIKE 'person' AS by_person,
+    if(by_person OR arm ILIKE 'person', coalesce(person_ms, time_ms), 0) AS person_ms
 FROM (
     SELECT run, study, arm, case_id, repeat, time_ms, cost_usd, by_person, person_ms,
         unnest(answers, max_depth := 2), unnest(evidence) AS e

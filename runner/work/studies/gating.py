@@ -38,8 +38,11 @@ def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str
     named = dict(study.thresholds)
     measure = request.measure or spec.measure
     single = None
-    if entry := _from_file(setup, built, request, measure):
-        named, measure = named | entry.values, entry.measure
+    entries = _from_file(setup, built, request, measure)
+    measures = {key: each.measure for each in entries for key in each.values}
+    named |= {key: value for each in entries for key, value in each.values.items()}
+    # A key that is no question may gate any of them.
+    measure = next((measures[key] for key in measures if key not in setup.cases.questions), measure)
     if isinstance(spec.threshold, dict):
         named |= spec.threshold
     elif spec.threshold is not None:
@@ -60,23 +63,24 @@ def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str
     gates = {
         name: Gate(
             question.review,
-            measure or ("probability" if question.kind == "noul" else built.measure),
+            measures.get(name, measure)
+            or ("probability" if question.kind == "noul" else built.measure),
             named.get(name, single),
             named,
             timeout_s and timeout_s * 1000,
         )
         for name, question in questions.items()
     }
-    return Gating(gates, named, [*built.measured, *filter(None, [entry])])
+    return Gating(gates, named, [*built.measured, *entries])
 
 
 def _from_file(
     setup: Setup, built: Built, request: StudyRequest, measure: str | None
-) -> Thresholds | None:
+) -> list[Thresholds]:
     """The file need not cover a key that the user has typed."""
     spec = setup.spec
     if not spec.thresholds_file:
-        return None
+        return []
     typed = {*request.thresholds, *(spec.threshold if isinstance(spec.threshold, dict) else ())}
     closed = [name for name, each in setup.questions().items() if not each.spec.open]
     one_number = request.thresholds.get(setup.name, request.threshold)

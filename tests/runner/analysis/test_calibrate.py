@@ -221,3 +221,54 @@ def test_simulated_answers_are_marked_in_the_output_and_the_file(recorded):
     out = recorded.folder / "t.toml"
     assert "(simulated)" in recorded("calibrate", "--floor", 0.7, "--out", out, output="table").out
     assert read_thresholds(out)[0].simulated
+
+
+@pytest.mark.parametrize(("groups", "threshold"), [(20, None), (90, 0.9)])
+def test_rule_one_counts_a_group_as_one_case(recorded, groups, threshold):
+    rows = [
+        row | {"group": f"{split}{row['case'] // 10}", "confidence": 0.9 + row["case"] % 2 / 100}
+        for start, split in ((0, "dev"), (1000, "test"))
+        for row in answers("m", "a" * 10 * groups, start, split=split)
+    ]
+    recorded.add("r", rows)
+    printed = recorded("calibrate", "--max-error", 0.05)
+    [row] = printed.table()
+    assert row["threshold"] == threshold
+    assert "a group counts as one case" in printed.err
+    if threshold:
+        assert row["error 95%"] == pytest.approx(list(binomtest(0, 90).proportion_ci()))
+        assert "No file was written: --out" in printed.err
+    else:
+        assert "it has 200 to choose on, and needs about 900" in printed.err
+
+
+def test_rule_one_keeps_errors_and_missing_measures_in_its_denominators(recorded):
+    rows = []
+    for start, split in ((0, "dev"), (1000, "test")):
+        rows += answers("m", "a" * 100, start, confidence=0.57, split=split)
+        rows += answers("m", "-" * 50 + "b" * 50, start + 100, split=split)
+    recorded.add("r", rows)
+    [row] = recorded("calibrate", "--max-error", 0.05).table()
+    shares = row["chosen on: accepted"], row["held out: accepted"]
+    assert (row["threshold"], *shares) == (0.57, 0.5, 0.5)
+
+
+def test_rule_one_names_a_measure_that_is_too_low_to_test(recorded):
+    recorded.add("r", answers("m", "a" * 400, confidence=0.29))
+    assert "confidence is mostly under 0.4" in recorded("calibrate", "--max-error", 0.05).err
+
+
+@pytest.mark.parametrize("rule", ["--max-error=0.05", "--floor=0.5"])
+def test_choosing_on_the_test_split_is_warned_of(recorded, rule):
+    recorded.add("r", answers("m", "ab", confidence=0.5, split="test"))
+    printed = recorded("calibrate", rule).err
+    assert "choosing on the test split uses it up" in printed
+    assert "no splits" not in printed
+
+
+def test_a_long_table_is_shortened_for_people_and_never_for_programs(recorded):
+    recorded.add("r", [row for arm in "cdefghijk" for row in answers(arm, "ab", confidence=0.5)])
+    assert len(recorded("calibrate").table("Coverage")) == 9 * 6
+    shown = recorded("calibrate", output="table").out
+    assert shown.count(" confidence ") == 9 * 3 + 9
+    assert "Some thresholds are left out" in shown

@@ -67,3 +67,21 @@ def test_arms_with_other_names_are_paired_on_request(recorded):
     assert "--arms x:z" in recorded("compare", "before", "after", status=2).err
     [result] = recorded("compare", "before", "after", "--arms", "y:z").table("Paired")
     assert result["fixed"] == 2
+
+
+def test_a_fall_in_one_repeat_of_three_is_a_regression(recorded):
+    for run, third in (("before", "a"), ("after", "b")):
+        repeats = enumerate(("a", "a", third), 1)
+        recorded.add(run, [row for n, each in repeats for row in answers("m", each * 9, repeat=n)])
+    printed = recorded(*GATE, "--significant", status=1)
+    [result] = printed.table("Paired")
+    assert (result["B"], result["broke"], result["B is"]) == (pytest.approx(2 / 3), 9, "worse")
+    assert printed.table("flipped")[0]["B"] == "b (33% wrong)"
+
+
+def test_more_repeats_do_not_make_a_run_better(recorded):
+    add(recorded, "before", "baa" * 9)
+    repeats = enumerate(("baa", "aba", "aab"), 1)
+    recorded.add("after", [row for n, each in repeats for row in answers("m", each * 9, repeat=n)])
+    [result] = recorded(*GATE).table("Paired")
+    assert (result["change"], result["fixed"], result["B is"]) == (0, 0, "the same")

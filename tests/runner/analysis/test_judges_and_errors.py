@@ -115,3 +115,16 @@ def test_the_best_arm_of_each_range_is_the_cheapest_there():
             price = start + 1 if end is None else (start + end) / 2
             costs = {arm: first + price * second for arm, (first, second) in rates.items()}
             assert best == [arm for arm in rates if costs[arm] == min(costs.values())]
+
+
+def test_a_ranking_of_arms_on_different_cases_says_so(recorded):
+    recorded.add("r", answers("x", "aabb") + answers("y", "aa"))
+    assert "decided different cases" in recorded("judges").err
+
+
+def test_many_rows_of_errors_are_shown_for_one_label_set(recorded):
+    labels = {"gold": "a", "opus": "b", "sonnet": "c"}
+    recorded.add("r", [row for n in range(14) for row in answers(f"m{n}", "a", label=labels)])
+    shown = recorded("errors", output="table").out
+    assert "Only gold is shown. --label-set picks one of opus, sonnet." in shown
+    assert len(recorded("errors").table()) == 42

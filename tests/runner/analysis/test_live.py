@@ -151,3 +151,35 @@ def test_othello_positions_tune_the_router(cli):
     assert "router (threshold 0.35)" in cli(*match, *FAST).stdout
     assert "not for clef" in cli(*match, "--router-model", "clef", *FAST, status=2).stderr
     assert "chosen on simulated answers" in cli(*match, "--dry-run", status=2).stderr
+
+
+def test_a_study_with_a_choice_and_a_noul_loads_the_file_made_from_it(measured):
+    cases = [{"text": word, "team": "billing", "urgent": True} for word in WORDS]
+    (measured.folder / "mixed.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    study = """
+        [cases]
+        file = "mixed.jsonl"
+        state = "text"
+        [questions.team]
+        instructions = "Which team?"
+        label = "team"
+        options = { billing = "invoice refund", technical = "error crash" }
+        [questions.urgent]
+        kind = "noul"
+        instructions = "Is it urgent?"
+        label = "urgent"
+        [arms.jev]
+    """
+    (measured.folder / "mixed.toml").write_text(study)
+    measured("eval", "mixed.toml", "--run", "mixed", *FAST)
+    overrides = ("--override=jev:team=0.6", "--override=jev:urgent=0.7", "--reason=a test")
+    measured("calibrate", "mixed", *overrides, "--out", "both.toml")
+    (measured.folder / "mixed.toml").write_text(study + 'thresholds_file = "both.toml"')
+    measured("eval", "mixed.toml", "--run", "both", *FAST)
+    used = measured.rows(
+        "SELECT DISTINCT question, measure, threshold FROM decisions WHERE run = 'both' ORDER BY 1"
+    )
+    assert [tuple(row.values()) for row in used] == [
+        ("team", "confidence", 0.6),
+        ("urgent", "probability", 0.7),
+    ]

@@ -128,3 +128,49 @@ def test_unknown_costs_and_missing_cases_are_stated(recorded):
 def test_bad_input_gets_one_line(recorded, arguments, message):
     recorded.add("r", answers("x", "ab", confidence=0.5) + answers("y", "ab"))
     assert message in recorded("route", *arguments, status=2).err
+
+
+def test_one_unknown_cost_or_time_is_never_filled_in(recorded):
+    known = {"cost_usd": 1, "time_ms": 10}
+    rows = answers("x", "aa", confidence=0.9, **known) + answers("y", "a", **known)
+    recorded.add("r", rows + answers("y", "a", 1))
+    printed = recorded("route", "--policy=x >= 0.9 else y", "--policy=x >= 0.95 else y")
+    figures = [(row["USD/100"], row["time/case"]) for row in printed.table()]
+    assert figures == [(100, 10), (None, None), (100, 10), (None, None)]
+    assert "y has no cost for 1 of its decisions" in printed.err
+
+
+def test_an_hourly_rate_never_drops_the_cost_of_a_model_that_helped_the_person(recorded):
+    helped = {"by_person": True, "person_ms": 3600, "time_ms": 4000, "cost_usd": 5}
+    recorded.add("r", answers("helped", "a", **helped))
+    [row] = recorded("route", "--policy=helped", "--hourly-rate=1").table()
+    assert (row["USD/100"], row["person_min/100"]) == (None, 6)
+
+
+def test_a_miss_that_a_person_made_inside_an_arm_is_not_unseen(recorded):
+    rows = answers("mixed", "b", by_person=True, reason="person") + answers("mixed", "b", 1)
+    recorded.add("r", rows)
+    assert recorded("route", "--policy=mixed").table()[0]["unseen_misses"] == 1
+
+
+def test_a_real_person_in_a_simulated_run_is_marked(recorded):
+    rows = answers("x", "ab", confidence=0.5) + answers("me", "aa", by_person=True)
+    recorded.add("r", rows, simulated=True, arms={"me": {"kind": "person"}})
+    for command in ("route", "calibrate", "judges", "errors"):
+        assert "me is a real person" in recorded(command).err
+
+
+def test_a_snippet_takes_a_name_that_the_run_has_not_used(recorded):
+    recorded.add("r", answers("x", "a") + answers("route-1", "a"))
+    assert "[arms.route-2]" in recorded("route", "--policy=x", "--snippet").out
+
+
+def test_any_name_is_only_a_name_and_person_is_one_in_any_letter_case(recorded):
+    odd = "o'Neil $run; $study"
+    rows = answers(odd, "ab" * 5, confidence=0.5) + answers("Person", "ab" * 5, time_ms=600)
+    recorded.add("r", rows)
+    policy = "--policy='o''Neil $run; $study' >= 0.9 else Person"
+    [row, *_] = recorded("route", policy).table()
+    assert (row["unseen_misses"], row["person_min/100"]) == (0, 1)
+    for command in ("route", "calibrate", "calibrate --floor=0.5", "judges", "errors"):
+        assert "$run" in recorded(*command.split()).out
