@@ -15,6 +15,8 @@ from db.segments import Listing, journals_locked
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+# Text, quoted names and comments are matched too, so that a `$name` inside one is passed over.
+_PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--.*|\$(\w+)""")
 _ASKS_ABOUT_THE_CATALOG = re.compile(
     r"\b(show|duckdb_\w+|information_schema|pg_\w+|sqlite_\w+)\b", re.IGNORECASE
 )
@@ -52,7 +54,7 @@ class Database:
         if _ASKS_ABOUT_THE_CATALOG.search(sql):
             self._document()
         tables = self._define(schema.needed_by(sql))
-        named = set(re.findall(r"\$(\w+)", sql))
+        named = set(_PARAMETER.findall(sql))
         used = {name: value for name, value in parameters.items() if name in named}
         result = self._connection.execute(sql, used)
         if any(self._listings[table].outlived() for table in tables):

@@ -66,11 +66,14 @@ def read_answers(
     unused += [] if further else ["measures"]
     unused += [] if costs else ["cost_usd", "time_ms", "by_person", "person_ms"]
     unused += [] if "noul" in subject.questions.values() else ["kind", "label", "p_yes"]
+    # The planner cannot count what unnest gives, and would hash the decisions, not the cases.
+    subject.rows("SET disabled_optimizers = 'build_side_probe_side'")
     subject.rows(f"""
         CREATE OR REPLACE TEMP TABLE answers AS
         SELECT s.* EXCLUDE ({", ".join(unused)}), {parts.column if parts else "split"} AS split
         FROM _scored s {parts.join if parts else ""}
         WHERE {subject.where} AND ({pairs or "false"})""")
+    subject.rows("RESET disabled_optimizers")
     names = [*BASIC_MEASURES, *further]
     counts = ", ".join(f"count({value_of(name)})" for name in names)
     present = {

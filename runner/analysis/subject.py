@@ -112,9 +112,7 @@ class Subject:
         )
 
     def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
-        code = "".join(sql.split("'")[::2])  # An arm's name may hold "$run".
-        own = {name: getattr(self, name) for name in ("run", "study") if f"${name}" in code}
-        return self.database.rows(sql, **own, **parameters)
+        return self.database.rows(sql, run=self.run, study=self.study, **parameters)
 
     def arm(self, name: str) -> Arm:
         if name not in self.arms:

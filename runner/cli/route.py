@@ -217,6 +217,8 @@ def _follow(
         for row in _shown(subject, sorted(rows, key=lambda row: row["split"]), money):
             findings.add("What each policy would have done", row)
         for route in settled:
+            if options["snippet"] and route.arms[0] in board.people:
+                raise UserError(f"{route} starts with a person, so no arm of a study can run it")
             text = str(route.renamed(dict.fromkeys(board.people, PERSON)))
             arm = snippets.setdefault((subject.study, text), {"route": text})
             if len(subject.questions) > 1 or options["question"]:

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from policy.gates import Gate
 from runner.work.studies.arms import Built, Setup
-from specs.errors import UserError
+from specs.errors import UserError, unknown
 from specs.study import StudyRequest
 from specs.thresholds import Thresholds, load_thresholds
+
+_MODEL_MEASURES = ("confidence", "probability", "lowest_confidence", "lowest_probability")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,9 @@ def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str
         )
         for name, question in questions.items()
     }
+    for gate in gates.values():
+        if setup.kind == "model" and gate.threshold and gate.measure not in _MODEL_MEASURES:
+            raise unknown("measure", gate.measure, _MODEL_MEASURES)
     return Gating(gates, named, [*built.measured, *entries])
 
 

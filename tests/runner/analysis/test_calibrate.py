@@ -246,7 +246,9 @@ def test_rule_one_keeps_errors_and_missing_measures_in_its_denominators(recorded
     rows = []
     for start, split in ((0, "dev"), (1000, "test")):
         rows += answers("m", "a" * 100, start, confidence=0.57, split=split)
-        rows += answers("m", "-" * 50 + "b" * 50, start + 100, split=split)
+        rows += answers("m", "a" * 100, start + 100, confidence=0.8, split=split)
+        rows += answers("m", "b" * 100, start + 200, confidence=0.57 - 1e-16, split=split)
+        rows += answers("m", "-" * 50 + "b" * 50, start + 300, split=split)
     recorded.add("r", rows)
     [row] = recorded("calibrate", "--max-error", 0.05).table()
     shares = row["chosen on: accepted"], row["held out: accepted"]

@@ -183,3 +183,6 @@ def test_a_study_with_a_choice_and_a_noul_loads_the_file_made_from_it(measured):
         ("team", "confidence", 0.6),
         ("urgent", "probability", 0.7),
     ]
+    edited = measured.folder / "both.toml"
+    edited.write_text(edited.read_text().replace('"confidence"', '"confidense"'))
+    assert "did you mean 'confidence'" in measured("eval", "mixed.toml", *FAST, status=2).stderr

@@ -123,6 +123,7 @@ def test_unknown_costs_and_missing_cases_are_stated(recorded):
         (["--currency", "EUR"], "--currency and --per-usd together"),
         (["--arms", "x"], "two arms to route between"),
         (["--person", "nobody"], "unknown arm"),
+        (["--person=y", "--policy=y and x agree else x", "--snippet"], "starts with a person"),
     ],
 )
 def test_bad_input_gets_one_line(recorded, arguments, message):
@@ -167,7 +168,8 @@ def test_a_snippet_takes_a_name_that_the_run_has_not_used(recorded):
 
 def test_any_name_is_only_a_name_and_person_is_one_in_any_letter_case(recorded):
     odd = "o'Neil $run; $study"
-    rows = answers(odd, "ab" * 5, confidence=0.5) + answers("Person", "ab" * 5, time_ms=600)
+    rows = answers(odd, "ab" * 5, confidence=0.5, time_ms=1)
+    rows += answers("Person", "ab" * 5, time_ms=600)
     recorded.add("r", rows)
     policy = "--policy='o''Neil $run; $study' >= 0.9 else Person"
     [row, *_] = recorded("route", policy).table()
