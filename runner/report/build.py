@@ -61,7 +61,10 @@ def _warnings(run: Row) -> list[str]:
     said = []
     if run["simulated"]:
         scale = run["time_scale"]
-        faster = f" It ran {scale:,g} times faster than real time, and times are as measured."
+        faster = (
+            f" It ran at {scale:,g} times real speed, so the times shown are not those of "
+            "real calls."
+        )
         said.append(f"A simulator answered, and no money was spent.{faster * (scale != 1)}")
     if run["status"] in _STATES:
         why = f" ({run['reason'].rstrip('.')})" if run["reason"] else ""

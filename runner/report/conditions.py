@@ -29,6 +29,8 @@ def section(source: Source, run: Row) -> Section:
         "in flight": "concurrency",
     }
     found = Section("Conditions")
+    if not any(row["provider"] or row["served_as"] for row in models.rows):
+        columns = {}  # an import that knows only the names
     priced = any(row["input_price_usd"] is not None for row in models.rows)
     found.add(
         models.exhibit("Models", columns, note="Prices are for a million tokens." * priced),

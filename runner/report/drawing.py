@@ -46,6 +46,7 @@ _STYLE = {
 }
 _TOP, _BOTTOM = 20, 44
 _CHAR_WIDTH = 6.6
+_BOLD_WIDENING = 1.15
 _MOST_MARKERS = 14
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
@@ -117,7 +118,7 @@ def _intervals(figure: Figure, chart: Intervals, width: int) -> None:
     labels = min(300, _CHAR_WIDTH * max(len(row.label) for row in chart.rows) + 30)
     axes = _rows(figure, width, height + 4, *((labels, texts) if beside else (14, 18)))
     for y, heading in headings:
-        _write(axes, y, _fitted(heading, width), bold=True)
+        _write(axes, y, _fitted(heading, width / _BOLD_WIDENING), bold=True)
     for y, row in zip(places, chart.rows, strict=True):
         words_y = y if beside else y - 15
         _write(axes, words_y, _fitted(row.label, labels - 10 if beside else width - texts))

@@ -137,7 +137,10 @@ def _frontier(study: Study, question: str, about: str) -> list[Exhibit | None]:
         ),
     }
     found, title = Found(command, rows), f"Routing frontier{about}"
-    note = f"The ways to combine the arms that no other beat on accuracy and cost. {rows[0]['how']}"
+    note = (
+        "The ways to combine the arms that, on the cases that chose them, no other beat on both "
+        f"accuracy and {_COST_AXES[axis][0].lower()}. {rows[0]['how']}"
+    )
     return [
         found.exhibit(title, chart=chart, note=rows[0]["how"]) if len(rows) > 1 else None,
         found.exhibit(f"Routing policies{about}", columns, note=note),

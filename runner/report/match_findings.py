@@ -12,7 +12,10 @@ MOST_TOLD_IN_FULL = 3
 MOST_FINDINGS = 8
 
 
-def findings(matches: Sequence[Row], stats: Sequence[Row]) -> list[Finding]:
+def findings(
+    matches: Sequence[Row], stats: Sequence[Row], totals: Sequence[Row] = ()
+) -> list[Finding]:
+    """`stats` has a row for each side of a match, and `totals` one for each player."""
     sides = {(row["match"], row["side"]): row for row in stats}
     pairings = Counter((row["player_a"], row["player_b"]) for row in matches)
     told = list(matches)
@@ -28,7 +31,10 @@ def findings(matches: Sequence[Row], stats: Sequence[Row]) -> list[Finding]:
         found.append(Finding(f"{more} decided.", "The table of results has them."))
     if open_matches := [row["match"] for row in matches if row not in told]:
         claim = f"This run cannot tell who is stronger in {len(open_matches):,} of {len(matches):,}"
-        found.append(Finding(f"{claim} matches.", f"Undecided: {listed(open_matches, most=10)}."))
+        evidence = f"Undecided: {listed(open_matches, most=10)}."
+        if not told and len(totals) <= MOST_FINDINGS:
+            evidence += f" {_speed_and_cost([(row['player'], row) for row in totals])}"
+        found.append(Finding(f"{claim} matches.", evidence.strip()))
     return found
 
 
@@ -42,7 +48,7 @@ def warnings(matches: Sequence[Row]) -> list[str]:
         said.append(f"Games repeat in {which}. Intervals and p-values take no copy as evidence.")
     for column, what in (
         ("unfinished", "Unfinished games are left out"),
-        ("forfeits", "Games forfeited for want of a legal move count as losses"),
+        ("forfeits", "A side that resigns or gives no legal move forfeits the game"),
     ):
         if which := listed(f"{row[column]:,} in {row['match']}" for row in matches if row[column]):
             said.append(f"{what}: {which}.")
@@ -82,7 +88,7 @@ def _finding(row: Row, sides: dict[tuple[str, str], Row], *, named: bool) -> Fin
     winner = _winner(row)
     one, other = ("b", "a") if winner == "b" else ("a", "b")
     if winner:
-        claim = f"{names[one]} beat {names[other]}{where}."
+        claim = f"{names[one]} beat {names[other]}{where}{_by_forfeit(row, sides, other)}."
     elif row["decision"] == "equal":
         claim = (
             f"{names['a']} and {names['b']} are level{where}, "
@@ -93,6 +99,13 @@ def _finding(row: Row, sides: dict[tuple[str, str], Row], *, named: bool) -> Fin
     record = _record(row, "It" if winner else names["a"], flipped=one == "b")
     pair = [(names[side], sides.get((row["match"], side))) for side in (one, other)]
     return Finding(claim, f"{record} {_speed_and_cost(pair)}".strip())
+
+
+def _by_forfeit(row: Row, sides: dict[tuple[str, str], Row], loser: str) -> str:
+    """Such wins show a broken player, not a weaker one, so the claim itself names them."""
+    forfeits = sides.get((row["match"], loser), {}).get("forfeits")
+    won = row["wins" if loser == "b" else "losses"]
+    return f", with {forfeits:,} of its {counted(won, 'win')} by forfeit" if forfeits else ""
 
 
 def _record(row: Row, subject: str, *, flipped: bool) -> str:
@@ -116,8 +129,7 @@ def _speed_and_cost(pair: Sequence[tuple[str, Row | None]]) -> str:
     parts = []
     for name, stats in pair:
         if stats and stats["moves"]:
+            took = f"{name} took {figures.milliseconds(stats['mean_ms']).text} a move"
             price = price_phrase(stats["cost_per_game_usd"], "a game")
-            parts.append(
-                f"{name} took {figures.milliseconds(stats['mean_ms']).text} a move at {price}"
-            )
+            parts.append(f"{took} at {price}" if stats["games"] else took)
     return f"{'; '.join(parts)}." if parts else ""

@@ -21,6 +21,7 @@ from runner.tables import Shown
 
 # Code players break ties by the order of the options, which is no bias of judgement.
 _CHOSEN_BY_A_MODEL = " AND decided_by NOT IN ('random', 'greedy', 'checklist', 'search', 'gtp')"
+MOST_POOLS_DRAWN = 4
 _BY_STAGE = ", list_position(['opening', 'midgame', 'endgame'], stage)"
 
 
@@ -41,9 +42,10 @@ def section(source: Source) -> Section | None:
         return Found(found.sql, [row | {"player": player(row)} for row in found.rows])
 
     stats = by_side("player_stats")
+    totals = source.rows("FROM player_totals WHERE run = $run ORDER BY player")
     found = Section(
         "Matches",
-        findings=match_findings.findings(results.rows, stats.rows),
+        findings=match_findings.findings(results.rows, stats.rows, totals),
         warnings=match_findings.warnings(results.rows),
     )
     found.add(_win_rates(results), _results(results))
@@ -108,13 +110,16 @@ def _strength(source: Source) -> list[Exhibit | None]:
         return []
     pools = rated.grouped("pool")
     # Players that no chain of games links are on separate scales, so never on one chart.
-    largest = max(pools.values(), key=len)
+    drawn = sorted(pools, key=lambda pool: -len(pools[pool]))[:MOST_POOLS_DRAWN]
+    numbers = {pool: place for place, pool in enumerate(pools, 1)}
 
     def span(row: Row) -> Shown:
+        if _is_fixed(row):
+            return Shown(row["ci_low"], "fixed")
         return Shown(row["ci_low"], f"{row['ci_low']:z.0f} to {row['ci_high']:z.0f}")
 
-    def against(title: str, column: str, label: str, unit: Unit) -> Exhibit | None:
-        known = [row for row in largest if row[column] is not None and row["mean_ms"]]
+    def against(pool: str, title: str, column: str, label: str, unit: Unit) -> Exhibit | None:
+        known = [row for row in pools[pool] if row[column] is not None and row["mean_ms"]]
         if len(known) < 2 or not any(row[column] for row in known):
             return None
         series = [
@@ -122,11 +127,14 @@ def _strength(source: Source) -> list[Exhibit | None]:
             for row in known
         ]
         chart = Lines(series, Axis(label, unit, log=True), Axis("Rating", from_zero=False))
-        note = "Higher and further left is better." + " Only the largest pool." * (len(pools) > 1)
+        note = "Higher and further left is better."
+        if len(pools) > 1:
+            title += f", pool {numbers[pool]}"
+            note += " Ratings compare only within a pool."
         return rated.exhibit(title, chart=chart, note=note)
 
     columns: dict[str, Cell] = {
-        "pool": lambda row: str(list(pools).index(row["pool"]) + 1) if len(pools) > 1 else None,
+        "pool": lambda row: str(numbers[row["pool"]]) if len(pools) > 1 else None,
         "player": "player",
         "rating": number("rating", 0),
         "95% interval": span,
@@ -138,13 +146,23 @@ def _strength(source: Source) -> list[Exhibit | None]:
     note = "Bradley-Terry ratings on the Elo scale."
     if len(pools) > 1:
         note += " No games link one pool to another, so compare players within a pool."
-    elif not largest[0]["anchored"]:
+    elif not rated.rows[0]["anchored"]:
         note += " They average 0, so they cannot be compared with another run's."
-    return [
-        against("Strength against cost", "cost_per_game_usd", "Cost per game", "usd"),
-        against("Strength against time", "mean_ms", "Mean time per move", "ms"),
-        rated.exhibit("Ratings", columns, note=note),
-    ]
+    if any(map(_is_fixed, rated.rows)):
+        note += " A fixed rating sets the scale, and is not measured by this run."
+    if len(pools) > len(drawn):
+        note += f" The charts have the {len(drawn)} largest pools."
+    charts = []
+    for pool in drawn:
+        charts += [
+            against(pool, "Strength against cost", "cost_per_game_usd", "Cost per game", "usd"),
+            against(pool, "Strength against time", "mean_ms", "Mean time per move", "ms"),
+        ]
+    return [*charts, rated.exhibit("Ratings", columns, note=note)]
+
+
+def _is_fixed(rated: Row) -> bool:
+    return bool(rated["ci_low"] == rated["ci_high"])
 
 
 def _speed_and_cost(stats: Found) -> Exhibit | None:
@@ -286,4 +304,5 @@ def _disc_loss(source: Source) -> list[Exhibit | None]:
 
 def _corners(found: Found) -> Exhibit | None:
     columns = {**found.varying("match"), "player": "player", "taken": share("taken")}
-    return found.exhibit("Corners taken when there was the choice", columns, folded=True)
+    chosen = Found(found.sql, [row for row in found.rows if row["n"]])
+    return chosen.exhibit("Corners taken when there was the choice", columns, folded=True)

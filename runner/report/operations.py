@@ -3,7 +3,7 @@
 from runner import figures
 from runner.report.charts import Axis, Bars, Lines, Series
 from runner.report.document import Exhibit, Section, counted, listed
-from runner.report.source import Cell, Found, Row, Source, dollars, time
+from runner.report.source import Cell, Found, Row, Source, dollars, number, time
 
 _TIME_PARTS = {"waiting": "wait_ms", "service": "service_ms", "backoff": "backoff_ms"}
 
@@ -87,12 +87,24 @@ def _throughput(source: Source) -> Exhibit | None:
         if limit:
             limits.append(f"{round(limit, 2):,g} a second for {name}")
     note = f"Limits: {listed(limits)}." if limits else "The run had no request limit."
-    if any(each.limit for each in series):
-        note += " A dashed line is a limit."
+    reading = "A dashed line is a limit." * any(each.limit for each in series)
     if (seconds := found.rows[0]["seconds"]) > 1:
-        note += f" Each point is the busiest second of {seconds:,}."
+        reading += f" Each point is the busiest second of {seconds:,}."
     chart = Lines(series, Axis("Seconds since the first request"), Axis("Requests a second"))
-    return found.exhibit("Requests against the limit", chart=chart, note=note)
+    columns: dict[str, Cell] = {
+        "models": "limit_group",
+        "requests": "attempts",
+        "in the busiest second": "peak_per_s",
+        "limit a second": number("limit_per_s", 1),
+    }
+    totals = [
+        max(rows, key=lambda row: row["peak_per_s"])
+        | {"attempts": sum(row["attempts"] for row in rows)}
+        for rows in found.grouped("limit_group").values()
+    ]
+    return Found(found.sql, totals).exhibit(
+        "Requests against the limit", columns, chart=chart, note=note, chart_note=reading
+    )
 
 
 def _latency(found: Found) -> Exhibit | None:

@@ -30,7 +30,12 @@ def _verdict(study: Study, limits: Table, notes: Sequence[str]) -> Finding:
     passing = sorted({check["arm"] for check in checks} - failing)
     where = f" in {study.results.study}" if study.results.named else ""
     notes = sorted(notes, key=lambda note: not note.startswith("Verdict"))
-    return Finding(f"{listed(passing) or 'No arm'} met every limit{where}.", " ".join(notes))
+    missing = {check["arm"] for check in checks if check["result"] == "miss"}
+    if passing or missing == failing:
+        claim = f"{listed(passing) or 'No arm'} met every limit{where}."
+    else:
+        claim = f"This run cannot tell whether any arm meets every limit{where}."
+    return Finding(claim, " ".join(notes))
 
 
 def _finding(study: Study, question: str, comparisons: Sequence[Row]) -> Finding:
@@ -45,7 +50,10 @@ def _finding(study: Study, question: str, comparisons: Sequence[Row]) -> Finding
         claim = f"{best} {_score(study, ranked[0])}{where}."
         evidence = [f"The 95% interval is {interval(ranked[0]).text}."]
     else:
-        leads = _leads(best, study.about(question, comparisons))
+        pairs = study.about(question, comparisons)
+        leads = _leads(best, pairs)
+        # An arm that attempted other cases can score highest, yet lose on those that are shared.
+        ahead = [arm for arm in others if best in _leads(arm, pairs)]
         level = [arm for arm in others if arm not in leads]
         if not level:
             claim = f"{best} was right more often than {listed(others, most=4)}{where}."
@@ -58,7 +66,10 @@ def _finding(study: Study, question: str, comparisons: Sequence[Row]) -> Finding
             for row in ranked[:2]
         )
         is_corrected = len(study.about(question, study.accuracy.rows)) > 2
-        evidence = [f"{scores}.", _sureness(best, others, leads, is_corrected)]
+        rest = [arm for arm in others if arm not in ahead]
+        evidence = [f"{scores}.", _sureness(best, rest, leads, is_corrected)]
+        if ahead:
+            evidence.append(f"On the cases that they share, {listed(ahead)} beat {best}.")
     evidence += [_speed_and_cost(study, ranked[:2]), scope]
     return Finding(claim, " ".join(filter(None, evidence)))
 
@@ -76,7 +87,8 @@ def _sureness(best: str, others: Sequence[str], leads: dict[str, float], is_corr
             f"The lead of {best} over {listed(beaten)} is unlikely to be chance (paired, {test})."
         )
     if level:
-        said.append(f"Any gap between {best} and {listed(level, 'or')} could be chance.")
+        why = ", given how many pairs are compared" * is_corrected
+        said.append(f"Any gap between {best} and {listed(level, 'or')} could be chance{why}.")
     return " ".join(said)
 
 
@@ -143,10 +155,11 @@ def warnings(study: Study, *, simulated: bool) -> list[str]:
         said.append(
             f"The finding pools the cohorts {listed(cohorts)}. Accuracy by cohort has them apart."
         )
-    if study.of_positions and study.source.rows("""
-        SELECT 1 FROM cases WHERE run = $run AND study = $study
+    if study.focused().rows("""
+        SELECT 1 FROM cases WHERE run = $run AND study = $study AND split = $split AND NOT disputed
         HAVING count(case_group) > count(DISTINCT case_group)"""):
-        said.append("Some positions come from the same game, so the intervals may be too narrow.")
+        alike = "positions come from one game" if study.of_positions else "cases share a group"
+        said.append(f"Some {alike}, so intervals may be too narrow and p-values too small.")
     if tuned := listed(
         row["arm"]
         for row in study.source.rows("""

@@ -7,6 +7,7 @@ import pytest
 from runner.report import match_findings, study_findings
 from runner.report.source import Found
 from runner.report.study import Study
+from runner.tables import Table
 from runner.work.base import Summary
 
 STRATUM = {"question": "q", "label_set": "gold", "split": "all"}
@@ -91,9 +92,46 @@ def test_the_best_arm_must_beat_every_other_after_correction():
     found = study_finding({"a": 0.8, "b": 0.74, "c": 0.5}, pairs)
     assert found.claim == "This run cannot tell which arm is the most accurate."
     assert "over c is unlikely to be chance (paired, corrected p = 0.002)" in found.evidence
-    assert "Any gap between a and b could be chance." in found.evidence
+    assert "Any gap between a and b could be chance, given how many pairs" in found.evidence
 
 
 def test_a_higher_score_on_other_cases_is_no_lead_if_the_shared_cases_say_otherwise():
     found = study_finding({"a": 0.8, "b": 0.7}, [("a", "b", 0, 12, 0.001)])
     assert found.claim.startswith("This run cannot tell")
+    assert "On the cases that they share, b beat a." in found.evidence
+    assert "could be chance" not in found.evidence
+
+
+def side(name, **further):
+    row = {"match": "a:b", "side": name, "player": name, "forfeits": 0, "games": 4, "moves": 9}
+    return row | {"mean_ms": 120, "cost_per_game_usd": 0.5} | further
+
+
+def test_wins_by_forfeit_are_named_in_the_claim_and_no_unplayed_game_is_priced():
+    unplayed = {"games": 0, "cost_per_game_usd": None}
+    sides = [side("a", forfeits=8, moves=0, **unplayed), side("b", **unplayed)]
+    [finding] = match_findings.findings([match(0, 8, 0, 0.37, 0.008, forfeits=8)], sides)
+    assert finding.claim == "b beat a, with 8 of its 8 wins by forfeit."
+    assert finding.evidence.endswith("b took 120 ms a move.")
+
+
+def test_a_round_robin_with_no_winner_still_gives_speed_and_cost():
+    rows = [match(5, 5, 0.2, 0.8, 1, f"a:{other}") for other in "bcde"]
+    [finding] = match_findings.findings(rows, [], [side("a")])
+    assert finding.evidence.endswith("a took 120 ms a move at $0.500 a game.")
+
+
+@pytest.mark.parametrize(
+    ("results", "claim"),
+    [
+        (["miss", "miss"], "No arm met every limit."),
+        (["miss", "pass"], "b met every limit."),
+        (["miss", "unfinished"], "This run cannot tell whether any arm meets every limit."),
+        (["not measured", "miss"], "This run cannot tell whether any arm meets every limit."),
+    ],
+)
+def test_a_limit_that_was_not_measured_is_not_called_missed(results, claim):
+    plan = SimpleNamespace(named=False, study="s")
+    study = Study(None, plan, Found("", []), Found("", []), "gold", "all", [])
+    limits = Table("Limits", ["arm", "result"], list(zip("ab", results, strict=True)))
+    assert study_findings.findings(study, [], Summary([limits]))[-1].claim == claim

@@ -13,7 +13,7 @@ from runner.report import html, markdown, samples
 from runner.report.build import build
 from runner.report.source import Source
 from runner.work.records import find_run, imported_run
-from tests.mock import Mock, answer
+from tests.mock import Mock, Response, answer
 from tests.support import wait_until
 
 
@@ -159,6 +159,8 @@ def test_imported_answers_that_differ_by_little_are_not_ranked(cli):
     assert chapter.findings[0].claim == "This run cannot tell whether a or b is more accurate."
     assert "$" not in chapter.findings[0].evidence
     assert "imported" in chapter.warnings[0]
+    [policies] = [each for each in chapter.sections[0].exhibits if each.title == "Routing policies"]
+    assert "accuracy and arms asked per case" in policies.note
     with imported_run(cli.store, "empty", total=0):
         pass
     assert chapter_of(cli, "empty").findings[0].claim == "This run has no results."
@@ -178,3 +180,67 @@ def test_bad_input_gets_one_line_and_overwrites_nothing(runs):
     assert ".html or .md" in runs("report", "--output", "cases.csv", status=2).stderr
     assert (runs.folder / "cases.csv").read_bytes() == before
     assert "cannot write" in runs("report", "games", "-o", "cases.csv/a.md", status=2).stderr
+
+
+def test_a_rating_that_sets_the_scale_shows_no_interval(report_of):
+    ratings = exhibits(report_of("games").report)["Ratings"].table
+    spans = {row[0]: row[ratings.columns.index("95% interval")].text for row in ratings.rows}
+    assert spans["greedy"] == "fixed"
+    assert " to " in spans["router"]
+
+
+def test_markdown_has_the_busiest_second_since_it_has_no_chart_of_it(runs, report_of):
+    made = report_of("marked'up")
+    table = exhibits(made.report)["Requests against the limit"].table
+    [row] = [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+    assert row["requests"] == 20
+    assert 1 <= row["in the busiest second"] <= 20
+    assert "in the busiest second" in made.text
+
+
+def test_players_that_no_games_link_each_get_a_chart_and_no_table_is_only_names(cli):
+    (cli.folder / "p.py").write_text("async def bad(*args):\n    return 'z9'\n")
+    pairings = ("random:greedy", "checklist:search", "p.py:bad:greedy")
+    cli("games", "--games", 2, *(f"--pairing={pairing}" for pairing in pairings))
+    shown = {each.title: each for each in chapter_of(cli).sections[0].exhibits}
+    drawn = [shown[f"Strength against time, pool {pool}"].chart.series for pool in (1, 2)]
+    assert [{each.name for each in series} for series in drawn] == [
+        {"checklist", "search"},
+        {"greedy", "random"},
+    ]
+    corners = shown["Corners taken when there was the choice"].table
+    assert all(row[-1].value is not None for row in corners.rows)
+
+
+def test_mixed_versions_and_cases_that_share_a_group_are_warned_of(cli):
+    rows = [f"{n},text {n},{'xy'[n % 2]},{n // 2}" for n in range(6)]
+    (cli.folder / "cases.csv").write_text("\n".join(["id,body,team,thread", *rows]))
+    (cli.folder / "study.toml").write_text("""
+        [cases]
+        file = "cases.csv"
+        state = "body"
+        group = "thread"
+        [questions.team]
+        instructions = "Which team?"
+        label = "team"
+        options = { x = "X.", y = "Y." }
+        [arms.jev]
+        model = "jev-latest"
+    """)
+    with Mock() as mock:
+        mock.respond = lambda request: Response(
+            answer(request).body | {"model": "v1" if b"text 1" in request.body else "v2"}
+        )
+        cli("eval", "study.toml", env=mock.env)
+    said = " ".join(chapter_of(cli).warnings)
+    assert "jev-latest answered as v1 and v2, so its results mix versions." in said
+    assert "Some cases share a group, so intervals may be too narrow" in said
+
+
+def test_a_threshold_scored_on_the_cases_that_chose_it_is_warned_of(cli):
+    rows = [f"{n},{'xy'[n < 20]},x,{0.3 if n < 20 else 0.9}" for n in range(200)]
+    (cli.folder / "a.csv").write_text("\n".join(["case_id,answer,label,confidence", *rows]))
+    cli("import", "results", "a.csv", "--run", "a")
+    cli("calibrate", "a", "--max-error", 0.2, "--choose-on", "all", "--score-on", "all")
+    chapter = chapter_of(cli)
+    assert "A threshold for a was chosen afterwards" in " ".join(chapter.warnings)
