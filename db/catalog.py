@@ -5,6 +5,8 @@ It is updated in place and never replaced, since users keep tables of their own 
 
 import fcntl
 import hashlib
+import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 CATALOG = "results.duckdb"
 # DuckDB 2 would otherwise write a file that 1.x clients cannot open.
 FILE_OPTIONS = "STORAGE_VERSION 'v1.0.0'"
-
 
 # DuckDB 2 stores these as calls, whereas 1.x knows them only as syntax.
 FOR_OLDER_CLIENTS = """
@@ -48,21 +49,42 @@ def update(folder: Path) -> bool:
 
 
 def _write(folder: Path) -> None:
+    target = folder / CATALOG
     # A new catalog appears whole, so that no client ever finds it locked or half made.
-    is_new = not (folder / CATALOG).exists()
-    target = folder / "data" / "catalog.draft" if is_new else folder / CATALOG
-    if is_new:
-        for leftover in target.parent.glob(f"{target.name}*"):
-            leftover.unlink()
+    draft = None if target.exists() else folder / "data" / "catalog.draft"
     with connect(threads=1) as connection:
         for table in schema.tables():
             _add_placeholders(connection, table, folder / "data" / table)
-        _attach(connection, target)
+        if draft:
+            _start_draft(connection, draft)
+        _attach(connection, draft or target)
         connection.begin()
-        _define(connection, folder)
+        if not draft:
+            _define(connection)
+        for table in schema.tables():
+            rows = segments.select_live(table, folder / "data" / table)
+            connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {rows}")
         connection.commit()
-    if is_new:
-        target.rename(folder / CATALOG)
+    if draft:
+        draft.rename(target)
+
+
+def _start_draft(connection: "DuckDBPyConnection", draft: Path) -> None:
+    """Defining every view takes most of a second, so the result is cached beside the bytecode."""
+    import duckdb
+
+    for leftover in draft.parent.glob(f"{draft.name}*"):
+        leftover.unlink()
+    cached = Path(__file__).parent / "__pycache__" / f"{duckdb.__version__}-{_stamp(Path())}.duckdb"
+    if cached.exists():
+        shutil.copyfile(cached, draft)
+        return
+    _attach(connection, draft)
+    connection.begin()
+    _define(connection)
+    connection.execute("COMMIT; USE memory; DETACH store")
+    with suppress(OSError):
+        Path(shutil.copyfile(draft, cached.with_suffix(f".{os.getpid()}"))).replace(cached)
 
 
 def _attach(connection: "DuckDBPyConnection", target: Path) -> None:
@@ -75,11 +97,11 @@ def _attach(connection: "DuckDBPyConnection", target: Path) -> None:
         raise OSError(str(error)) from error
 
 
-def _define(connection: "DuckDBPyConnection", folder: Path) -> None:
+def _define(connection: "DuckDBPyConnection") -> None:
+    """Every view and macro, over empty stand-ins for the tables, which bind twice as fast."""
     own_tables = connection.execute("SELECT lower(table_name) FROM duckdb_tables()").fetchall()
     taken = {name for (name,) in own_tables}
     connection.execute(FOR_OLDER_CLIENTS)
-    # Views are made twice as fast over empty stand-ins, which are then replaced.
     for table in schema.tables():
         connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {segments.no_rows(table)}")
     for definition in schema.in_order(schema.definitions()):
@@ -88,9 +110,6 @@ def _define(connection: "DuckDBPyConnection", folder: Path) -> None:
         if definition.kind != "TABLE" and not is_blocked:
             connection.execute(definition.sql.replace("CREATE", "CREATE OR REPLACE", 1))
     add_comments(connection)
-    for table in schema.tables():
-        rows = segments.select_live(table, folder / "data" / table)
-        connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {rows}")
 
 
 def _add_placeholders(connection: "DuckDBPyConnection", table: str, folder: Path) -> None:
@@ -112,6 +131,7 @@ def _stamp_file(folder: Path) -> Path:
 def _stamp(folder: Path) -> str:
     """Changes when the SQL does, or when the store moves, since views hold absolute paths."""
     texts = [each.comment + each.sql for each in schema.definitions().values()]
+    texts.append(schema.GLOSSARY.read_text(encoding="utf-8"))
     return hashlib.sha256(
         "".join([segments.select_live("runs", folder), FOR_OLDER_CLIENTS, *texts]).encode()
     ).hexdigest()

@@ -4,12 +4,17 @@ import fcntl
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from db.database import connect
 from db.schema import literal, tables
 from db.segments import EMPTY_AFTER_S, JOURNAL, PARQUET, escape_glob, journals_locked, read_journal
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 def compact(
@@ -19,16 +24,20 @@ def compact(
     should_stop: Callable[[], bool] = lambda: False,
 ) -> None:
     """A segment that cannot be folded now, on a full disk say, stays readable as it is."""
-    for table in tables():
-        for journal in sorted((data_folder / table).glob(f"*{JOURNAL}")):
-            if should_stop():
-                return
-            if journal.stat().st_size:
-                with suppress(OSError):
-                    _advance(table, journal, empty_after_s)
+    with ExitStack() as stack:
+        connection = cache(lambda: stack.enter_context(connect(threads=1)))
+        for table in tables():
+            for journal in sorted((data_folder / table).glob(f"*{JOURNAL}")):
+                if should_stop():
+                    return
+                if journal.stat().st_size:
+                    with suppress(OSError):
+                        _advance(connection, table, journal, empty_after_s)
 
 
-def _advance(table: str, journal: Path, empty_after_s: float) -> None:
+def _advance(
+    connection: Callable[[], "DuckDBPyConnection"], table: str, journal: Path, empty_after_s: float
+) -> None:
     parquet = journal.with_suffix(PARQUET)
     draft = journal.with_suffix(".draft")
     with journal.open("rb") as held:
@@ -36,7 +45,7 @@ def _advance(table: str, journal: Path, empty_after_s: float) -> None:
         fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
         try:
             if not parquet.exists():
-                _write_parquet(table, journal, draft)
+                _write_parquet(connection(), table, journal, draft)
                 draft.touch()
                 draft.replace(parquet)
                 _sync(journal.parent)
@@ -49,16 +58,17 @@ def _advance(table: str, journal: Path, empty_after_s: float) -> None:
             draft.unlink(missing_ok=True)
 
 
-def _write_parquet(table: str, journal: Path, target: Path) -> None:
+def _write_parquet(
+    connection: "DuckDBPyConnection", table: str, journal: Path, target: Path
+) -> None:
     import duckdb
 
     rows = read_journal(table, literal(escape_glob(journal)))
     try:
-        with connect(threads=1) as connection:
-            connection.execute(
-                f"COPY ({rows}) TO {literal(target)} "
-                "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, USE_TMP_FILE false)"
-            )
+        connection.execute(
+            f"COPY ({rows}) TO {literal(target)} "
+            "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, USE_TMP_FILE false)"
+        )
     except duckdb.IOException as error:
         raise OSError(str(error)) from error
     _sync(target)

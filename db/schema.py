@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 SQL_FOLDER = Path(__file__).parent / "sql"
+GLOSSARY = SQL_FOLDER / "glossary.toml"
 
 _STATEMENT = re.compile(
     r"^(?P<comment>(?:--.*\n)*)"
@@ -124,4 +125,4 @@ def _without_comments(sql: str) -> str:
 
 @cache
 def _glossary() -> dict[str, str]:
-    return tomllib.loads((SQL_FOLDER / "glossary.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(GLOSSARY.read_text(encoding="utf-8"))

@@ -32,10 +32,18 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Iterable[Sequence[Any]]
+    records: Sequence[dict[str, Any]] | None = None
+    """The rows behind the table, under their view's column names, for JSON and CSV."""
 
     @classmethod
-    def of(cls, title: str, rows: Sequence[dict[str, Any]]) -> "Table":
-        return cls(title, list(rows[0]) if rows else [], [list(row.values()) for row in rows])
+    def of(
+        cls,
+        title: str,
+        rows: Sequence[dict[str, Any]],
+        records: Sequence[dict[str, Any]] | None = None,
+    ) -> "Table":
+        columns = list(rows[0]) if rows else []
+        return cls(title, columns, [list(row.values()) for row in rows], records)
 
 
 def write_tables(tables: Sequence[Table], output_format: str, out: TextIO) -> None:

@@ -58,7 +58,8 @@ def _help(context: click.Context) -> str:
 
 
 def _options_table(parameters: list[click.Parameter], context: click.Context) -> list[str]:
-    records = [record for each in parameters if (record := each.get_help_record(context))]
+    options = [each for each in parameters if isinstance(each, click.Option)]
+    records = [record for each in options if (record := each.get_help_record(context))]
     rows = [f"| `{_cell(name)}` | {_cell(text)} |" for name, text in records]
     return ["| Option | Meaning |", "|---|---|", *rows, ""] if rows else []
 

@@ -1,6 +1,7 @@
 """The `runner` command. Each subcommand is imported only when it is used, for a quick start."""
 
 import errno
+import gc
 import sys
 from importlib import import_module
 from typing import Any
@@ -66,6 +67,8 @@ def cli() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Imports make many objects and no garbage, and collecting it slows the start.
+    gc.set_threshold(50_000)
     streams.prepare()
     sys.exit(_exit_status(sys.argv[1:] if arguments is None else arguments))
 

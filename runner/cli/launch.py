@@ -133,11 +133,11 @@ class Launch:
             {
                 "model": each.model,
                 "calls": round(each.calls),
-                "input tokens": round(each.input_tokens),
-                "output tokens": round(each.output_tokens),
-                "cost": figures.dollars(each.cost_usd),
-                "least time": figures.duration(each.seconds),
-                "bound by": each.bound_by,
+                "input_tokens": round(each.input_tokens),
+                "output_tokens": round(each.output_tokens),
+                "cost_usd": figures.dollars(each.cost_usd),
+                "least_time": figures.duration(each.seconds),
+                "bound_by": each.bound_by,
             }
             for each in found.models
         ]

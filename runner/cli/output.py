@@ -28,6 +28,8 @@ def show(
 ) -> None:
     """In formats for programs, notes go to stderr, and every simulated row says that it is."""
     for_people = output_format in ("table", "markdown")
+    if not for_people:
+        tables = [Table.of(each.title, each.records) if each.records else each for each in tables]
     if simulated:
         tables = [_marked(table, for_people) for table in tables]
         notes = [*notes, SIMULATED]

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from types import TracebackType
 from typing import Any, Self
 
 import orjson
@@ -67,12 +66,7 @@ class Keeper:
         self._upkeep.start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *details: object) -> None:
         self._ending.set()
         self._upkeep.join()
         self.journal.close()

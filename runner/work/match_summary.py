@@ -62,7 +62,7 @@ def _results(matches: list[dict[str, Any]]) -> Table:
         if paired:
             row |= {"pairs won": match["pair_wins"], "pairs lost": match["pair_losses"]}
         rows.append(row)
-    return Table.of("Results, from the first player's side", rows)
+    return Table.of("Results, from the first player's side", rows, matches)
 
 
 def _add_speed_and_cost(summary: Summary, database: Database, run: str) -> None:
@@ -71,7 +71,8 @@ def _add_speed_and_cost(summary: Summary, database: Database, run: str) -> None:
                 ELSE label_b END AS player,
             sum(moves)::BIGINT AS moves,
             weighted_avg(mean_ms, moves) AS mean_ms, sum(s.games)::BIGINT AS games,
-            ratio(known_sum(if(s.games > 0, cost_per_game_usd * s.games, 0)), sum(s.games)) AS usd
+            ratio(known_sum(if(s.games > 0, cost_per_game_usd * s.games, 0)), sum(s.games))
+                AS cost_per_game_usd
         FROM _speed_and_cost s JOIN _current_matches USING (run, match)
         WHERE run = $run AND seed IS NOT NULL GROUP BY 1 ORDER BY mean_ms, 1""",
         run=run,
@@ -82,12 +83,12 @@ def _add_speed_and_cost(summary: Summary, database: Database, run: str) -> None:
             "moves": each["moves"],
             "time per move": milliseconds(each["mean_ms"]),
             "games": each["games"],
-            "cost per game": dollars(each["usd"]),
+            "cost per game": dollars(each["cost_per_game_usd"]),
         }
         for each in players
     ]
     if rows:
-        summary.tables.append(Table.of("Speed and cost, forced moves aside", rows))
+        summary.tables.append(Table.of("Speed and cost, forced moves aside", rows, players))
 
 
 def _add_hand_offs(summary: Summary, database: Database, run: str) -> None:

@@ -16,13 +16,14 @@ from db.schema import literal
 from games.gtp import GtpPlayer
 from games.openings import Openings, load_openings
 from games.play import OTHER_SIDE, play_game
-from games.players import PlayerOptions, check_thresholds, make_player, split_players
+from games.players import check_thresholds, make_player, split_players
 from games.schedule import Game, Result, UntilDecided, schedule
 from games.sequential import DEFAULT_MARGIN
 from games.turn import Player
 from runner.engine.lane import Lane, Session
 from runner.work.base import Start, Work
 from runner.work.match_summary import summarise
+from runner.work.player_settings import PlayerSettings
 from specs.catalog import Catalog
 from specs.errors import UserError
 from specs.model import Model
@@ -34,10 +35,8 @@ MAX_GAMES = 10_000_000
 MAX_SEED = 2**63 - 1
 MAX_PLAYERS = 40
 
-_DEFAULTS = PlayerOptions()
 
-
-class MatchSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class MatchSpec(PlayerSettings, kw_only=True):
     """A job file's `[[match]]` table. The keys are the options of `runner games`."""
 
     pairing: str | None = None
@@ -48,14 +47,6 @@ class MatchSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     openings: str | None = None
     until_decided: bool = False
     margin: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] | None = None
-    router_model: str = _DEFAULTS.router_model
-    router_fallback: str = _DEFAULTS.router_fallback
-    router_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
-    router_thresholds_file: str | None = None
-    gtp_command: str = _DEFAULTS.gtp_command
-    gtp_timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = _DEFAULTS.gtp_timeout
-    folder: str | None = None
-    """What paths are relative to, if not the job file's folder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,17 +203,8 @@ class Match:
 def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     settings = convert(spec, MatchSpec, "match")
     _check_settings(settings)
-    folder = (folder / (settings.folder or "")).resolve()
-    settings = msgspec.structs.replace(settings, folder=str(folder))
-    options = PlayerOptions(
-        router_model=settings.router_model,
-        router_fallback=settings.router_fallback,
-        router_threshold=settings.router_threshold,
-        router_thresholds_file=settings.router_thresholds_file,
-        gtp_command=settings.gtp_command,
-        gtp_timeout=settings.gtp_timeout,
-        folder=folder,
-    )
+    options = settings.settle(folder)
+    folder = options.folder
     players = [make_player(name, catalog, options) for name in _player_names(settings)]
     openings = None
     if settings.openings is not None:

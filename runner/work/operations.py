@@ -21,7 +21,7 @@ def summarise(database: Database, run: str) -> Summary:
             }
             for row in latency
         ]
-        summary.tables.append(Table.of("Latency of successful calls", rows))
+        summary.tables.append(Table.of("Latency of successful calls", rows, latency))
     if costs:
         rows = [
             {
@@ -33,7 +33,7 @@ def summarise(database: Database, run: str) -> Summary:
             }
             for row in costs
         ]
-        summary.tables.append(Table.of("Spend, at list prices", rows))
+        summary.tables.append(Table.of("Spend, at list prices", rows, costs))
     for row in costs:
         if row["reused"]:
             summary.notes.append(

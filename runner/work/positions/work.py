@@ -13,7 +13,7 @@ from db.schema import literal
 from db.store import Store
 from games import solver
 from games.gtp import GtpPlayer
-from games.players import PlayerOptions, check_thresholds, make_player
+from games.players import check_thresholds, make_player
 from games.positions import Problem, best_moves, named, read_problems
 from games.rules import SQUARES
 from games.turn import Player
@@ -21,6 +21,7 @@ from runner.engine.lane import Lane
 from runner.work import case_rows
 from runner.work.base import Start, Work
 from runner.work.case_rows import ALL, Row, Stratum
+from runner.work.player_settings import PlayerSettings
 from runner.work.positions.sources import recorded_problems, select
 from runner.work.positions.task import QUESTION, ChooseMove, Item
 from runner.work.records import find_run
@@ -31,10 +32,8 @@ from specs.model import Model, Positive
 from specs.tabular import fold
 from specs.tomlfile import convert
 
-_DEFAULTS = PlayerOptions()
 
-
-class PositionsSpec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class PositionsSpec(PlayerSettings, kw_only=True):
     name: Annotated[str, msgspec.Meta(min_length=1)] = "positions"
     file: str | None = None
     encoding: str | None = None
@@ -43,32 +42,16 @@ class PositionsSpec(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     store: str | None = None
     arms: Annotated[list[str], msgspec.Meta(min_length=1)]
     empties: Annotated[int, msgspec.Meta(ge=1, le=60)] | None = None
-    split: list[str] = []
+    split: list[str] = msgspec.field(default_factory=list)
     sample: Positive | None = None
     repeat: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 1
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
-    router_model: str = _DEFAULTS.router_model
-    router_fallback: str = _DEFAULTS.router_fallback
-    router_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
-    router_thresholds_file: str | None = None
-    gtp_command: str = _DEFAULTS.gtp_command
-    gtp_timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = _DEFAULTS.gtp_timeout
-    folder: str | None = None
 
 
 def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     asked = convert(spec, PositionsSpec, "positions")
-    folder = (folder / (asked.folder or "")).resolve()
-    asked.folder = str(folder)
-    options = PlayerOptions(
-        router_model=asked.router_model,
-        router_fallback=asked.router_fallback,
-        router_threshold=asked.router_threshold,
-        router_thresholds_file=asked.router_thresholds_file,
-        gtp_command=asked.gtp_command,
-        gtp_timeout=asked.gtp_timeout,
-        folder=folder,
-    )
+    options = asked.settle(folder)
+    folder = options.folder
     players = [make_player(name, catalog, options) for name in dict.fromkeys(asked.arms)]
     selection = select(
         _read(asked, folder),

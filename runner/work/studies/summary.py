@@ -1,6 +1,7 @@
 """What is printed when a study ends: accuracy first, and the rest only where it applies."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from db.database import Database
 from runner import figures
@@ -92,11 +93,15 @@ def _accuracy(results: Results, usage: dict[str, Row], notes: list[str]) -> list
         | {"per 1,000": figures.dollars(usage[arm]["cost_per_1000_usd"])}
         for arm in dict.fromkeys(row["arm"] for row in rows)
     }
+    records = [
+        row | {key: usage[row["arm"]][key] for key in ("p50_ms", "cost_per_1000_usd")}
+        for row in rows
+    ]
     if strata:
         per_decision = results.table("Time and cost of a decision", list(charges.values()))
-        return [results.table(title, scores), per_decision]
+        return [replace(results.table(title, scores), records=records), per_decision]
     joined = [score | charges[row["arm"]] for score, row in zip(scores, rows, strict=True)]
-    return [results.table(title, joined)]
+    return [replace(results.table(title, joined), records=records)]
 
 
 def _comparisons(results: Results, notes: list[str]) -> list[Table]:
@@ -121,7 +126,9 @@ def _comparisons(results: Results, notes: list[str]) -> list[Table]:
     ]
     cohorts = {each["cohort"] for each in results.plan["strata"] or ()}
     pooled = ", all cohorts together" if len(cohorts) > 1 else ""
-    return [results.table(f"Paired comparisons (exact McNemar{pooled})", shown)]
+    return [
+        replace(results.table(f"Paired comparisons (exact McNemar{pooled})", shown), records=rows)
+    ]
 
 
 def _stability(results: Results) -> Table:

@@ -74,7 +74,7 @@ def test_a_dry_run_of_sorted_cases_is_near_the_truth(cli, mock):
         '[questions.label]\nlabel = "label"\noptions = ["a", "b"]\ninstructions = "Which?"\n'
     )
     [often] = json.loads(cli("eval", "study.toml", "--dry-run", "--format", "json").stdout)
-    assert often["input tokens"] == pytest.approx(20 * once["input tokens"], rel=0.1)
+    assert often["input_tokens"] == pytest.approx(20 * once["input_tokens"], rel=0.1)
 
 
 def test_a_moved_server_is_named_and_a_simulator_never_joins_real_answers(cli, mock):

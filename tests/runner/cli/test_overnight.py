@@ -38,6 +38,7 @@ def clean(tmp_path_factory):
     with Mock() as server:
         server.respond = by_request
         cli(*MATCH, *OPTIONS, env=server.env)
+    cli.mock_env = server.env
     cli.games, cli.requests = cli.rows(GAMES), len(server.requests)
     return cli
 
@@ -154,7 +155,7 @@ def test_a_dry_run_sends_and_stores_nothing_and_is_near_the_truth(cli, mock, cle
     [row] = json.loads(cli(*MATCH, "--dry-run", "--rpm", 60, "--format", "json").stdout)
     assert (mock.requests, list(cli.folder.iterdir())) == ([], [])
     assert row["calls"] == pytest.approx(clean.requests, rel=0.1)
-    assert row["least time"] == pytest.approx(row["calls"], rel=0.05)
+    assert row["least_time"] == pytest.approx(row["calls"], rel=0.05)
 
 
 @pytest.mark.parametrize(("hard", "lowered"), [(4096, False), (256, True)])
@@ -225,3 +226,10 @@ def test_a_run_against_a_served_simulator_is_marked_as_simulated(cli):
         done = cli("games", "--pairing", "basic:random", "--games", 1, "--rpm", 0, env=env)
     assert "These results are simulated" in done.stdout
     assert cli.value("SELECT simulated FROM runs") is True
+
+
+def test_results_for_programs_have_their_views_column_names(clean):
+    printed = clean(*MATCH, "--format", "json", env=clean.mock_env)
+    results, *_, spend = json.loads(printed.stdout)
+    assert results.items() >= clean.rows("FROM win_rates")[0].items()
+    assert spend["cost_usd"] == pytest.approx(clean.value("SELECT cost_usd FROM costs"))

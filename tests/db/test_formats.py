@@ -1,0 +1,39 @@
+"""A store of each released format opens whole. Never remake a fixture: add one."""
+
+import json
+import tarfile
+
+import duckdb
+import pytest
+
+from tests.support import ROOT
+
+
+@pytest.fixture
+def v1(cli):
+    """Simulated runs: a graded match, a study, and a match that its budget stopped mid-game."""
+    with tarfile.open(ROOT / "tests/fixtures/store-v1.tar.gz") as archive:
+        archive.extractall(cli.folder, filter="data")
+    return cli
+
+
+def test_format_1_opens_with_all_its_rows(v1):
+    runs = json.loads(v1("runs", "--format", "json").stdout)
+    assert [(run["run"], run["status"]) for run in runs] == [
+        ("match", "done"),
+        ("study", "done"),
+        ("stopped", "stopped"),
+    ]
+    expected = json.loads((v1.folder / "row-counts.json").read_text())
+    with duckdb.connect(v1.folder / "results/results.duckdb", read_only=True) as client:
+        for view, rows in expected.items():
+            assert (view, client.execute(f"SELECT count(*) FROM {view}").fetchall()) == (
+                view,
+                [(rows,)],
+            )
+
+
+def test_format_1_resumes_without_paying_again(v1):
+    v1("resume", "stopped", "--budget", 1)
+    calls = "SELECT count(*) FROM attempts WHERE run = $run"
+    assert v1.value(calls, run="stopped") == v1.value(calls, run="match")
