@@ -14,14 +14,11 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from games.defaults import DEFAULT_GTP_COMMAND
 from games.rules import NAMES, SQUARES, replay
 from games.turn import TRIES, Choose, Forfeit, Pick, Player, Turn
 from specs.context import Context
 from specs.errors import CallFailed, UserError
-
-DEFAULT_COMMAND = "gtp-rhino --book=0"
-"""Its opening book is off, since that varies at random and no seed would repeat a game."""
-DEFAULT_TIMEOUT_S = 60.0
 
 _MAX_ENGINES = 16
 _MAX_LINE_BYTES = 2**16
@@ -58,7 +55,7 @@ class GtpPlayer(Player):
         self.max_games = _MAX_ENGINES
         self._timeout_s = timeout_s
         self._engine = shlex.join([Path(command[0]).name, *command[1:]])
-        if self._engine != DEFAULT_COMMAND:
+        if self._engine != DEFAULT_GTP_COMMAND:
             self.label = f"{name} ({self._engine})"
 
     def identity(self) -> dict[str, str]:

@@ -13,9 +13,6 @@ from specs.errors import CallFailed
 from specs.questions import Request
 from specs.thresholds import Thresholds
 
-DEFAULT_THRESHOLD = 0.5
-DEFAULT_FALLBACK = "haiku"
-
 
 async def _ask(ctx: Context, model: str, request: Request, step: str) -> Answers:
     for _ in range(TRIES):

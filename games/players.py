@@ -7,9 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from games import code_players, gtp, prompts
-from games.model_players import (
+from games.defaults import (
     DEFAULT_FALLBACK,
+    DEFAULT_GTP_COMMAND,
+    DEFAULT_GTP_TIMEOUT_S,
+    DEFAULT_MODEL,
     DEFAULT_THRESHOLD,
+)
+from games.model_players import (
     ModelAtomic,
     OneQuestion,
     PythonAtomic,
@@ -21,8 +26,6 @@ from specs.catalog import Catalog
 from specs.errors import UserError, unknown
 from specs.thresholds import load_thresholds
 from specs.usercode import load_function
-
-DEFAULT_MODEL = "jev"
 
 _METHODS: dict[str, Callable[[str, str], Player]] = {
     "basic": partial(OneQuestion, prompt=prompts.basic),
@@ -49,8 +52,8 @@ class PlayerOptions:
     router_fallback: str = DEFAULT_FALLBACK
     router_threshold: float | None = None
     router_thresholds_file: str | None = None
-    gtp_command: str = gtp.DEFAULT_COMMAND
-    gtp_timeout: float = gtp.DEFAULT_TIMEOUT_S
+    gtp_command: str = DEFAULT_GTP_COMMAND
+    gtp_timeout: float = DEFAULT_GTP_TIMEOUT_S
     folder: Path = Path()
     """What the paths of users' files and engines are relative to."""
 

@@ -4,9 +4,13 @@ from collections.abc import Callable
 
 import click
 
-from games import gtp
-from games.model_players import DEFAULT_FALLBACK, DEFAULT_THRESHOLD
-from games.players import DEFAULT_MODEL
+from games.defaults import (
+    DEFAULT_FALLBACK,
+    DEFAULT_GTP_COMMAND,
+    DEFAULT_GTP_TIMEOUT_S,
+    DEFAULT_MODEL,
+    DEFAULT_THRESHOLD,
+)
 from runner.cli.options import Number
 
 PLAYER_SETTINGS = (
@@ -43,13 +47,13 @@ _OPTIONS = (
     click.option(
         "--gtp-command",
         metavar="COMMAND",
-        help=f"The engine that plays as gtp, with its arguments (default '{gtp.DEFAULT_COMMAND}').",
+        help=f"The engine that plays as gtp, with its arguments (default '{DEFAULT_GTP_COMMAND}').",
     ),
     click.option(
         "--gtp-timeout",
         type=Number(0, 86_400, min_open=True),
         metavar="SECONDS",
-        help=f"The longest wait for one answer of the engine (default {gtp.DEFAULT_TIMEOUT_S:g}).",
+        help=f"The longest wait for one answer of the engine (default {DEFAULT_GTP_TIMEOUT_S:g}).",
     ),
 )
 

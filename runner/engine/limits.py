@@ -5,8 +5,6 @@ import resource
 import time
 from collections import deque
 
-from aiolimiter import AsyncLimiter
-
 BURST_S = 0.05
 """Providers also enforce their limits per second, so a bucket holds only this much of a rate."""
 HEADROOM = 0.99
@@ -89,6 +87,8 @@ class Rates:
         self.unlimited = not (rpm or input_tpm or output_tpm)
         self._requests = None
         if rpm:
+            from aiolimiter import AsyncLimiter
+
             burst, per_second = _bucket(rpm, scale, smallest=1)
             self._requests = AsyncLimiter(burst, burst / per_second)
         self._input = TokenBucket(input_tpm, scale) if input_tpm else None

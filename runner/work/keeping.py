@@ -1,6 +1,7 @@
 """Keeps a live run's records: its journal, its private file, and the upkeep of both."""
 
 import os
+import sys
 import threading
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from specs.answers import Answer
 
 SYNC_EVERY_S = 1.0
 TIDY_EVERY_SYNCS = 30
+UPKEEP_NICENESS = 8
 
 
 class Keeper:
@@ -50,6 +52,9 @@ class Keeper:
         self._private_file.unlink(missing_ok=True)
 
     def _keep_up(self) -> None:
+        if sys.platform == "linux":
+            # On a shared core, the loop that times the calls comes first. Linux sets it per thread.
+            os.nice(UPKEEP_NICENESS)
         # The first requests go out before DuckDB is loaded.
         self._ending.wait(0.3)
         if not catalog.is_current(self._store.folder):

@@ -10,7 +10,7 @@ from pathlib import Path
 from scripts.benchmarks.cases import write_cases
 from scripts.benchmarks.measure import run_runner
 
-SIMULATED = ("--simulate", "--time-scale", 1000, "--rpm", 0)
+SIMULATED = ("--simulate", "--time-scale", 1000, "--rpm", 0, "--http", "fast")
 
 
 def report(folder: str, what: str, target: str) -> None:

@@ -27,7 +27,9 @@ def main() -> None:
         ours = [*RUNNER, *evaluate(cases, "--rpm", 0, "--concurrency")]
         print(f"{'':22}calls/s  CPU ms/call  peak MB  first request s")
         fast = _measure("runner --http fast", [*ours, 1000, "--http", "fast"], CASES, local)
-        default = _measure("runner (httpx)", [*ours, 256], CASES, local)
+        default = _measure("runner (httpx)", [*ours, 200], CASES, local)
+        small = [*RUNNER, *evaluate(few, "--rpm", 0)]
+        _measure("the same, 2,000 cases", small, INSPECT_CASES, local)
         evals = [PEER_PYTHON, PEERS / "with_pydantic_evals.py", local.url, cases, 128]
         inspect = [PEER_PYTHON, PEERS / "with_inspect.py", local.url, few, 64]
         peer = max(
