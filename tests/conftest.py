@@ -14,6 +14,8 @@ def pytest_configure():
         if name.startswith(PROVIDER_PREFIXES) and not name.startswith(OPT_IN_PREFIX):
             del os.environ[name]
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
+    # Tests already run in parallel, and idle BLAS threads spin.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

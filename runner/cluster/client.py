@@ -14,6 +14,7 @@ from specs.extras import require
 CONNECT_S = 10
 _CONFIG = {
     "distributed.worker.daemon": True,
+    "distributed.admin.tick.interval": "1s",
     "distributed.worker.profile.enabled": False,
     # A shard's memory is bounded, and a pause or restart would lose its calls in flight.
     "distributed.worker.memory.pause": False,

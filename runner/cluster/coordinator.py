@@ -188,6 +188,8 @@ class _Coordinator:
                     self._release_unused_leases(link)
                     return
                 self._act_on(link, message)
+            # The items and grants that these messages call for go with the next exchange.
+            await asyncio.sleep(0.001)
 
     def _store(self, received: list[FromShard]) -> None:
         lines: defaultdict[str, list[bytes]] = defaultdict(list, attempts=[], calls=[])

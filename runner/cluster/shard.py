@@ -28,6 +28,7 @@ from specs.context import Context
 
 GATHER_S = 0.015
 """How long an exchange waits for records. A killed worker loses about this much of its work."""
+QUIET_GATHERS = 10
 SILENCE_S = 5.0
 """A shard that hears nothing for this long stops, since no one would store what it pays for."""
 
@@ -44,7 +45,11 @@ async def exchange(name: str, sent: bytes) -> bytes:
     shard = _shards[name]
     shard.heard_at = time.monotonic()
     shard.inbox.extend(pickle.loads(sent))
-    await asyncio.sleep(GATHER_S)
+    # An exchange costs milliseconds of CPU, so one with nothing to report waits longer.
+    for _ in range(QUIET_GATHERS):
+        await asyncio.sleep(GATHER_S)
+        if shard.outbox:
+            break
     collected = [shard.outbox.popleft() for _ in range(len(shard.outbox))]
     if collected and isinstance(collected[-1], messages.Ended):
         del _shards[name]

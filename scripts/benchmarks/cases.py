@@ -37,7 +37,7 @@ def evaluate(count: int, padding: int = 0) -> tuple[Measured, Measured]:
         write_cases(Path(folder, "cases.csv"), count, padding)
         run = run_runner(
             *("eval", "--cases", "cases.csv", "--text", "body", "--label", "team", "--arms", "jev"),
-            *("--simulate", "--time-scale", 1000, "--rpm", 0),
+            *("--simulate", "--time-scale", 1000, "--rpm", 0, "--http", "fast"),
             cwd=folder,
         )
         query = run_runner("sql", "SELECT n FROM accuracy", "--format", "csv", cwd=folder)

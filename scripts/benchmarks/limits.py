@@ -7,7 +7,7 @@ from scripts.benchmarks.measure import run_runner
 from scripts.benchmarks.server import evaluate, query, server, write_cases
 from specs.catalog import load_catalog
 
-SCALE = 30
+SCALE = 15
 RPM, TPM = 1_200, 600_000
 
 

@@ -132,10 +132,10 @@ def test_minilm_reads_descriptions_and_survives_pickling():
 
 
 def test_minilm_needs_no_training_on_banking77():
-    texts, labels = (column[::3] for column in banking("test.csv"))
+    texts, labels = banking("test.csv")
     baseline = minilm(dict.fromkeys(labels))
     right = sum(baseline.answer(t).value == label for t, label in zip(texts, labels, strict=True))
-    assert right / len(texts) >= 0.55  # a third of the cases; the docs give the whole figure
+    assert right / len(texts) >= 0.60
 
 
 def test_minilm_loads_from_a_folder(tmp_path, monkeypatch):
