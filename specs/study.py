@@ -232,7 +232,7 @@ def _inherit(
 
 def _dotted(swap: dict[str, Any]) -> dict[str, Any]:
     """TOML reads `read.wish = "truth"` as a table inside a table."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for step, source in swap.items():
         is_table = isinstance(source, dict)
         flat |= {f"{step}.{k}": v for k, v in source.items()} if is_table else {step: source}

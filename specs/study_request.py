@@ -74,7 +74,7 @@ def file_study(request: StudyRequest, path: Path) -> Study:
             raise UserError(f"--{key} belongs to the quick form: with a study, set it in {path}")
     spec = _with(read_study(path), request)
     name = spec.name or (path.parent.name if path.name == "study.toml" else path.stem)
-    notes = []
+    notes: list[str] = []
     if request.cases:
         spec, notes = _on_other_cases(spec, request.cases)
     _check_splits(spec, path)

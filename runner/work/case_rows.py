@@ -82,7 +82,7 @@ def answer_entry(
     }
     if decision is None:
         return answer, further
-    evidence = {
+    evidence: Row = {
         "probability": decision.probability,
         "confidence": decision.confidence,
         "probabilities": decision.probabilities,
