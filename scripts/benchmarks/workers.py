@@ -1,23 +1,29 @@
 """A match that is bound by the processor, in one process and in two."""
 
 import tempfile
+from statistics import median
 
 from scripts.benchmarks.measure import run_runner
 from scripts.benchmarks.server import query
 
 GAMES = 300
+ROUNDS = 3
 MATCH = ("games", "--pairing", "search:search", "--games", GAMES, "--openings", "random:6")
 
 
 def main() -> None:
-    seconds, results = [], []
-    for workers in (1, 2):
-        with tempfile.TemporaryDirectory() as folder:
-            seconds.append(run_runner(*MATCH, "--workers", workers, cwd=folder).seconds)
-            results.append(query(folder, "SELECT game, moves FROM games ORDER BY game"))
-        print(f"--workers {workers}: {GAMES} games in {seconds[-1]:.1f} s", flush=True)
-    assert results[0] == results[1]
-    print(f"{seconds[0] / seconds[1]:.2f} times as fast, launch to exit (target 1.6)")
+    seconds: dict[int, list[float]] = {1: [], 2: []}
+    results = []
+    for _ in range(ROUNDS):
+        for workers, times in seconds.items():
+            with tempfile.TemporaryDirectory() as folder:
+                times.append(run_runner(*MATCH, "--workers", workers, cwd=folder).seconds)
+                results.append(query(folder, "SELECT game, moves FROM games ORDER BY game"))
+    assert all(each == results[0] for each in results)
+    for workers, times in seconds.items():
+        print(f"--workers {workers}: {GAMES} games in", ", ".join(f"{s:.1f} s" for s in times))
+    ratio = median(seconds[1]) / median(seconds[2])
+    print(f"{ratio:.2f} times as fast by the medians, launch to exit (target 1.6)")
 
 
 if __name__ == "__main__":
