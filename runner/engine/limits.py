@@ -9,6 +9,8 @@ BURST_S = 0.05
 """Providers also enforce their limits per second, so a bucket holds only this much of a rate."""
 HEADROOM = 0.99
 """Requests that leave evenly do not arrive evenly."""
+RAPID_BURST = 10
+"""A bucket of this many requests refills one every few milliseconds, or faster."""
 
 
 class Slots:
@@ -80,17 +82,29 @@ class TokenBucket:
         return self._level
 
 
+class RequestBucket:
+    def __init__(self, per_minute: float, scale: float) -> None:
+        from aiolimiter import AsyncLimiter
+
+        burst, per_second = _bucket(per_minute, scale, smallest=1)
+        self._limiter = AsyncLimiter(burst, burst / per_second)
+        self._is_rapid = burst >= RAPID_BURST
+        self._queue = asyncio.Lock()
+
+    async def take(self) -> None:
+        async with self._queue:
+            # uvloop rounds timers to a millisecond, so the limiter's shorter waits would spin.
+            while self._is_rapid and not self._limiter.has_capacity():  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
+            await self._limiter.acquire()
+
+
 class Rates:
     """The request and token limits of one model, or of a group that shares them. 0 is none."""
 
     def __init__(self, rpm: float, input_tpm: float, output_tpm: float, scale: float) -> None:
         self.unlimited = not (rpm or input_tpm or output_tpm)
-        self._requests = None
-        if rpm:
-            from aiolimiter import AsyncLimiter
-
-            burst, per_second = _bucket(rpm, scale, smallest=1)
-            self._requests = AsyncLimiter(burst, burst / per_second)
+        self._requests = RequestBucket(rpm, scale) if rpm else None
         self._input = TokenBucket(input_tpm, scale) if input_tpm else None
         self._output = TokenBucket(output_tpm, scale) if output_tpm else None
 
@@ -100,7 +114,7 @@ class Rates:
         if self._output:
             await self._output.take(output_tokens)
         if self._requests:
-            await self._requests.acquire()
+            await self._requests.take()
 
     def correct(self, extra_input: float, extra_output: float) -> None:
         if self._input:
