@@ -2,9 +2,12 @@
 
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from scripts.benchmarks.measure import run_runner
 from scripts.benchmarks.server import CLIENT_CORE, evaluate, query, server, write_cases
+
+ROUNDS = 3
 
 
 def main() -> None:
@@ -18,18 +21,29 @@ def main() -> None:
 def _measure(
     name: str, delay_ms: int, count: int, options: tuple[object, ...], target_ms: int
 ) -> None:
+    p50s, p95s, errors, rates, peaks = zip(
+        *(_round(delay_ms, count, options) for _ in range(ROUNDS)), strict=True
+    )
+    print(
+        f"{name}: p50 error {median(p50s):.1f} ms, p95 error {median(p95s):.1f} ms "
+        f"({min(p95s):.1f} to {max(p95s):.1f}; target {target_ms}), {sum(errors):.0f} errors, "
+        f"{median(rates):.0f} calls/s, {max(peaks):.0f} in flight at most",
+        flush=True,
+    )
+
+
+def _round(delay_ms: int, count: int, options: tuple[object, ...]) -> tuple[float, ...]:
     with tempfile.TemporaryDirectory() as folder, server(latency_ms=delay_ms, rpm=0) as local:
         cases = write_cases(Path(folder, "cases.csv"), count)
         run_runner(*evaluate(cases, *options), env=local.env, cwd=folder, core=CLIENT_CORE)
         stats = local.take_stats()
         [row] = query(folder, "FROM latency")
-    rate = count / (stats["last_reply_at"] - stats["first_request_at"])
-    print(
-        f"{name}: p50 error {row['p50_ms'] - delay_ms:.1f} ms, p95 error "
-        f"{row['p95_ms'] - delay_ms:.1f} ms (target {target_ms}), "
-        f"{row['errors'] + row['timeouts']} errors, {rate:.0f} calls/s, "
-        f"{stats['peak_in_flight']} in flight at most",
-        flush=True,
+    return (
+        row["p50_ms"] - delay_ms,
+        row["p95_ms"] - delay_ms,
+        row["errors"] + row["timeouts"],
+        count / (stats["last_reply_at"] - stats["first_request_at"]),
+        stats["peak_in_flight"],
     )
 
 
