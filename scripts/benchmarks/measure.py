@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROVIDER_PREFIXES = ("TYPESAFE_", "CLOUDFLARE_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "RUNNER_")
+ROUNDS = 3
 RUNNER = (sys.executable, "-P", "-m", "runner")
 
 

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from scripts.benchmarks.measure import RUNNER, run
+from scripts.benchmarks.measure import ROUNDS, RUNNER, run
 from scripts.benchmarks.server import CLIENT_CORE, Server, evaluate, server, write_cases
 
 CASES = 20_000
 INSPECT_CASES = 2_000
 """It would take five minutes a round on the full set."""
-ROUNDS = 3
 PEERS = Path(__file__).parent.resolve() / "peers"
 PEER_PYTHON = PEERS.parents[2] / ".venv-peers" / "bin" / "python"
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "HF_HUB_OFFLINE": "1"}

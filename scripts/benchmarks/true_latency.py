@@ -4,10 +4,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from scripts.benchmarks.measure import run_runner
+from scripts.benchmarks.measure import ROUNDS, run_runner
 from scripts.benchmarks.server import CLIENT_CORE, evaluate, query, server, write_cases
-
-ROUNDS = 3
 
 
 def main() -> None:

@@ -3,11 +3,10 @@
 import tempfile
 from statistics import median
 
-from scripts.benchmarks.measure import run_runner
+from scripts.benchmarks.measure import ROUNDS, run_runner
 from scripts.benchmarks.server import query
 
 GAMES = 300
-ROUNDS = 3
 MATCH = ("games", "--pairing", "search:search", "--games", GAMES, "--openings", "random:6")
 
 
