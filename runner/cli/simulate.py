@@ -2,7 +2,6 @@
 
 import math
 import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -99,7 +98,6 @@ def command(port: int, fault_kinds: str | None, **options: Any) -> int:
     if kinds and not options["faults"]:
         raise UserError("--fault-kinds needs a share of attempts to fail: add --faults 0.05")
     service = Service(fault_kinds=kinds or FAULT_KINDS, any_model=False, **options)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             run_server(service, port, lambda url: _announce(url, options["time_scale"]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+import signal
 import socket
 import struct
 import time
@@ -206,6 +207,8 @@ async def _serve(
     loop = asyncio.get_running_loop()
     server = await loop.create_server(lambda: _Connection(service, loop), HOST, port, backlog=2**15)
     ended = asyncio.Event()
+    # An exception raised by a handler would be swallowed if it landed in a connection's callback.
+    loop.add_signal_handler(signal.SIGTERM, ended.set)
     if lifeline is not None:
         loop.add_reader(lifeline, ended.set)
     try:

@@ -45,3 +45,22 @@ def test_a_port_in_use_names_the_fix(cli):
         result = cli("simulate", "--port", taken.getsockname()[1], status=2)
     assert "already in use" in result.stderr
     assert "--port 0" in result.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("attempt", range(3))
+def test_a_signal_stops_it_in_the_middle_of_requests(cli, number, attempt):
+    request = b"GET /stats HTTP/1.1\r\nhost: simulator\r\n\r\n"
+    with cli.start("simulate", "--port", 0) as process:
+        try:
+            port = int(process.stdout.readline().rpartition(":")[2])
+            with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
+                client.sendall(request)
+                client.recv(1)
+                client.sendall(request * 60)
+                process.send_signal(number)
+                errors = process.communicate(timeout=20)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    assert "Traceback" not in errors
