@@ -10,8 +10,8 @@ from games.turn import TRIES, Forfeit, Pick, Player, Turn
 from specs.answers import Answers
 from specs.context import Context
 from specs.errors import CallFailed
+from specs.files.thresholds import Thresholds
 from specs.questions import Request
-from specs.thresholds import Thresholds
 
 
 async def _ask(ctx: Context, model: str, request: Request, step: str) -> Answers:

@@ -22,10 +22,10 @@ from games.model_players import (
 )
 from games.turn import Player
 from games.user_player import UserPlayer
-from specs.catalog import Catalog
 from specs.errors import UserError, unknown
-from specs.thresholds import load_thresholds
-from specs.usercode import load_function
+from specs.files.catalog import Catalog
+from specs.files.thresholds import load_thresholds
+from specs.files.usercode import load_function
 
 _METHODS: dict[str, Callable[[str, str], Player]] = {
     "basic": partial(OneQuestion, prompt=prompts.basic),

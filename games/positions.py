@@ -1,4 +1,4 @@
-"""Othello positions in files: `.obf`, or any table that `specs.tabular` reads."""
+"""Othello positions in files: `.obf`, or any table that `specs.tables.tabular` reads."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,8 +8,8 @@ from typing import Any
 
 from games.rules import NAMES, SQUARES, Position, parse_moves, position_after
 from specs.errors import UserError
-from specs.formats.base import TextFile
-from specs.tabular import fold, read_rows
+from specs.tables.base import TextFile
+from specs.tables.tabular import fold, read_rows
 
 MAX_POSITIONS = 200_000
 

@@ -16,7 +16,7 @@ from specs.answers import Answer, Answers, Usage
 from specs.context import Context
 from specs.decision import Decision
 from specs.errors import CallFailed, UserError
-from specs.usercode import UserFunction
+from specs.files.usercode import UserFunction
 
 
 class UserPlayer(Player):

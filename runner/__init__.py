@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from games.turn import Turn as Turn
     from policy.deadline import within_deadline as within_deadline
     from policy.steps import code_step as code_step
-    from runner.evaluation import Result as Result
-    from runner.evaluation import evaluate as evaluate
+    from runner.api.evaluation import Result as Result
+    from runner.api.evaluation import evaluate as evaluate
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
     from specs.context import Context as Context
@@ -34,13 +34,13 @@ _HOMES = {
     "Field": "specs.questions",
     "Image": "specs.questions",
     "Noul": "specs.questions",
-    "Result": "runner.evaluation",
+    "Result": "runner.api.evaluation",
     "RunnerError": "specs.errors",
     "Score": "specs.questions",
     "Turn": "games.turn",
     "UserError": "specs.errors",
     "code_step": "policy.steps",
-    "evaluate": "runner.evaluation",
+    "evaluate": "runner.api.evaluation",
     "within_deadline": "policy.deadline",
 }
 
@@ -50,6 +50,6 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'runner' has no attribute {name!r}")
-    import_module("runner.clashes").refuse_clashes()
+    import_module("runner._clashes").refuse_clashes()
     value = globals()[name] = getattr(import_module(_HOMES[name]), name)
     return value

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-STUDY = Path(__file__).parent.parent / "runner" / "studies" / "browser-vision"
+STUDY = Path(__file__).parent.parent / "runner" / "bundled" / "studies" / "browser-vision"
 TILE, TAG, GAP = 40, 16, 6
 SCALE = 8  # Icons are drawn this much larger and then shrunk, which smooths their edges.
 INK = 30

@@ -6,6 +6,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 import msgspec
 
 Positive: TypeAlias = Annotated[int, msgspec.Meta(gt=0)]
+DEFAULT_TIME_SCALE = 60.0
+"""How many times faster than real time a simulated model answers."""
+
 NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from db.store import Store
 from runner.cli import main
+from runner.runs.records import RunRecord
 from runner.work import case_rows
-from runner.work.records import RunRecord
 from specs.decision import Decision
 
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 from runner import Answer, Answers
 from specs.answers import Usage
-from specs.usercode import load_function
+from specs.files.usercode import load_function
 from tests.support import ROOT
 
-STUDIES = ROOT / "runner" / "studies"
+STUDIES = ROOT / "runner" / "bundled" / "studies"
 FAST = ("--simulate", "--time-scale", 1000, "--rpm", 0, "--format", "json")
 
 

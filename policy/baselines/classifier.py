@@ -13,8 +13,8 @@ from policy.baselines.scores import likeliest, log_softmax
 from policy.baselines.training import MAX_CHARACTERS, check_training
 from policy.baselines.words import words
 from specs.answers import Answer
-from specs.cells import fold
 from specs.extras import require
+from specs.tables.cells import fold
 
 MAX_FEATURES = 30_000
 """Of each kind: words and their pairs, and runs of two to four characters."""

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from specs.cells import fold
+from specs.tables.cells import fold
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+|[^\w\s'’-]")

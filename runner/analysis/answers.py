@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from db.schema import literal
 from runner.analysis.subject import BASIC_MEASURES, Findings, Parts, Subject, literals
-from runner.work.case_rows import GOLD
+from specs.cases.case_file import GOLD
 from specs.errors import UserError, unknown
 
 

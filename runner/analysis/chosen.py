@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from db.store import Store
 from runner.analysis.subject import Row, Subject
-from specs.thresholds import Thresholds, joined
+from specs.files.thresholds import Thresholds, joined
 
 OVERRIDE = "override"
 

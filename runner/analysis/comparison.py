@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from runner import figures
 from runner.analysis.subject import SIGNIFICANCE, Findings, Row, Subject, mcnemar
-from runner.tables import Shown
+from runner.output import figures
+from runner.output.tables import Shown
 from specs.errors import UserError
-from specs.thresholds import joined
+from specs.files.thresholds import joined
 
 FIXED, VARIED, UNKNOWN = "same", "varied", "not recorded"
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from db.schema import literal
-from runner import figures
 from runner.analysis.answers import Answers, value_of
 from runner.analysis.subject import BASIC_MEASURES, Findings, Row, Subject, literals, rounded
-from runner.tables import Shown
+from runner.output import figures
+from runner.output.tables import Shown
 
 THRESHOLDS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
 BINS = 5

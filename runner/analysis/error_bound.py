@@ -11,9 +11,9 @@ from policy.calibration import (
     cases_needed,
     widest_threshold,
 )
-from runner import figures
 from runner.analysis.chosen import Chosen
 from runner.analysis.subject import Findings, Parts, Row, Subject, intervals
+from runner.output import figures
 
 # The thousandth is corrected by comparison, so that it agrees with a gate's `>=` to the last bit.
 _HISTOGRAM = """

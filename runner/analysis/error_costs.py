@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias
 
-from runner import figures
 from runner.analysis.subject import Findings, Row, Subject, literals, rounded
-from runner.tables import Shown
+from runner.output import figures
+from runner.output.tables import Shown
 from specs.errors import UserError, unknown
-from specs.tabular import fold
+from specs.tables.tabular import fold
 
 REST = "*"
 NO_ANSWER = "(no answer)"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 
 from db.schema import literal
-from runner import figures
 from runner.analysis.subject import (
     SIGNIFICANCE,
     Findings,
@@ -18,7 +17,8 @@ from runner.analysis.subject import (
     parts_of,
     rounded,
 )
-from runner.tables import UNKNOWN, Shown
+from runner.output import figures
+from runner.output.tables import UNKNOWN, Shown
 from specs.errors import unknown
 
 AGREED = "all agree"

@@ -8,11 +8,11 @@ import orjson
 
 from db.database import Database
 from db.schema import literal
-from runner import figures
-from runner.tables import Shown, Table
-from runner.work.records import find_run
+from runner.output import figures
+from runner.output.tables import Shown, Table
+from runner.runs.records import find_run
 from specs.errors import UserError, unknown
-from specs.tabular import fold
+from specs.tables.tabular import fold
 
 Row: TypeAlias = dict[str, Any]
 

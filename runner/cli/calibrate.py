@@ -17,8 +17,8 @@ from runner.cli import findings as shared
 from runner.cli.options import Count, Number
 from runner.cli.output import reading
 from specs.errors import UserError
-from specs.study import comma_separated
-from specs.thresholds import write_thresholds
+from specs.files.study import comma_separated
+from specs.files.thresholds import write_thresholds
 
 _FRACTION = Number(0, 1)
 _MARGIN_OPTIONS = ("floor", "pool", "write_keys", "reference", "override", "reason")

@@ -13,7 +13,7 @@ from runner.cli.options import Number
 from runner.cli.output import reading
 from runner.work.case_rows import GOLD
 from specs.errors import UserError
-from specs.study import comma_separated
+from specs.files.study import comma_separated
 
 
 @click.command()

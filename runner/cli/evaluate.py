@@ -8,8 +8,8 @@ import click
 from runner.cli.options import Count, run_options
 from runner.cli.positions import position_options, position_works
 from specs.errors import UserError
-from specs.study import MAX_REPEAT
-from specs.tabular import parse_number
+from specs.files.study import MAX_REPEAT
+from specs.tables.tabular import parse_number
 
 if TYPE_CHECKING:
     from runner.cli.launch import Launch
@@ -60,7 +60,7 @@ def command(launch: "Launch", typed_thresholds: tuple[str, ...], **given: Any) -
       runner eval tickets --simulate
       runner eval --positions my-match --arms python-atomic,haiku,search
     """
-    from runner.work.studies import load
+    from runner.work.study import load
 
     spec = {key: value for key, value in given.items() if value not in (None, ())}
     if positions := position_works(spec | {"threshold": typed_thresholds}, launch):

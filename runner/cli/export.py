@@ -8,7 +8,7 @@ from db.catalog import CATALOG
 from db.database import Database
 from runner.cli.options import store_option
 from runner.cli.output import reading
-from runner.tables import Table, write_tables
+from runner.output.tables import Table, write_tables
 from specs.errors import UserError, unknown
 
 _SUFFIXES = {"duckdb": ".duckdb", "parquet": ".parquet", "csv": ".csv", "transcripts": ".txt"}
@@ -48,7 +48,7 @@ def command(
     """
     import duckdb
 
-    from runner.work.records import find_run
+    from runner.runs.records import find_run
 
     export_format = export_format or _FORMATS.get(target.suffix.lower() if target else "", "duckdb")
     by_view = export_format in ("parquet", "csv")
@@ -116,7 +116,7 @@ def _write(database: Database, export_format: str, query: str, runs: list[str], 
                     columns = [row[0] for row in database.stream(f"DESCRIBE {query}")]
                     write_tables([Table("", columns, database.stream(query))], "csv", out)
                 else:
-                    from runner.work.transcripts import write_transcripts
+                    from runner.work.othello.transcripts import write_transcripts
 
                     for run in runs:
                         write_transcripts(database, run, out)

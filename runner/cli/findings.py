@@ -9,7 +9,7 @@ from runner.analysis.subject import Findings, Subject
 from runner.cli.options import Count, format_option, store_option
 from runner.cli.output import show
 from specs.errors import UserError
-from specs.study import comma_separated
+from specs.files.study import comma_separated
 
 FOR_PEOPLE = ("table", "markdown")
 

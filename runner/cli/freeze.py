@@ -25,9 +25,9 @@ def command(study: str, check: bool, again: bool, models_file: Path | None) -> i
     Example:
       runner freeze support/study.toml
     """
-    from runner.work.studies import load
-    from specs.catalog import load_catalog
-    from specs.study_lock import lock_path, write_lock
+    from runner.work.study import load
+    from specs.files.catalog import load_catalog
+    from specs.files.study_lock import lock_path, write_lock
 
     catalog = load_catalog(models_file)
     plan = load({"study": study}, Path.cwd(), catalog)[0].plan

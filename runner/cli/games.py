@@ -9,7 +9,7 @@ from games.sequential import DEFAULT_MARGIN
 from runner.cli.launch import Launch
 from runner.cli.options import Count, Number, run_options
 from runner.cli.players import player_options
-from runner.work import matches
+from runner.work.othello import matches
 from specs.errors import UserError
 
 

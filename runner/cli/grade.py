@@ -8,9 +8,9 @@ from db.store import Store
 from games import solver
 from runner.cli.options import format_option, store_option
 from runner.cli.output import reading, show
-from runner.work.grading import grade, quality_tables
-from runner.work.records import find_run
-from runner.work.solving import Pool, Threads
+from runner.runs.records import find_run
+from runner.work.othello.grading import grade, quality_tables
+from runner.work.othello.solving import Pool, Threads
 from specs.errors import UserError
 
 _LEGEND = (
@@ -64,7 +64,7 @@ def command(
         raise UserError(f"run {name!r} has no Othello moves: `runner runs` lists the runs")
     pool: Pool = Threads(threads)
     if workers or scheduler:
-        from runner.cluster.solving import Workers
+        from runner.work.othello.remote_solving import Workers
 
         pool = Workers(workers, scheduler)
     try:

@@ -8,10 +8,10 @@ from db.store import Store
 from games.game_files import read_games
 from runner.cli.options import format_option, store_option
 from runner.cli.output import reading, show
-from runner.tables import printable
-from runner.work.match_summary import summarise
-from runner.work.records import imported_run
-from runner.work.transcripts import faults, record_games
+from runner.output.tables import printable
+from runner.report.summary.matches import summarise
+from runner.runs.records import imported_run
+from runner.work.othello.transcripts import faults, record_games
 from specs.errors import UserError
 
 _MAX_ROWS_NAMED = 5

@@ -8,14 +8,15 @@ import click
 from db.store import Store
 from runner.cli.options import format_option, store_option
 from runner.cli.output import reading, show
-from runner.work import base, operations
+from runner.report.summary import operations
+from runner.report.summary.study import summarise_run
+from runner.runs.records import imported_run
 from runner.work.imported.columns import FIELDS, ResultsFile
 from runner.work.imported.pricing import Pricing
 from runner.work.imported.recording import Recording
 from runner.work.imported.results import gather
-from runner.work.records import imported_run
-from specs.catalog import load_catalog
 from specs.errors import UserError, unknown
+from specs.files.catalog import load_catalog
 
 
 @click.command("results")
@@ -91,7 +92,7 @@ def command(
     with imported_run(Store(store_path), run, total=len(results.replies)) as journal:
         recording.write(journal)
     with reading(store_path) as database:
-        parts = [kind.summarise(database, journal.run) for kind in (base.kind("study"), operations)]
+        parts = [summarise_run(database, journal.run), operations.summarise(database, journal.run)]
     notes = [note for part in parts for note in part.notes]
     if unused := dict.fromkeys(column for file in opened for column in file.unused_columns):
         notes.append(f"Columns left out (--column maps them): {', '.join(list(unused)[:20])}.")

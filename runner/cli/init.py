@@ -7,10 +7,8 @@ from pathlib import Path
 
 import click
 
-from runner.studies import FOLDER, bundled
+from runner.bundled import STARTER, bundled
 from specs.errors import UserError, unknown
-
-STARTER = FOLDER.parent / "starter"
 
 
 @click.command()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from runner.cli.options import Count, Number, format_option, store_option
-from runner.tables import printable
+from runner.output.tables import printable
 
 if TYPE_CHECKING:
     from db.store import Store
@@ -74,7 +74,7 @@ def command(
     from runner.label.arm import PersonArm
     from runner.label.server import LabelServer
     from runner.label.target import existing_target, new_target
-    from runner.work.records import LATEST, find_run, run_name
+    from runner.runs.records import LATEST, find_run, run_name
 
     given = {key: value for key, value in about_study.items() if value not in (None, ())}
     store = Store(store_path, create="study" in given or run is None)
@@ -140,10 +140,10 @@ def _say_how_to_go_on(store: "Store", target: "Target", session: "Session") -> N
 
 def _show_results(store: "Store", target: "Target", output_format: str) -> None:
     from runner.cli.output import show
-    from runner.work.studies import summarise
+    from runner.report.summary.study import summarise_run
 
     with store.database() as database:
-        summary = summarise(database, target.run)
+        summary = summarise_run(database, target.run)
     show(summary.tables, output_format, summary.notes, simulated=target.simulated)
     _say(f"Run {target.run} has every case decided by {target.arm}.")
 

@@ -14,16 +14,17 @@ from typing import Any
 import msgspec
 
 from db.store import Store, StoreError
-from runner import figures
 from runner.cli.output import show
 from runner.cli.streams import abandon_stdout
-from runner.tables import Table, printable
-from runner.work import base, operations
-from runner.work.base import Summary, Work
-from runner.work.run import Ended, check, execute
-from runner.work.settings import Settings
-from specs.catalog import Catalog, load_catalog
-from specs.tomlfile import convert
+from runner.output import figures
+from runner.output.summary import Summary
+from runner.output.tables import Table, printable
+from runner.report.summary import operations
+from runner.runs.run import Ended, check, execute
+from runner.runs.settings import Settings
+from runner.runs.work import Work
+from specs.files.catalog import Catalog, load_catalog
+from specs.files.tomlfile import convert
 
 
 @dataclass
@@ -77,12 +78,13 @@ class Launch:
         return ended.exit_status or int(missed_limit)
 
     def _show_results(self, store: Store, ended: Ended, works: Sequence[Work]) -> bool:
+        from runner.report.summary.kinds import summarise
+
         kinds = dict.fromkeys(work.kind for work in works)
         # A study's own tables may query other runs.
         with store.database() as whole, store.database(ended.run) as own:
             parts: list[Summary] = [
-                base.kind(name).summarise(own if name == "match" else whole, ended.run)
-                for name in kinds
+                summarise(name, own if name == "match" else whole, ended.run) for name in kinds
             ]
             parts.append(operations.summarise(own, ended.run))
         notes = [note for part in parts for note in part.notes]
@@ -118,7 +120,7 @@ class Launch:
             print(*map(printable, lines), sep="\n", file=sys.stderr)
 
     def _estimate(self, works: Sequence[Work]) -> int:
-        from runner.work.estimate import estimate
+        from runner.runs.estimate import estimate
 
         try:
             store = Store(self.store_path, create=False)

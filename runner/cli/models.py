@@ -8,11 +8,11 @@ import click
 
 from runner.cli.options import format_option
 from runner.cli.output import show
+from runner.output.tables import Shown, Table
 from runner.providers import open_provider
 from runner.providers.endpoint import key_variable
-from runner.tables import Shown, Table
-from specs.catalog import load_catalog
 from specs.errors import UserError
+from specs.files.catalog import load_catalog
 from specs.model import Model
 
 _NOTES = (

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from runner.tables import FORMATS
-from runner.work.settings import MAX_CONCURRENCY, Settings
+from runner.output.tables import FORMATS
+from runner.runs.settings import MAX_CONCURRENCY, Settings
 
 _DEFAULTS = Settings()
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from db.database import Database
 from db.store import Store
-from runner.tables import Table, markdown_text, printable, write_tables
-
-SIMULATED = "These results are simulated. They say nothing about the real models."
+from runner.output.summary import SIMULATED
+from runner.output.tables import Table, markdown_text, printable, write_tables
 
 
 @contextmanager

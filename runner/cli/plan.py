@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from policy.power import MAX_N, Design, independent_discordance
-from runner import figures
 from runner.cli.options import Count, Number, format_option
 from runner.cli.output import show
 from runner.cli.players import PLAYER_SETTINGS, player_options
-from runner.tables import Shown, Table
-from runner.work.settings import MAX_CONCURRENCY, Settings
+from runner.output import figures
+from runner.output.tables import Shown, Table
+from runner.runs.settings import MAX_CONCURRENCY, Settings
 from specs.errors import UserError
 
 USUAL_WIN_RATES = (0.55, 0.6, 0.65, 0.7, 0.8)

@@ -12,7 +12,7 @@ from specs.errors import UserError
 
 if TYPE_CHECKING:
     from runner.cli.launch import Launch
-    from runner.work.base import Work
+    from runner.runs.work import Work
 
 _SOURCES = ("positions", "study", "cases")
 _OWN = ("empties", "sample", *PLAYER_SETTINGS)
@@ -55,7 +55,7 @@ def position_works(given: dict[str, Any], launch: "Launch") -> "list[Work]":
             raise UserError(f"{_flag(name)} does not apply to Othello positions: leave it out")
     if not (arms := _names(given.get("arms", ()))):
         raise UserError("name the players, as in --arms python-atomic,haiku,search")
-    from runner.work.positions import load
+    from runner.work.othello.positions import load
 
     spec = {name: given[name] for name in (*_OWN, *_SHARED) if name in given}
     spec |= {"arms": arms, "split": _names(given.get("split", ()))}

@@ -44,7 +44,7 @@ def command(
       runner report night-1 --format markdown
     """
     from runner.report.build import build
-    from runner.work.records import find_run
+    from runner.runs.records import find_run
 
     suffix = output.suffix.lower() if output else ""
     if suffix not in _SUFFIXES:

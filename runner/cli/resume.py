@@ -25,8 +25,8 @@ def command(name: str, games: int | None, launch: "Launch") -> int:
       runner resume night --budget 20
     """
     from runner.cli.output import reading
+    from runner.runs.records import RunRecord, find_run
     from runner.work.jobs import load_works
-    from runner.work.records import RunRecord, find_run
 
     with reading(launch.store_path) as database:
         row = find_run(database, name)

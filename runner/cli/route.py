@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from policy.routes import PERSON, Route, Stage, parse_route
-from runner import figures
 from runner.analysis.answers import Answers, read_answers
 from runner.analysis.frontier import sweep
 from runner.analysis.routing import Board, People
@@ -17,7 +16,8 @@ from runner.analysis.subject import Findings, Row, Subject, intervals, parts_of,
 from runner.cli import findings as shared
 from runner.cli.options import Number
 from runner.cli.output import reading
-from runner.tables import UNKNOWN, Shown
+from runner.output import figures
+from runner.output.tables import UNKNOWN, Shown
 from specs.errors import UserError
 
 _AXES = {"time_ms": "time", "arms_asked": "the number of arms asked"}

@@ -3,10 +3,10 @@ from pathlib import Path
 import click
 
 from db.store import Store
-from runner import figures
 from runner.cli.options import format_option, store_option
 from runner.cli.output import reading, show
-from runner.tables import Table
+from runner.output import figures
+from runner.output.tables import Table
 
 _RUNS = """
     SELECT run, kind, status, simulated, started_at, done, total, cost_usd, reason FROM runs

@@ -43,11 +43,12 @@ def command(
       runner sheet pilot --dispositions reviewed.csv --bill jev=0.42
     """
     from db.store import Store
+    from runner.analysis.study_results import studies_of
     from runner.cli.output import reading, show
-    from runner.tables import Table
-    from runner.work.records import find_run
-    from runner.work.studies import outcomes, sheet
-    from runner.work.studies.results import studies_of
+    from runner.output.tables import Table
+    from runner.report.summary import sheet
+    from runner.runs.records import find_run
+    from runner.work.study import outcomes
 
     with reading(store_path) as database:
         found = find_run(database, run)

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from runner.simulator.faults import FAULT_KINDS
-from runner.work.settings import DEFAULT_TIME_SCALE
 from specs.errors import UserError
+from specs.model import DEFAULT_TIME_SCALE
 
 DEFAULT_PORT = 8787
 

@@ -8,7 +8,7 @@ import click
 from db import schema
 from runner.cli.options import format_option, store_option
 from runner.cli.output import reading, show
-from runner.tables import Table
+from runner.output.tables import Table
 from specs.errors import UserError, unknown
 
 

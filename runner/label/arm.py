@@ -7,17 +7,17 @@ from typing import Any
 import orjson
 
 from db.journal import Journal
+from runner.arms.privacy import hidden
 from runner.label.session import Progress, Session
 from runner.label.target import Target
+from runner.runs.records import RunRecord
+from runner.runs.settings import Settings
 from runner.work import case_rows
-from runner.work.records import RunRecord
-from runner.work.settings import Settings
-from runner.work.studies.privacy import hidden
 from specs.answers import Usage
 from specs.decision import Decision
+from specs.files.study import listed
+from specs.files.study_lock import short_hash
 from specs.questions import Image, Json
-from specs.study import listed
-from specs.study_lock import short_hash
 
 _HOUR_MS = 3_600_000
 

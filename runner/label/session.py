@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from specs.case_labels import ScoredQuestion
+from specs.cases.case_labels import ScoredQuestion
 from specs.decision import answer_text
 from specs.errors import UserError
 from specs.questions import Image, Json
-from specs.tabular import parse_bool, parse_date, parse_number
+from specs.tables.tabular import parse_bool, parse_date, parse_number
 
 _NUMERIC_FIELDS = ("number", "duration", "compute", "estimate")
 

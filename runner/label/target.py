@@ -8,13 +8,13 @@ from typing import Any
 import orjson
 
 from db.database import Database
-from runner.work.studies import find_study, load
-from runner.work.studies.work import StudyWork
-from specs.catalog import load_catalog
+from runner.work.study import find_study, load
+from runner.work.study.work import StudyWork
 from specs.decision import Case
 from specs.errors import UserError, unknown
-from specs.study import BASELINES, StudyRequest
-from specs.study_request import file_study
+from specs.files.catalog import load_catalog
+from specs.files.study import BASELINES, StudyRequest
+from specs.files.study_request import file_study
 
 MAX_CASES = 100_000
 

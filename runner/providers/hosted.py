@@ -22,7 +22,7 @@ from runner.providers.encoding import (
 from runner.providers.endpoint import find_endpoint
 from runner.version import VERSION
 from specs.answers import Answer
-from specs.catalog import list_price
+from specs.files.catalog import list_price
 from specs.model import Model
 from specs.questions import Request
 

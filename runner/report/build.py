@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from db.database import Database
+from runner.analysis.study_results import studies_of
 from runner.report import conditions, matches, operations, samples, studies
 from runner.report.document import Chapter, Finding, Report, Section
 from runner.report.source import Row, Source
-from runner.work.studies.results import studies_of
 
 _STATES = {
     "running": "The run is still going",

@@ -2,9 +2,9 @@
 
 import shlex
 
+from runner.output.tables import Shown
 from runner.report.document import Section
 from runner.report.source import Cell, Row, Source
-from runner.tables import Shown
 
 
 def section(source: Source, run: Row) -> Section:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from runner.output.tables import Table
 from runner.report.charts import Chart
-from runner.tables import Table
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@
 
 import shlex
 
-from runner import figures
 from runner.analysis.frontier import frontier_rows
+from runner.output import figures
 from runner.report.charts import MOST_SERIES, Axis, Lines, Series, Unit
 from runner.report.document import Exhibit
 from runner.report.source import Cell, Found, Row, dollars, interval, number, percent, share, time

@@ -11,10 +11,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from runner.output.tables import Shown, Table, cell_text
 from runner.report import drawing
 from runner.report.charts import Bars, Chart, Intervals, Lines
 from runner.report.document import Report
-from runner.tables import Shown, Table, cell_text
 from runner.version import VERSION
 
 _FOLDER = Path(__file__).parent / "page"

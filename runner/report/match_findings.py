@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from runner import figures
+from runner.output import figures
 from runner.report.document import Finding, counted, listed
 from runner.report.source import Row, p_phrase, price_phrase
 

@@ -1,6 +1,7 @@
 """The section on a run's Othello matches."""
 
-from runner import figures
+from runner.output import figures
+from runner.output.tables import Shown
 from runner.report import match_findings
 from runner.report.charts import Axis, Estimate, Intervals, Lines, Series, Unit
 from runner.report.document import Exhibit, Section
@@ -17,7 +18,6 @@ from runner.report.source import (
     share,
     time,
 )
-from runner.tables import Shown
 
 # Code players break ties by the order of the options, which is no bias of judgement.
 _CHOSEN_BY_A_MODEL = " AND decided_by NOT IN ('random', 'greedy', 'checklist', 'search', 'gtp')"

@@ -1,6 +1,6 @@
 """The section on how the calls went: latency, throughput, errors and spend."""
 
-from runner import figures
+from runner.output import figures
 from runner.report.charts import Axis, Bars, Lines, Series
 from runner.report.document import Exhibit, Section, counted, listed
 from runner.report.source import Cell, Found, Row, Source, dollars, number, time

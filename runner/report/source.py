@@ -8,10 +8,10 @@ from typing import Any, Self, TypeAlias
 
 from db.database import Database
 from db.schema import literal
-from runner import figures
+from runner.output import figures
+from runner.output.tables import Shown, Table
 from runner.report.charts import MOST_INTERVALS, MOST_SERIES, Chart, Intervals, Lines
 from runner.report.document import Exhibit
-from runner.tables import Shown, Table
 
 MOST_ROWS = 200
 _MOST_FETCHED = 20_000

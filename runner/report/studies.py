@@ -3,7 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from runner import figures
+from runner.analysis.study_results import Results
+from runner.output import figures
+from runner.output.tables import Table
 from runner.report import gating, study_details, study_findings
 from runner.report.charts import Axis, Estimate, Intervals
 from runner.report.document import Exhibit, Section
@@ -21,9 +23,7 @@ from runner.report.source import (
     time,
 )
 from runner.report.study import STRATA, Study
-from runner.tables import Table
-from runner.work.studies import sheet
-from runner.work.studies.results import Results
+from runner.report.summary import sheet
 
 MOST_MATRIX_LABELS = 12
 MOST_MATRICES = 12

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from runner.analysis.study_results import Results
 from runner.report.document import listed
 from runner.report.source import Found, Row, Source
-from runner.work.studies.results import Results
 
 STRATA = ("question", "label_set", "split")
 MOST_QUESTIONS_DRAWN = 3

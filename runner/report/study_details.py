@@ -2,7 +2,7 @@
 
 import re
 
-from runner import figures
+from runner.output import figures
 from runner.report.charts import Axis, Bars
 from runner.report.document import Exhibit
 from runner.report.source import (

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from runner import figures
+from runner.output import figures
+from runner.output.summary import Summary
+from runner.output.tables import Table
 from runner.report.document import Finding, counted, listed
 from runner.report.match_findings import ALPHA
 from runner.report.source import Row, decimals_for, interval, p_phrase, price_phrase
 from runner.report.study import Study
-from runner.tables import Table
-from runner.work.base import Summary
 
 
 def findings(study: Study, comparisons: Sequence[Row], verdict: Summary) -> list[Finding]:

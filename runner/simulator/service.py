@@ -17,10 +17,9 @@ from runner.simulator.openai import OpenAi
 from runner.simulator.stats import Stats
 from runner.simulator.systemone import SystemOne
 from runner.simulator.wire import MAX_BODY_BYTES, Answered, Incoming, Rejected, Response, Route
-from runner.work.settings import DEFAULT_TIME_SCALE
-from specs.catalog import load_catalog
 from specs.errors import UserError
-from specs.model import Model
+from specs.files.catalog import load_catalog
+from specs.model import DEFAULT_TIME_SCALE, Model
 
 __all__ = ["Options", "Response", "Service"]
 

@@ -8,12 +8,10 @@ from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 from specs.answers import Usage
-from specs.case_file import ALL as ALL
-from specs.case_file import Stratum as Stratum
+from specs.cases.case_file import ALL as ALL
+from specs.cases.case_file import GOLD as GOLD
+from specs.cases.case_file import Stratum as Stratum
 from specs.decision import Decision, answer_text
-
-GOLD = "gold"
-"""The label set of a study that has only one."""
 
 Row: TypeAlias = dict[str, Any]
 

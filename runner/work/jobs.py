@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from db.store import Store
-from runner.work.base import KINDS, Work, kind
-from runner.work.matches import with_distinct_names
-from specs.catalog import Catalog
+from runner.bundled import JOBS
+from runner.runs.work import Work
+from runner.work.kinds import KINDS, load_kind
+from runner.work.othello.matches import with_distinct_names
 from specs.errors import UserError, unknown
-from specs.tomlfile import read_toml
+from specs.files.catalog import Catalog
+from specs.files.tomlfile import read_toml
 
-BUNDLED = Path(__file__).parent.parent / "jobs"
 ON_COMMAND_LINE = {"store", "format", "dry_run", "retry_errors"}
 
 
@@ -67,17 +68,17 @@ def load_works(
     games: int | None,
 ) -> list[Work]:
     """`games`, if given, replaces the length of every match."""
-    works = []
+    works: list[Work] = []
     for name, spec in specs:
         changes: dict[str, Any] = {"games": games} if games and name == "match" else {}
         if name == "positions" and "run" in spec:
             changes["store"] = str(Store(store_path, create=False).folder)
-        works += kind(name).load(spec | changes, folder, catalog)
+        works += load_kind(name, spec | changes, folder, catalog)
     return with_distinct_names(works)
 
 
 def _find(name: str) -> Path:
-    bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
+    bundled = {path.stem: path for path in sorted(JOBS.glob("*.toml"))}
     if Path(name).is_file():
         return Path(name)
     if name in bundled:

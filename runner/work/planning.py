@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from runner.work.estimate import Estimate, estimate
-from runner.work.settings import Settings
-from specs.catalog import load_catalog
+from runner.runs.estimate import Estimate, estimate
+from runner.runs.settings import Settings
+from specs.files.catalog import load_catalog
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ _FREE = Outlay(0, 0.0, None, None, [])
 
 
 def of_match(pairing: str, players: dict[str, Any], games: int, settings: Settings) -> Outlay:
-    from runner.work import matches
+    from runner.work.othello import matches
 
     spec = {"pairing": pairing, "games": games} | players
     works = matches.load(spec, Path(), load_catalog(settings.models_path))
@@ -35,7 +35,7 @@ def of_match(pairing: str, players: dict[str, Any], games: int, settings: Settin
 
 def of_study(study: str, arms: str | None, cases: int, settings: Settings) -> Outlay:
     """For `cases` cases like the study's own, however many of those it has."""
-    from runner.work import studies
+    from runner.work import study as studies
 
     names = [name.strip() for name in arms.split(",")] if arms else []
     spec, catalog = {"study": study, "arms": names}, load_catalog(settings.models_path)

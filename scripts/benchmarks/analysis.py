@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from db.store import Store
+from runner.runs.records import imported_run
 from runner.work import case_rows
-from runner.work.records import imported_run
 from scripts.benchmarks.measure import run_runner
 from specs.decision import Decision
 

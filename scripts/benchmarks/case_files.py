@@ -11,7 +11,7 @@ from scripts.benchmarks.measure import run, run_runner
 
 READ = """
 import pathlib, sys, time
-from specs.tabular import read_rows
+from specs.tables.tabular import read_rows
 start = time.perf_counter()
 sum(1 for _ in read_rows(pathlib.Path(sys.argv[1])))
 print(time.perf_counter() - start)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scripts.benchmarks.measure import run_runner
 from scripts.benchmarks.server import evaluate, query, server, write_cases
-from specs.catalog import load_catalog
+from specs.files.catalog import load_catalog
 
 SCALE = 15
 RPM, TPM = 1_200, 600_000

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 from db.store import Store
 from games.sequential import SequentialTest
-from runner.figures import interval, p_value, percent
+from runner.output.figures import interval, p_value, percent
 
 PUBLISHED = [
     (63, 2, 35, "64%", "54-74%", "0.006"),

@@ -10,7 +10,7 @@ import orjson
 
 from specs.decision import answer_text
 from specs.errors import UserError
-from specs.tabular import Row, decimal_mark, fold, parse_bool, parse_number, read_rows
+from specs.tables.tabular import Row, decimal_mark, fold, parse_bool, parse_number, read_rows
 
 FIELDS: dict[str, tuple[str, ...]] = {
     "case_id": ("id",),

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 
 from runner.work.imported.results import Call
-from specs.catalog import Catalog
 from specs.errors import UserError
+from specs.files.catalog import Catalog
 from specs.model import Model
-from specs.tabular import fold
+from specs.tables.tabular import fold
 
 
 class Pricing:

@@ -9,14 +9,14 @@ from typing import Any
 import orjson
 
 from policy.gates import Gate
+from runner.runs.work import Recorder
 from runner.work import case_rows
-from runner.work.base import Recorder
 from runner.work.case_rows import ALL, Row, Stratum
 from runner.work.imported.pricing import Pricing
 from runner.work.imported.results import Call, Reply, Results
 from specs.decision import Decision
 from specs.errors import unknown
-from specs.tabular import fold
+from specs.tables.tabular import fold
 
 STUDY = "imported"
 

@@ -10,10 +10,10 @@ import orjson
 
 from runner.work.case_rows import GOLD
 from runner.work.imported.columns import Cells, ResultsFile
-from specs.case_file import split_name
+from specs.cases.case_file import split_name
 from specs.decision import answer_text
 from specs.errors import UserError
-from specs.tabular import fold, parse_bool
+from specs.tables.tabular import fold, parse_bool
 
 MAX_ROWS = 2_000_000
 DEFAULT_QUESTION = "answer"

@@ -5,7 +5,7 @@ import pytest
 
 from policy.baselines import Classifier, Keywords, MiniLM
 from specs.errors import UserError
-from specs.tabular import read_rows
+from specs.tables.tabular import read_rows
 from tests.support import shared_data
 
 TRAINING = {

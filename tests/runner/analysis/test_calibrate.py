@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import brier_score_loss, precision_score, roc_auc_score
 
-from specs.thresholds import read_thresholds
+from specs.files.thresholds import read_thresholds
 from tests.recorded import answers
 from tests.support import shared_data
 

@@ -9,7 +9,7 @@ import pytest
 
 from games import solver
 from games.rules import NAMES, START, final_margin, parse_moves, replay, transcript
-from runner.work.solving import Threads, batches, solve_batch
+from runner.work.othello.solving import Threads, batches, solve_batch
 from tests.support import Cli, wait_until
 
 REPEATED_ROWS = "SELECT count(*) - count(DISTINCT (run, board, colour)) FROM _solutions"

@@ -6,9 +6,9 @@ import pytest
 
 from db.store import Store
 from runner import CallFailed, Choice
-from runner.engine.lane import Lane
-from runner.work.run import execute
-from runner.work.settings import Settings
+from runner.runs.lane import Lane
+from runner.runs.run import execute
+from runner.runs.settings import Settings
 from tests.mock import Mock
 
 QUESTIONS = {"q": Choice("Which?", ["a", "b", "c"])}

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from runner import UserError
-from runner.work.operations import warnings
+from runner.report.summary.operations import warnings
 from tests.mock import Response, answer, refuse
 from tests.runner.engine.conftest import QUESTIONS, ask_once
 

@@ -5,10 +5,10 @@ from datetime import date
 
 import pytest
 
-from runner.engine.transport import HttpxTransport
 from runner.providers import open_provider
+from runner.providers.http.httpx_transport import HttpxTransport
 from runner.simulator.launch import serve
-from specs.catalog import load_catalog
+from specs.files.catalog import load_catalog
 from specs.questions import Field, Noul, Request
 from tests.runner.providers.wire import PNG, REQUEST, VALUES, good_reply, values
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from runner.engine.transport import HttpxTransport
+from runner.providers.http.httpx_transport import HttpxTransport
 from specs.questions import Field, Request
 from tests.runner.providers.wire import REQUEST, values
 

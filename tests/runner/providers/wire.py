@@ -6,7 +6,7 @@ import orjson
 
 from runner.providers import open_provider
 from runner.providers.base import Reply
-from specs.catalog import load_catalog
+from specs.files.catalog import load_catalog
 from specs.questions import Choice, Image, Noul, Request, Score
 
 NOWHERE = "http://127.0.0.1:9"

@@ -7,7 +7,7 @@ import pytest
 
 from runner.report import html, markdown
 from runner.report.build import build
-from runner.work.records import find_run
+from runner.runs.records import find_run
 from tests.mock import Mock, Response, answer, refuse
 from tests.support import Cli
 

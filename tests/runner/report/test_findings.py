@@ -4,11 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from runner.output.summary import Summary
+from runner.output.tables import Table
 from runner.report import match_findings, study_findings
 from runner.report.source import Found
 from runner.report.study import Study
-from runner.tables import Table
-from runner.work.base import Summary
 
 STRATUM = {"question": "q", "label_set": "gold", "split": "all"}
 

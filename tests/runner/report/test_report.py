@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from runner.report import html, markdown, samples
 from runner.report.build import build
 from runner.report.source import Source
-from runner.work.records import find_run, imported_run
+from runner.runs.records import find_run, imported_run
 from tests.mock import Mock, Response, answer
 from tests.support import wait_until
 

@@ -6,7 +6,7 @@ import pytest
 from runner.simulator.faults import FAULT_KINDS
 from runner.simulator.service import Service
 from runner.simulator.stats import BusiestMinute
-from specs.catalog import load_catalog
+from specs.files.catalog import load_catalog
 from tests.runner.simulator.samples import BODIES, CHAT, CLEF, MESSAGES, SYSTEM_ONE, post, turn
 
 MODELS = """

@@ -12,12 +12,13 @@ from db.store import Store
 from games import prompts
 from games.rules import NAMES, Position, parse_moves, replay
 from games.turn import Turn
-from runner.work import matches
-from runner.work.run import execute
-from runner.work.settings import Settings
-from runner.work.transcripts import write_transcripts
-from specs.catalog import load_catalog
+from runner.report.summary.matches import summarise
+from runner.runs.run import execute
+from runner.runs.settings import Settings
+from runner.work.othello import matches
+from runner.work.othello.transcripts import write_transcripts
 from specs.errors import UserError
+from specs.files.catalog import load_catalog
 from tests.support import Cli
 
 QUICKLY = ("--simulate", "--time-scale", 1000, "--rpm", 0)
@@ -89,7 +90,7 @@ def run(store, request, tmp_path):
 
         def notes(self):
             with store.database() as database:
-                return "\n".join(matches.summarise(database, self.name).notes)
+                return "\n".join(summarise(database, self.name).notes)
 
     return Run()
 

@@ -1,0 +1,1 @@
+"""Arms: what decides a case, and the gate that it passes."""

@@ -1,0 +1,109 @@
+"""Checking what an arm returned, so that no value of a user's can break the run or the store."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from specs.answers import Answer
+from specs.cases.case_labels import ScoredQuestion
+from specs.decision import Decision
+
+MAX_STORED_BYTES = 2**20
+
+_SHARES = ("probability", "confidence", "p_yes")
+_NUMBERS = (*_SHARES, "score", "person_ms", "person_cost_usd")
+
+
+class InvalidAnswer(Exception):
+    """An arm returned something that is not an answer to the study's questions."""
+
+
+def decisions_from(returned: Any, questions: Mapping[str, ScoredQuestion]) -> dict[str, Decision]:
+    """A decision for each question answered, with its answer in the form that is stored."""
+    if isinstance(returned, Mapping) and (len(questions) > 1 or returned.keys() & questions.keys()):
+        return {
+            name: _checked(returned[name], question)
+            for name, question in questions.items()
+            if name in returned
+        }
+    if len(questions) > 1:
+        raise InvalidAnswer(
+            f"the arm has several questions: return a dict with keys among {', '.join(questions)}"
+        )
+    [(name, question)] = questions.items()
+    if isinstance(returned, Mapping) and any(
+        isinstance(value, Answer | Decision) for value in returned.values()
+    ):
+        raise InvalidAnswer(f"the arm returned answers, but none named {name!r}")
+    return {name: _checked(returned, question)}
+
+
+def as_json(value: Any) -> orjson.Fragment:
+    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+    encoded = orjson.dumps(value, default=_plain, option=options)
+    if len(encoded) > MAX_STORED_BYTES:
+        raise ValueError("a decision's details and facts may each take 1 MB at most")
+    return orjson.Fragment(encoded)
+
+
+def storable(text: str) -> str:
+    """Without any half of a surrogate pair, which JSON cannot hold."""
+    return text.encode(errors="replace").decode()
+
+
+def _checked(value: Any, question: ScoredQuestion) -> Decision:
+    if isinstance(value, Decision):
+        decision = replace(value)
+    else:
+        decision = Decision.of(value) if isinstance(value, Answer) else Decision(value)
+    given = decision.answer
+    if hasattr(given, "item") and not isinstance(given, str):
+        given = given.item()  # a NumPy scalar
+    answer = question.match(given)
+    if answer is None:
+        options = ", ".join(question.choices()[:20])
+        raise InvalidAnswer(
+            storable(f"the arm answered {given!r:.80} to {question.id!r}, not one of: {options}")
+        )
+    if len(answer) > MAX_STORED_BYTES:
+        raise InvalidAnswer(f"the arm's answer to {question.id!r} is over 1 MB")
+    decision.answer = storable(answer)
+    for name in _NUMBERS:
+        number = _number(getattr(decision, name))
+        # A confidence of 85, meant as a percentage, would pass every threshold.
+        if name in _SHARES and number is not None and not 0 <= number <= 1 + 1e-6:
+            raise InvalidAnswer(f"the arm gave a {name} of {number:g}: use a number from 0 to 1")
+        setattr(decision, name, number)
+    decision.probabilities = _numbers(decision.probabilities)
+    decision.measures = _numbers(decision.measures)
+    decision.review = storable(str(decision.review)) if decision.review else None
+    decision.threshold_key = storable(str(decision.threshold_key or "")) or None
+    decision.flags = [storable(str(flag)) for flag in decision.flags]
+    if decision.details is not None:
+        decision.details = as_json(decision.details)
+    if decision.facts is not None:
+        decision.facts = dict(decision.facts)
+        as_json(decision.facts)
+    return decision
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if value is None or not math.isfinite(number := float(value)) else number
+    except (TypeError, ValueError):
+        raise InvalidAnswer(storable(f"the arm gave {value!r:.80} as a number")) from None
+
+
+def _numbers(values: Mapping[str, Any] | None) -> Any:
+    if values is None:
+        return None
+    return {storable(str(name)): _number(value) for name, value in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else str(value)

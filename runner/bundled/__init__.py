@@ -1,0 +1,12 @@
+"""The bundled studies, jobs and starter. Each is loaded as a user's would be."""
+
+from pathlib import Path
+
+STUDIES = Path(__file__).with_name("studies")
+JOBS = Path(__file__).with_name("jobs")
+STARTER = Path(__file__).with_name("starter")
+
+
+def bundled() -> dict[str, Path]:
+    """Each bundled study's file, by name."""
+    return {path.parent.name: path for path in sorted(STUDIES.glob("*/study.toml"))}

@@ -1,0 +1,63 @@
+"""Numbers as people read them. Rounding never turns a near miss into 0% or 100%."""
+
+import math
+
+from runner.output.tables import UNKNOWN, Shown
+
+
+def percent(rate: float | None, decimals: int = 0) -> Shown:
+    return Shown(rate, UNKNOWN if rate is None else f"{_percent(rate, decimals)}%")
+
+
+def interval(low: float | None, high: float | None, decimals: int = 0) -> Shown:
+    if low is None or high is None:
+        return Shown(None, UNKNOWN)
+    return Shown([low, high], f"{_percent(low, decimals)}-{_percent(high, decimals)}%")
+
+
+def share(count: float | None, n: int | None) -> Shown:
+    """A rate with its denominator: 3/40 (8%)."""
+    if count is None or not n:
+        return Shown(None, UNKNOWN)
+    return Shown(count / n, f"{count:.10g}/{n} ({percent(count / n).text})")
+
+
+def p_value(p: float | None) -> Shown:
+    if p is None:
+        return Shown(None, UNKNOWN)
+    return Shown(p, "<0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}")
+
+
+def milliseconds(ms: float | None) -> Shown:
+    if ms is None:
+        return Shown(None, UNKNOWN)
+    return Shown(ms, f"{_significant(ms)} ms" if ms < 999.5 else duration(ms / 1000).text)
+
+
+def duration(seconds: float | None) -> Shown:
+    if seconds is None:
+        return Shown(None, UNKNOWN)
+    if seconds < 120:
+        return Shown(seconds, f"{_significant(seconds)} s")
+    return Shown(
+        seconds, f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+    )
+
+
+def dollars(usd: float | None) -> Shown:
+    if usd is None:
+        return Shown(None, UNKNOWN)
+    return Shown(usd, f"${usd:,.2f}" if usd >= 1 else f"${_significant(usd)}")
+
+
+def _percent(rate: float, decimals: int) -> str:
+    text = f"{rate * 100:.{decimals}f}"
+    if 0 < rate < 1 and float(text) in (0, 100) and decimals < 6:
+        return _percent(rate, decimals + 1)
+    return text
+
+
+def _significant(number: float) -> str:
+    if number == 0:
+        return "0"
+    return f"{number:.{min(9, max(0, 2 - math.floor(math.log10(abs(number)))))}f}"

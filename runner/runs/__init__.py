@@ -1,0 +1,1 @@
+"""Carries out any kind of work: its state, replay, workers, progress and estimate."""

@@ -1,0 +1,194 @@
+"""A run's engine on one Dask worker, in a thread with its own event loop."""
+
+import asyncio
+import pickle
+import threading
+import time
+import traceback
+from collections import deque
+from contextlib import ExitStack, closing, suppress
+from itertools import count
+from typing import Any
+
+import anyio
+import msgspec
+
+from db.journal import encode
+from runner.engine.budget import Hold
+from runner.engine.engine import Engine, Memory
+from runner.engine.halt import Halt, Stopped
+from runner.engine.lag import LagMeter
+from runner.runs.cluster import messages
+from runner.runs.cluster.messages import Brief, FromShard, ToShard
+from runner.runs.loop import run_loop
+from runner.runs.models import RunModels
+from runner.runs.performer import open_shared, simulator
+from specs.answers import Answer
+from specs.context import Context
+
+GATHER_S = 0.015
+"""How long an exchange waits for records. A killed worker loses about this much of its work."""
+QUIET_GATHERS = 10
+SILENCE_S = 5.0
+"""A shard that hears nothing for this long stops, since no one would store what it pays for."""
+
+_shards: dict[str, "Shard"] = {}
+
+
+def start(name: str, brief: bytes) -> None:
+    shard = _shards[name] = Shard(pickle.loads(brief))
+    threading.Thread(target=shard.run, name=name, daemon=True).start()
+
+
+async def exchange(name: str, sent: bytes) -> bytes:
+    """Hand over the coordinator's messages, and collect the shard's."""
+    shard = _shards[name]
+    shard.heard_at = time.monotonic()
+    shard.inbox.extend(pickle.loads(sent))
+    # An exchange costs milliseconds of CPU, so one with nothing to report waits longer.
+    for _ in range(QUIET_GATHERS):
+        await asyncio.sleep(GATHER_S)
+        if shard.outbox:
+            break
+    collected = [shard.outbox.popleft() for _ in range(len(shard.outbox))]
+    if collected and isinstance(collected[-1], messages.Ended):
+        del _shards[name]
+    return pickle.dumps(collected)
+
+
+class Shard:
+    """Stands in for the journal and the budget, and passes both on to the coordinator."""
+
+    def __init__(self, brief: Brief) -> None:
+        self._brief = brief
+        self.inbox: deque[ToShard] = deque()
+        self.outbox: deque[FromShard] = deque()
+        self.heard_at = time.monotonic()
+        self.is_capped = brief.settings.budget is not None
+        self._halt = Halt()
+        self._is_told_to_end = self._leaves_at_once = False
+        self._lease_numbers = count()
+        self._awaited_grants: dict[int, asyncio.Future[str]] = {}
+        self._leases: dict[str | None, int] = {}
+
+    def run(self) -> None:
+        brief = self._brief
+        models = RunModels(brief.catalog, brief.settings, shares=brief.shares)
+        models.on_open = lambda model: self.outbox.append(messages.Opened(model.name))
+        models.simulator_url = brief.simulator_url
+        try:
+            with ExitStack() as stack:
+                if brief.settings.simulate and not brief.simulator_url:
+                    # The catalog's file is on the coordinator's disk.
+                    settings = msgspec.structs.replace(brief.settings, models_file=None)
+                    models.simulator_url = stack.enter_context(simulator(settings))
+                memory = Memory(
+                    worst_input_ratios=brief.worst_input_ratios, simulated=brief.had_simulated
+                )
+                stack.enter_context(closing(memory))
+                run_loop(lambda: self._serve(models, memory))
+        except Exception as error:
+            self._report_crash(error)
+        finally:
+            self.outbox.append(messages.Ended())
+
+    async def _serve(self, models: RunModels, memory: Memory) -> None:
+        brief, halt, meter = self._brief, self._halt, LagMeter()
+        caps = [asyncio.Semaphore(cap or 2**30) for cap in brief.caps]
+        opening = open_shared(brief.settings, self, self, halt, self._notify)
+        async with opening as shared, anyio.create_task_group() as group:
+            shared.on_simulated = lambda: self.outbox.append(messages.Simulated())
+            engine = Engine(shared, memory, models.open, shares_calls=brief.shares_calls)
+            while not (halt.status and (self._leaves_at_once or not shared.in_flight)):
+                if sample := await meter.tick(lambda: shared.in_flight):
+                    self.append("samples", sample)
+                while self.inbox:
+                    match message := self.inbox.popleft():
+                        case messages.Perform():
+                            group.start_soon(self._perform, engine, caps[message.lane], message)
+                        case messages.Grant():
+                            self._take(message)
+                        case messages.Wind():
+                            self._wind_down(at_once=message.at_once)
+                if time.monotonic() - self.heard_at > SILENCE_S:
+                    self._wind_down(at_once=False)
+                if halt.reason and not self._is_told_to_end:
+                    self._is_told_to_end = True
+                    self.outbox.append(messages.Stopping(halt.reason))
+            # Arms whose last call has just ended still have their result to record.
+            await asyncio.sleep(0.05)
+            group.cancel_scope.cancel()
+
+    def _wind_down(self, *, at_once: bool) -> None:
+        self._is_told_to_end = self._is_told_to_end or not self._halt.status
+        self._leaves_at_once = self._leaves_at_once or at_once
+        self._halt.stop("told to end")
+
+    async def _perform(
+        self, engine: Engine, cap: asyncio.Semaphore, order: messages.Perform
+    ) -> None:
+        if order.replay:
+            engine.replay.add(order.item.unit, order.replay)
+        session = _Session(engine, self._brief.run)
+        try:
+            async with cap:
+                # Items that never wait would otherwise run back to back, with no exchange between.
+                await asyncio.sleep(0)
+                if not self._halt.status:
+                    result = await self._brief.tasks[order.lane](session, order.item)
+                    self.outbox.append(messages.Performed(order.ticket, session.records, result))
+        except* Stopped:
+            pass
+        except* Exception as errors:
+            self._report_crash(errors.exceptions[0])
+
+    def _report_crash(self, error: BaseException) -> None:
+        for line in "".join(traceback.format_exception(error)).splitlines():
+            self._notify(line)
+        reason = f"a worker failed with {type(error).__name__}"
+        self._halt.stop(reason)
+        self.outbox.append(messages.Stopping(reason))
+
+    def _notify(self, text: str) -> None:
+        self.outbox.append(messages.Notice(text))
+
+    def append(self, table: str, row: dict[str, Any]) -> None:
+        self.outbox.append(messages.Record(table, encode(self._brief.run, row)))
+
+    def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
+        self.outbox.append(messages.Private(unit, key, answers))
+
+    async def hold(self, model: str, usd: float) -> Hold:
+        lease = next(self._lease_numbers)
+        granted = self._awaited_grants[lease] = asyncio.get_running_loop().create_future()
+        self.outbox.append(messages.Lease(lease, model, usd))
+        reservation = await granted
+        self._leases[reservation] = lease
+        return Hold(model, usd, reservation)
+
+    def _take(self, grant: messages.Grant) -> None:
+        with suppress(asyncio.InvalidStateError):
+            self._awaited_grants.pop(grant.lease).set_result(grant.reservation)
+            return
+        self.outbox.append(messages.Settle(grant.lease, 0.0, sent=False))
+
+    def reserve(self, hold: Hold) -> str | None:
+        return hold.reservation  # The coordinator journalled it before granting it.
+
+    def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
+        lease = self._leases.pop(hold.reservation) if hold else None
+        self.outbox.append(messages.Settle(lease, charged_usd, sent))
+
+
+class _Session:
+    def __init__(self, engine: Engine, run: str) -> None:
+        self._engine, self._run = engine, run
+        self.records: list[messages.Record] = []
+
+    def context(
+        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+    ) -> Context:
+        return self._engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
+
+    def record(self, table: str, row: dict[str, Any]) -> None:
+        self.records.append(messages.Record(table, encode(self._run, row)))

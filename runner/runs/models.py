@@ -1,0 +1,78 @@
+"""The models of one run: the catalog's entries under the run's settings."""
+
+from collections.abc import Callable, Iterable
+
+import msgspec
+
+from runner.providers import open_provider
+from runner.providers.base import Provider
+from runner.runs.lane import Lane
+from runner.runs.settings import Settings
+from specs.errors import UserError
+from specs.files.catalog import Catalog
+from specs.model import Model
+
+DEFAULT_WORKERS = 64
+SHORTEST_SIMULATED_TIMEOUT_S = 10.0
+"""A timeout scaled further would measure this machine's load."""
+
+
+class RunModels:
+    def __init__(self, catalog: Catalog, settings: Settings, *, shares: int = 1) -> None:
+        """`shares` processes each open the models with an equal part of their limits."""
+        self.catalog = catalog
+        self._settings = settings
+        self._shares = shares
+        self.simulator_url: str | None = None
+        self.on_open: Callable[[Model], None] = lambda model: None
+
+    def get(self, name: str) -> Model:
+        model, settings = self.catalog.get(name), self._settings
+        if settings.budget is not None and model.price is None:
+            raise UserError(
+                f"{name} has no price, so it cannot run under --budget: give it one in models.toml"
+            )
+        changes: dict[str, float] = {}
+        if settings.concurrency:
+            changes["concurrency"] = settings.concurrency
+        if settings.rpm is not None:
+            changes["rpm"] = settings.rpm
+        if settings.rpm == 0:
+            changes.update(input_tpm=0, output_tpm=0)
+        if settings.tpm is not None:
+            changes["input_tpm"] = settings.tpm
+        if settings.timeout:
+            changes["timeout_s"] = settings.timeout
+        elif settings.simulate:
+            scaled_s = model.timeout_s / settings.scale
+            changes["timeout_s"] = max(scaled_s, SHORTEST_SIMULATED_TIMEOUT_S)
+        return msgspec.structs.replace(model, **changes)
+
+    def check_keys(self, models: Iterable[Model]) -> None:
+        if not self._settings.simulate:
+            for model in models:
+                open_provider(model)
+
+    def open(self, name: str) -> tuple[Model, Provider]:
+        assert self.simulator_url or not self._settings.simulate
+        model = self.get(name)
+        provider = open_provider(model, simulator_url=self.simulator_url)
+        self.on_open(model)
+        return _share(model, self._shares) if self._shares > 1 else model, provider
+
+    def pool_size(self, lane: Lane) -> int:
+        """Enough workers to fill the slots of every model that the lane asks."""
+        slots = sum(self.get(name).concurrency for name in set(lane.models))
+        size = slots or self._settings.concurrency or DEFAULT_WORKERS
+        return max(1, min(size, lane.workers or size, lane.total - lane.done))
+
+
+def _share(model: Model, shares: int) -> Model:
+    return msgspec.structs.replace(
+        model,
+        concurrency=max(1, model.concurrency // shares),
+        # Whole requests, or each process would round its own minute up.
+        rpm=model.rpm // shares or model.rpm / shares,
+        input_tpm=model.input_tpm / shares,
+        output_tpm=model.output_tpm / shares,
+    )

@@ -1,0 +1,85 @@
+"""Progress on stderr: a bar for each lane on a terminal, and otherwise a line now and then."""
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from runner.output import figures
+from runner.output.tables import printable
+from runner.runs.lane import Lane
+
+FIRST_LINE_S = 5
+SLOWEST_LINE_S = 60
+
+
+class Progress:
+    """A closed terminal or pipe never ends a run, so write errors are ignored."""
+
+    def __init__(self, run: str, *, simulated: bool, shown: bool) -> None:
+        self._label = f"{run} (simulated)" if simulated else run
+        self._shown = shown
+        self._bars: list[tuple[Lane, Any]] = []
+        self._heading: Any = None
+        self._lanes: Sequence[Lane] = ()
+        self._began = time.monotonic()
+        self._next_line_s: float = FIRST_LINE_S
+
+    def start(self, lanes: Sequence[Lane]) -> None:
+        self._lanes = lanes
+        if not self._shown:
+            return
+        done = sum(lane.done for lane in lanes)
+        self.notify(f"run {self._label}" + (f": going on from {done:,} done" if done else ""))
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+            from tqdm import tqdm
+
+            width = max((len(lane.name) for lane in lanes), default=0)
+            # The totals come first, since a small window hides the last bars.
+            self._heading = tqdm(bar_format="{desc}", position=0, dynamic_ncols=True)
+            for position, lane in enumerate(lanes, start=1):
+                bar = tqdm(
+                    desc=printable(lane.name).ljust(width),
+                    total=lane.total,
+                    initial=lane.done,
+                    position=position,
+                    unit="",
+                    dynamic_ncols=True,
+                    smoothing=0,
+                )
+                self._bars.append((lane, bar))
+
+    def update(self, attempts: int, spent_usd: float) -> None:
+        elapsed_s = time.monotonic() - self._began
+        done = sum(lane.done for lane in self._lanes)
+        total = sum(lane.total for lane in self._lanes)
+        so_far = (
+            f"{done:,} of {total:,} done in {figures.duration(elapsed_s).text}, "
+            f"{attempts:,} calls, {figures.dollars(spent_usd).text}"
+        )
+        with suppress(OSError):
+            if self._heading is not None:
+                self._heading.set_description_str(so_far)
+            for lane, bar in self._bars:
+                if (bar.n, bar.total) != (lane.done, lane.total):
+                    bar.n, bar.total = lane.done, lane.total
+                    bar.refresh()
+        if self._shown and not self._bars and elapsed_s >= self._next_line_s:
+            self._next_line_s = elapsed_s + min(SLOWEST_LINE_S, elapsed_s)
+            self.notify(f"{self._label}: {so_far}")
+
+    def notify(self, message: str) -> None:
+        with suppress(OSError):
+            if self._bars:
+                self._bars[0][1].write(printable(message), file=sys.stderr)
+            else:
+                print(printable(message), file=sys.stderr, flush=True)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            if self._heading is not None:
+                self._heading.close()
+            for _, bar in self._bars:
+                bar.close()
+        self._heading, self._bars = None, []

@@ -1,0 +1,175 @@
+"""A run's own record: its name, its state, and what a resume may not change."""
+
+import secrets
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import orjson
+
+from db.database import Database
+from db.journal import Journal
+from db.store import Store
+from runner.providers.endpoint import find_endpoint
+from runner.runs.settings import Settings
+from runner.runs.work import Work
+from runner.version import VERSION
+from specs.errors import UserError, unknown
+from specs.files.catalog import Catalog
+from specs.model import Model
+
+LATEST = "latest"
+MAX_NAME_CHARS = 100
+
+
+def run_name(name: str | None, kind: str) -> str:
+    """The name as given, once checked, or a new one."""
+    if name is None:
+        return f"{kind}-{datetime.now().astimezone():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    if name == LATEST:
+        raise UserError(f"{LATEST!r} stands for the newest run: choose another --run")
+    if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_CHARS or name[0] == "-":
+        raise UserError(
+            f"--run needs a name of 1 to {MAX_NAME_CHARS} printable characters, not starting with -"
+        )
+    return name
+
+
+def find_run(database: Database, name: str | None) -> dict[str, Any]:
+    """The run's row in `runs`. None or "latest" is the newest run."""
+    runs = {row["run"]: row for row in database.rows("FROM runs ORDER BY started_at DESC")}
+    if not runs:
+        raise UserError("the store has no runs: make one first, or give --store")
+    if name is None or name == LATEST:
+        return next(iter(runs.values()))
+    if name not in runs:
+        raise unknown("run", name, runs)
+    return runs[name]
+
+
+@dataclass(slots=True)
+class RunRecord:
+    kind: str
+    settings: Settings | None = None
+    works: list[dict[str, Any]] = field(default_factory=list)
+    identity: dict[str, dict[str, str]] = field(default_factory=dict)
+    models: dict[str, Model] = field(default_factory=dict)
+    simulated: bool = False
+    addresses: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kind: str, works: Sequence[Work], settings: Settings) -> "RunRecord":
+        identity = {f"{work.kind} {work.name}": work.identity() for work in works}
+        if len(identity) < len(works):
+            raise UserError("two matches or studies have the same name: give each its own `name`")
+        specs = [{"kind": work.kind, "spec": work.spec()} for work in works]
+        return cls(kind, settings, specs, identity, simulated=settings.simulate)
+
+    @classmethod
+    def stored(cls, row: dict[str, Any]) -> "RunRecord":
+        if not row["settings"] or not orjson.loads(row["works"]):
+            raise UserError(f"run {row['run']!r} was not made by a runner job, so it cannot go on")
+        return cls(
+            row["kind"],
+            msgspec.json.decode(row["settings"], type=Settings),
+            orjson.loads(row["works"]),
+            orjson.loads(row["identity"]),
+            msgspec.json.decode(row["models"], type=dict[str, Model]),
+            row["simulated"],
+            orjson.loads(row["addresses"] or "{}"),
+        )
+
+    def locate(self, models: Iterable[Model]) -> list[str]:
+        """Note where each model is, and return a warning for each that has moved."""
+        assert self.settings
+        moves = []
+        # A cluster's workers have their own environment.
+        for model in () if self.settings.simulate or self.settings.scheduler else models:
+            now = find_endpoint(model, None).base_url
+            if (was := self.addresses.get(model.name, now)) != now:
+                moves.append(f"Warning: {model.name} was at {was} in this run, and is now at {now}")
+            self.addresses[model.name] = now
+        return moves
+
+    def write(
+        self, journal: Journal, status: str, done: int, total: int, reason: str | None = None
+    ) -> None:
+        settings = self.settings
+        row = {
+            "recorded_at": datetime.now(UTC),
+            "kind": self.kind,
+            "status": status,
+            "reason": reason,
+            "simulated": self.simulated,
+            "time_scale": settings.scale if settings else 1.0,
+            "done": done,
+            "total": total,
+            "command": _command(),
+            "runner_version": VERSION,
+            "settings": msgspec.to_builtins(settings),
+            "works": self.works,
+            "identity": self.identity,
+            "models": msgspec.to_builtins(self.models),
+            "addresses": self.addresses,
+        }
+        journal.append("runs", row)
+
+    def check_continues(self, earlier: "RunRecord", run: str, catalog: Catalog) -> None:
+        """Refuse to mix results that were not obtained the same way."""
+        changes = list(self._changes(earlier, catalog))
+        if changes:
+            raise UserError(
+                f"run {run!r} cannot go on, because {'; '.join(changes)}. Undo that, or start a "
+                f"new run with another --run (--reuse {shlex.quote(run)} keeps its paid answers)"
+            )
+
+    def _changes(self, earlier: "RunRecord", catalog: Catalog) -> Iterator[str]:
+        assert self.settings
+        assert earlier.settings
+        if self.settings.simulate != earlier.settings.simulate:
+            yield f"it was {'' if earlier.settings.simulate else 'not '}simulated"
+        elif self.settings.scale != earlier.settings.scale:
+            yield f"its --time-scale was {earlier.settings.scale:g}"
+        for work, before in earlier.identity.items():
+            if work not in self.identity:
+                yield f"its {work} is missing"
+                continue
+            for name, was in before.items():
+                now = self.identity[work].get(name)
+                if now is None:
+                    yield f"the {name} of {work} is missing"
+                elif now != was:
+                    readable = max(len(was), len(now)) < 16
+                    yield f"the {name} of {work} changed" + (f" from {was} to {now}" * readable)
+        for name, model in earlier.models.items():
+            current = catalog.get(name) if name in catalog else model
+            for setting in ("provider", "id", "options", "max_output_tokens", "max_questions"):
+                was, now = getattr(model, setting), getattr(current, setting)
+                if now != was:
+                    yield f"the {setting} of {name} changed from {was} to {now}"
+
+
+@contextmanager
+def imported_run(store: Store, name: str | None, *, total: int) -> Iterator[Journal]:
+    """A new run for records made elsewhere. Check them first: what is appended stays."""
+    run = run_name(name, "import")
+    with store.lock(run):
+        if store.has_run(run):
+            raise UserError(f"there is already a run {run!r}: choose another --run")
+        record = RunRecord("import")
+        with store.journal(run) as journal:
+            record.write(journal, "running", 0, total)
+            yield journal
+            record.write(journal, "done", total, total)
+    store.tidy()
+
+
+def _command() -> str:
+    is_runner = sys.argv[0].endswith(("runner", "runner/__main__.py"))
+    command = shlex.join(["runner" if is_runner else "python", *sys.argv[is_runner:]])
+    return command.encode(errors="replace").decode()

@@ -1,0 +1,43 @@
+"""How a run is carried out. Unlike what it asks, all of this may change on a resume."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from specs.model import DEFAULT_TIME_SCALE, NonNegative
+
+MAX_CONCURRENCY = 20_000
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None leaves a limit as `models.toml` has it."""
+
+    simulate: bool = False
+    time_scale: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = DEFAULT_TIME_SCALE
+    faults: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] | None = None
+    rpm: NonNegative | None = None
+    tpm: NonNegative | None = None
+    retries: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 5
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=86_400)] | None = None
+    outage_wait: NonNegative = 1800.0
+    budget: NonNegative | None = None
+    reuse: str | None = None
+    models_file: str | None = None
+    http: Literal["httpx", "fast"] = "httpx"
+    workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
+    scheduler: str | None = None
+
+    @property
+    def scale(self) -> float:
+        """How many times faster than real time the run goes."""
+        return self.time_scale if self.simulate else 1.0
+
+    @property
+    def is_distributed(self) -> bool:
+        return bool(self.scheduler) or (self.workers or 1) > 1
+
+    @property
+    def models_path(self) -> Path | None:
+        return Path(self.models_file) if self.models_file else None

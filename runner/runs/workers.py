@@ -1,0 +1,97 @@
+"""Runs each lane on its own bounded pool of workers, and winds them down on a halt."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from db.journal import JournalFull
+from runner.engine.halt import Halt, Stopped
+from runner.runs.lane import Item, Lane
+from specs.errors import UserError
+
+Perform = Callable[[Lane, Item], Awaitable[Any]]
+
+STARTS_PER_MS = 2
+"""Workers that start together stay together, and queue behind each other for every reply."""
+
+
+class Pool:
+    def __init__(self, lane: Lane, size: int, perform: Perform, halt: Halt) -> None:
+        self.lane = lane
+        self.left_unfinished = 0
+        self.crash: Exception | None = None
+        self.exhausted = False
+        self.running = 0
+        self._size = size
+        self._perform = perform
+        self._halt = halt
+        self._item_ended = asyncio.Event()
+
+    async def start(self, group: TaskGroup) -> None:
+        for started in range(1, self._size + 1):
+            if self.exhausted or self._halt.status:
+                break
+            self.running += 1
+            group.start_soon(self._work)
+            if started % STARTS_PER_MS == 0:
+                await asyncio.sleep(0.001)
+
+    async def _work(self) -> None:
+        try:
+            await self._perform_items()
+        except* Stopped:
+            pass
+        except* JournalFull as errors:
+            self._halt.stop(f"{_first(errors)}; free some space")
+        except* UserError as errors:
+            # Calls have been sent by now, so this is a stop, with a way on.
+            self._halt.stop(str(_first(errors)))
+        except* Exception as errors:
+            # Other workers have paid calls in flight, so this is raised once they have ended.
+            self.crash = self.crash or _first(errors)
+            self._halt.stop(f"{self.lane.name}: {type(self.crash).__name__}")
+        finally:
+            self.running -= 1
+
+    async def _perform_items(self) -> None:
+        lane = self.lane
+        for item in lane.items:
+            if self._halt.status:
+                return
+            if item is None:
+                self._item_ended.clear()
+                await self._item_ended.wait()
+                continue
+            result = await self._perform(lane, item)
+            if lane.on_result is None or lane.on_result(item, result):
+                lane.done += 1
+            else:
+                self.left_unfinished += 1
+            self._item_ended.set()
+            # Replies that have arrived are timed before more requests are built.
+            await asyncio.sleep(0)
+        self.exhausted = True
+        self._item_ended.set()
+
+
+async def run_pools(pools: Sequence[Pool], halt: Halt, is_busy: Callable[[], bool]) -> None:
+    """Return when all is done or, after a halt, when no paid call is left in flight."""
+    async with anyio.create_task_group() as group:
+        for pool in pools:
+            group.start_soon(pool.start, group)
+        while not halt.status and any(pool.running or not pool.exhausted for pool in pools):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        while is_busy() and not halt.out_of_time:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        if halt.status:
+            # Arms whose last call has just ended still have their result to record.
+            await asyncio.sleep(0.05)
+        group.cancel_scope.cancel()
+
+
+def _first(errors: BaseExceptionGroup[Any]) -> Any:
+    first = errors.exceptions[0]
+    return _first(first) if isinstance(first, BaseExceptionGroup) else first

@@ -1,0 +1,1 @@
+"""Othello as work: matches, positions and grading."""

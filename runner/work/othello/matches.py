@@ -1,0 +1,265 @@
+"""Othello matches as work for a run."""
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import combinations
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from db.schema import literal
+from games.gtp import GtpPlayer
+from games.openings import Openings, load_openings
+from games.play import OTHER_SIDE, play_game
+from games.players import check_thresholds, make_player, split_players
+from games.schedule import Game, Result, UntilDecided, schedule
+from games.sequential import DEFAULT_MARGIN
+from games.turn import Player
+from runner.runs.lane import Lane, Session
+from runner.runs.work import Start, Work
+from runner.work.othello.player_settings import PlayerSettings
+from specs.errors import UserError
+from specs.files.catalog import Catalog
+from specs.files.tomlfile import convert
+from specs.model import Model
+
+__all__ = ["Match", "MatchSpec", "load", "with_distinct_names"]
+
+MAX_GAMES = 10_000_000
+MAX_SEED = 2**63 - 1
+MAX_PLAYERS = 40
+
+
+class MatchSpec(PlayerSettings, kw_only=True):
+    """A job file's `[[match]]` table. The keys are the options of `runner games`."""
+
+    pairing: str | None = None
+    round_robin: list[str] | str | None = None
+    name: Annotated[str, msgspec.Meta(min_length=1, max_length=200)] | None = None
+    games: Annotated[int, msgspec.Meta(ge=1, le=MAX_GAMES)] = 100
+    seed: Annotated[int, msgspec.Meta(ge=0, le=MAX_SEED)] = 0
+    openings: str | None = None
+    until_decided: bool = False
+    margin: Annotated[float, msgspec.Meta(gt=0, lt=0.5)] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PlayGame:
+    """A match's task."""
+
+    players: Mapping[str, Player]
+    seed: int
+
+    async def __call__(self, session: Session, item: Game) -> Result:
+        names = {side: player.name for side, player in self.players.items()}
+        arms = names | ({"b": f"{names['b']}#2"} if names["a"] == names["b"] else {})
+        seats = {
+            side: (player, session.context(item.unit, arms[side]))
+            for side, player in self.players.items()
+        }
+        black, white = item.black_side, OTHER_SIDE[item.black_side]
+        row = await play_game(seats, black, f"{self.seed}/{item.number}", item.opening)
+        row.update(
+            match=item.match,
+            game=item.number,
+            revision=item.revision,
+            unit=item.unit,
+            black=names[black],
+            white=names[white],
+            black_arm=arms[black],
+            white_arm=arms[white],
+            ended_at=datetime.now(UTC),
+        )
+        session.record("games", row)
+        return Result(row["winner"], row["moves"])
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    name: str
+    settings: MatchSpec
+    a: Player
+    b: Player
+    openings: Openings | None
+
+    @property
+    def kind(self) -> str:
+        return "match"
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.a.models + self.b.models))
+
+    @property
+    def margin(self) -> float | None:
+        return (self.settings.margin or DEFAULT_MARGIN) if self.settings.until_decided else None
+
+    def spec(self) -> dict[str, Any]:
+        stored: dict[str, Any] = msgspec.to_builtins(self.settings)
+        stored.update(name=self.name, pairing=f"{self.a.name}:{self.b.name}", round_robin=None)
+        for player in (self.a, self.b):
+            if isinstance(player, GtpPlayer):
+                stored["gtp_command"] = shlex.join(player.command)
+        return {key: value for key, value in stored.items() if value is not None}
+
+    def identity(self) -> dict[str, str]:
+        identity = {
+            "players": f"{self.a.name}:{self.b.name}",
+            "seed": str(self.settings.seed),
+            "openings": self.openings.identity() if self.openings else "none",
+            "stopping rule": f"until decided, margin {self.margin}" if self.margin else "fixed",
+        }
+        for player in (self.a, self.b):
+            identity |= {f"{what} of {player.name}": it for what, it in player.identity().items()}
+        return identity
+
+    def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
+        check_thresholds((self.a, self.b), simulated=simulated)
+
+    def lanes(self, start: Start) -> list[Lane]:
+        ended, revisions = self._history(start)
+        self._record(start)
+        planned = (
+            replace(game, revision=revisions[game.number]) if game.number in revisions else game
+            for game in schedule(self.name, self.settings.games, self.openings)
+        )
+        lane = Lane(
+            name=self.name,
+            task=PlayGame({"a": self.a, "b": self.b}, self.settings.seed),
+            items=(game for game in planned if game.number not in ended),
+            total=self.settings.games,
+            done=len(ended),
+            models=self.models,
+            workers=self._max_games(),
+            on_result=lambda game, result: result.winner is not None,
+        )
+        # A dry run prices the most that the match could take.
+        if self.margin and not start.dry_run:
+            rounds = UntilDecided(self.margin, paired=bool(self.openings), results=ended)
+            lane.items, lane.on_result = rounds.games(planned), rounds.record
+        return [lane]
+
+    def replay(self, start: Start) -> str:
+        match = literal(self.name)
+        return f"""outcome IN ('ok', 'invalid') AND regexp_replace(unit, '/\\d+$', '') = {match}
+            AND unit NOT IN (SELECT unit FROM _games
+                WHERE run = $run AND match = {match} AND ending <> 'unfinished')"""
+
+    def _max_games(self) -> int | None:
+        players = (self.a, self.b)
+        caps = [player.max_games for player in players if player.max_games]
+        if self.models or any(player.asks_any_model for player in players):
+            return min(caps, default=None)
+        # With no calls to wait for, more games at once would only compete for the cores.
+        return min(os.cpu_count() or 1, *caps) if caps else 1
+
+    def _history(self, start: Start) -> tuple[dict[int, Result], dict[int, int]]:
+        """The games that have a result, and the next revision of those left unfinished."""
+        ended: dict[int, Result] = {}
+        revisions: dict[int, int] = {}
+        if start.history is not None:
+            for game, revision, winner, moves in start.history.stream(
+                "SELECT game, revision, winner, if($sequential, moves, '') FROM _current_games "
+                "WHERE run = $run AND match = $match",
+                run=start.run,
+                match=self.name,
+                sequential=self.settings.until_decided,
+            ):
+                if winner is None:
+                    revisions[game] = revision + 1
+                else:
+                    ended[game] = Result(winner, moves)
+        if (last := max([0, *ended, *revisions])) > self.settings.games:
+            raise UserError(
+                f"run {start.run!r} has already played game {last} of {self.name}: "
+                f"ask for {last} games or more, or choose another --run"
+            )
+        return ended, revisions
+
+    def _record(self, start: Start) -> None:
+        start.journal.append(
+            "matches",
+            {
+                "match": self.name,
+                "recorded_at": datetime.now(UTC),
+                "player_a": self.a.name,
+                "player_b": self.b.name,
+                "label_a": self.a.label,
+                "label_b": self.b.label,
+                "games": self.settings.games,
+                "seed": self.settings.seed,
+                "openings": self.openings.name if self.openings else None,
+                "margin": self.margin,
+            },
+        )
+
+
+def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
+    settings = convert(spec, MatchSpec, "match")
+    _check_settings(settings)
+    options = settings.settle(folder)
+    folder = options.folder
+    players = [make_player(name, catalog, options) for name in _player_names(settings)]
+    openings = None
+    if settings.openings is not None:
+        openings = load_openings(settings.openings, settings.seed, folder)
+    return [
+        Match(settings.name or f"{a.name}:{b.name}", settings, a, b, openings)
+        for a, b in combinations(players, 2)
+    ]
+
+
+def with_distinct_names(works: Sequence[Work]) -> list[Work]:
+    """A pairing's second match is named `a:b#2`. Other kinds of work are left as they are."""
+    times: Counter[str] = Counter()
+    renamed: list[Work] = []
+    for work in works:
+        times[work.name] += 1
+        if isinstance(work, Match) and times[work.name] > 1:
+            work = replace(work, name=f"{work.name}#{times[work.name]}")
+        renamed.append(work)
+    return renamed
+
+
+def _check_settings(settings: MatchSpec) -> None:
+    if (settings.pairing is None) == (settings.round_robin is None):
+        raise UserError('a match needs either pairing = "a:b" or round_robin = ["a", "b", "c"]')
+    if settings.name and settings.round_robin is not None:
+        raise UserError("a round robin's matches are named for their players: remove its name")
+    if settings.margin is not None and not settings.until_decided:
+        raise UserError("a margin applies only with --until-decided: add that, or remove it")
+    if settings.openings is not None and settings.games % 2:
+        raise UserError(
+            "each opening is played with both colours, so the number of games must be even: "
+            f"ask for {settings.games + 1}"
+        )
+
+
+def _player_names(settings: MatchSpec) -> list[str]:
+    if settings.pairing is not None:
+        names = split_players(settings.pairing, ":")
+        if len(names) != 2 or not all(names):
+            raise UserError(
+                f"the pairing {settings.pairing!r} must name two players, as in basic:haiku or "
+                "mine.py:play:haiku "
+                "(a model id with a colon needs a name in models.toml)"
+            )
+        return names
+    listed = settings.round_robin or []
+    names = split_players(listed if isinstance(listed, str) else ",".join(listed), ",")
+    if not all(names) or len(set(names)) < len(names) or not 2 <= len(names) <= MAX_PLAYERS:
+        raise UserError(
+            f"a round robin needs from 2 to {MAX_PLAYERS} different players, "
+            "as in random,greedy,search"
+        )
+    if colon := next((name for name in names if len(split_players(name, ":")) > 1), None):
+        raise UserError(
+            f"{colon!r} is not a player: separate a round robin's players with commas, "
+            "and give a model id with a colon a name in models.toml"
+        )
+    return names

@@ -1,0 +1,85 @@
+"""One player's decision on one position, and the row that records it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from games.positions import Problem
+from games.rules import NAMES
+from games.turn import Forfeit, Pick, Player, Turn
+from runner.runs.lane import Session
+from runner.work.case_rows import answer_entry, decision_row, unit_of
+from specs.decision import Decision
+from specs.errors import CallFailed
+
+QUESTION = "move"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    study: str
+    problem: Problem
+    place: int
+    repeat: int
+    revision: int
+
+    @property
+    def unit(self) -> str:
+        """The same for every player, so that the router shares its calls with its two halves."""
+        return unit_of(self.study, self.problem.id, self.repeat)
+
+
+@dataclass(frozen=True, slots=True)
+class ChooseMove:
+    player: Player
+    seed: int
+
+    async def __call__(self, session: Session, item: Item) -> None:
+        problem = item.problem
+        ctx = session.context(item.unit, self.player.name)
+        turn = Turn.of(problem.position, f"{self.seed}/{problem.id}#{item.repeat}", problem.history)
+        decision, reason, error, own_ms = None, None, None, 0.0
+        try:
+            async with self.player.seat(ctx) as choose:
+                pick = await choose(turn)
+            decision, own_ms = _decision(pick, problem), pick.own_ms
+        except Forfeit as forfeit:
+            reason, error = "invalid_reply", str(forfeit)
+        except CallFailed as failure:
+            reason, error = str(failure.reason), failure.message
+        options = [NAMES[square] for square in turn.squares]
+        row = decision_row(
+            item.study,
+            self.player.name,
+            problem.id,
+            [answer_entry(QUESTION, "choice", decision, reason, options=options)],
+            repeat=item.repeat,
+            usage=ctx.usage,
+            revision=item.revision,
+            position=item.place,
+            model=_joined([each.model for each in ctx.asked] or list(self.player.models[:1])),
+            served_model=_joined([each.served_model for each in ctx.asked if each.served_model]),
+            time_ms=ctx.usage.service_ms + own_ms,
+            total_ms=ctx.usage.total_ms + own_ms,
+            error=error,
+            decided_at=datetime.now(UTC),
+        )
+        session.record("decisions", row)
+
+
+def _joined(names: list[str]) -> str | None:
+    return "+".join(dict.fromkeys(names)) or None
+
+
+def _decision(pick: Pick, problem: Problem) -> Decision:
+    decision = Decision(NAMES[pick.square], pick.probability, pick.confidence)
+    decision.details = {"decided_by": pick.decided_by}
+    if pick.answer and pick.answer.probabilities:
+        chances = pick.answer.probabilities
+        decision.probabilities = {move.lower(): chance for move, chance in chances.items()}
+    if pick.gate:
+        decision.measures = {"gate_confidence": pick.gate.confidence}
+        decision.details |= {"handed_off": pick.handed_off, "gate_move": pick.gate.choice.lower()}
+    if problem.is_scored:
+        score, best = problem.scores[pick.square], max(problem.scores.values())
+        decision.details |= {"score": score, "best_score": best, "discs_lost": best - score}
+    return decision

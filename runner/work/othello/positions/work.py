@@ -1,0 +1,267 @@
+"""A study of positions, as a run sees it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from db.schema import literal
+from db.store import Store
+from games import solver
+from games.gtp import GtpPlayer
+from games.players import check_thresholds, make_player
+from games.positions import Problem, best_moves, named, read_problems
+from games.rules import SQUARES
+from games.turn import Player
+from runner.runs.lane import Lane
+from runner.runs.records import find_run
+from runner.runs.work import Start, Work
+from runner.work import case_rows
+from runner.work.case_rows import ALL, Row, Stratum
+from runner.work.othello.player_settings import PlayerSettings
+from runner.work.othello.positions.sources import recorded_problems, select
+from runner.work.othello.positions.task import QUESTION, ChooseMove, Item
+from runner.work.othello.solving import Solved, Threads, solve
+from specs.errors import UserError
+from specs.files.catalog import Catalog
+from specs.files.tomlfile import convert
+from specs.model import Model, Positive
+from specs.tables.tabular import fold
+
+
+class PositionsSpec(PlayerSettings, kw_only=True):
+    name: Annotated[str, msgspec.Meta(min_length=1)] = "positions"
+    file: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    run: str | None = None
+    store: str | None = None
+    arms: Annotated[list[str], msgspec.Meta(min_length=1)]
+    empties: Annotated[int, msgspec.Meta(ge=1, le=60)] | None = None
+    split: list[str] = msgspec.field(default_factory=list)
+    sample: Positive | None = None
+    repeat: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 1
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
+
+
+def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
+    asked = convert(spec, PositionsSpec, "positions")
+    options = asked.settle(folder)
+    folder = options.folder
+    players = [make_player(name, catalog, options) for name in dict.fromkeys(asked.arms)]
+    selection = select(
+        _read(asked, folder),
+        empties=asked.empties,
+        splits=list(map(fold, asked.split)),
+        sample=asked.sample,
+        seed=asked.seed,
+    )
+    return [PositionsWork(asked, players, selection.problems, selection.notes)]
+
+
+def _read(asked: PositionsSpec, folder: Path) -> list[Problem]:
+    """A run's name and store are settled in `asked`, so that a resume finds the same ones."""
+    if (asked.file is None) == (asked.run is None):
+        raise UserError("positions: give either `file` or `run`")
+    if asked.file is not None:
+        return read_problems(folder / Path(asked.file).expanduser(), asked.encoding, asked.sheet)
+    store = Store(asked.store and folder / asked.store, create=False)
+    asked.store, asked.empties = str(store.folder), asked.empties or solver.DEFAULT_EMPTIES
+    with store.database() as database:
+        asked.run = name = find_run(database, asked.run)["run"]
+        return recorded_problems(database, name, asked.empties)
+
+
+@dataclass(slots=True)
+class PositionsWork:
+    asked: PositionsSpec
+    players: list[Player]
+    problems: list[Problem]
+    notes: list[str]
+
+    @property
+    def kind(self) -> str:
+        return "positions"
+
+    @property
+    def name(self) -> str:
+        return self.asked.name
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(model for player in self.players for model in player.models))
+
+    def spec(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self.asked)
+
+    def identity(self) -> dict[str, str]:
+        return {"positions": self._positions_hash(), "seed": str(self.asked.seed)} | {
+            f"{key} of {player.name}": value
+            for player in self.players
+            for key, value in player.identity().items()
+        }
+
+    def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
+        check_thresholds(self.players, simulated=simulated)
+        has_engine = any(isinstance(player, GtpPlayer) for player in self.players)
+        if has_engine and any(problem.history is None for problem in self.problems):
+            raise UserError(
+                "gtp needs the moves that led to each position: use a recorded run, "
+                "or a table with a moves column and no board"
+            )
+        if any(map(_needs_solving, self.problems)):
+            solver.check_installed()
+
+    def lanes(self, start: Start) -> list[Lane]:
+        start.journal.append("studies", self._study_row())
+        stored = self._stored_scores(start)
+        for problem in self.problems:
+            problem.scores = stored.get(problem.id, problem.scores)
+        if not start.dry_run:
+            self._solve()
+        recorded = set(stored)
+        return [self._lane(player, start, recorded) for player in self.players]
+
+    def replay(self, start: Start) -> str:
+        study = literal(self.name)
+        arms = ", ".join(literal(player.name) for player in self.players)
+        units = f"""
+            SELECT study || '/' || case_id || '#' || repeat FROM _standing_decisions
+            WHERE run = $run AND study = {study} AND arm IN ({arms})"""
+        again = f"{units} AND error IS NOT NULL AND {start.retry_errors}"
+        finished = f"{units} GROUP BY ALL HAVING count(*) = {len(self.players)}"
+        return f"""starts_with(unit, {study} || '/') AND CASE WHEN unit IN ({again})
+            THEN outcome = 'ok'
+            ELSE final AND outcome NOT IN ('stop', 'cancelled') AND unit NOT IN ({finished}) END"""
+
+    def _lane(self, player: Player, start: Start, recorded: set[str]) -> Lane:
+        """`recorded` is shared: whichever lane first reaches a position stores it as a case."""
+        earlier = self._earlier_decisions(player, start)
+        repeats = range(1, self.asked.repeat + 1)
+
+        def items() -> Iterator[Item]:
+            for repeat in repeats:
+                for place, problem in enumerate(self.problems):
+                    if problem.id not in recorded:
+                        start.journal.append("cases", self._case_row(problem))
+                        recorded.add(problem.id)
+                    if (revision := earlier.get((problem.id, repeat), 0)) is not None:
+                        yield Item(self.name, problem, place, repeat, revision)
+
+        return Lane(
+            f"{self.name}: {player.name}",
+            ChooseMove(player, self.asked.seed),
+            items(),
+            total=len(self.problems) * len(repeats),
+            done=sum(revision is None for revision in earlier.values()),
+            models=player.models,
+            workers=player.max_games or (None if player.models or player.asks_any_model else 1),
+            shares_calls=len(self.players) > 1,
+        )
+
+    def _earlier_decisions(self, player: Player, start: Start) -> dict[tuple[str, int], int | None]:
+        """The next revision of each decision that is to be made again, and None if it stands."""
+        if start.history is None:
+            return {}
+        rows = start.history.stream(
+            "SELECT case_id, repeat, CASE WHEN error IS NOT NULL AND $retry THEN revision + 1 END "
+            "FROM _standing_decisions "
+            "WHERE run = $run AND study = $study AND arm = $arm AND repeat <= $repeats",
+            run=start.run,
+            study=self.name,
+            arm=player.name,
+            repeats=self.asked.repeat,
+            retry=start.retry_errors,
+        )
+        return {(case_id, repeat): revision for case_id, repeat, revision in rows}
+
+    def _solve(self) -> None:
+        """Before any call, so that the search cannot slow the calls that are being timed."""
+        unsolved = {each.position: each for each in self.problems if _needs_solving(each)}
+
+        def keep(solved: Solved) -> None:
+            for position, scores in solved:
+                unsolved[position].scores = scores | unsolved[position].scores
+
+        if unsolved:
+            solve(unsolved, len(unsolved), Threads(), keep)
+
+    def _stored_scores(self, start: Start) -> dict[str, dict[int, int]]:
+        if start.history is None:
+            return {}
+        rows = start.history.stream(
+            "SELECT case_id, (extra -> 'scores')::MAP(VARCHAR, INTEGER) FROM _cases "
+            "WHERE run = $run AND study = $study",
+            run=start.run,
+            study=self.name,
+        )
+        return {
+            case_id: {SQUARES[move]: score for move, score in (scores or {}).items()}
+            for case_id, scores in rows
+        }
+
+    def _case_row(self, problem: Problem) -> Row:
+        position = problem.position
+        labels, extra = [], dict[str, Any](empties=position.empties)
+        if problem.is_scored:
+            best, *others = best_moves(problem.scores)
+            labels.append(case_rows.label_entry(QUESTION, best, also=others))
+            extra["scores"] = named(problem.scores)
+        return case_rows.case_row(
+            self.name,
+            problem.id,
+            labels,
+            _stratum(problem),
+            case_group=problem.game,
+            state={"board": position.rows(), "current_player": position.side},
+            state_hash=_short_hash(position.text() + position.side),
+            extra=extra,
+        )
+
+    def _study_row(self) -> Row:
+        notes = list(self.notes)
+        if deep := sum(not each.is_scored and not _needs_solving(each) for each in self.problems):
+            notes.append(
+                f"{deep:,} positions have over {solver.MAX_EMPTIES} empty squares and no score for "
+                "every move, so they count only toward agreement, time and cost."
+            )
+        arms = [
+            {
+                "arm": player.name,
+                "kind": "player",
+                "model": "+".join(player.models) or None,
+                "judge": False,
+                "hashes": {"policy": _short_hash(repr(player.identity()))},
+                "spec": {"label": player.label},
+            }
+            for player in self.players
+        ]
+        return case_rows.study_row(
+            self.name,
+            questions=[{"question": QUESTION, "kind": "choice"}],
+            arms=arms,
+            strata=Counter(map(_stratum, self.problems)),
+            repeats=self.asked.repeat,
+            cases_hash=self._positions_hash(),
+            notes=notes,
+        )
+
+    def _positions_hash(self) -> str:
+        """Scores are left out: they follow from the position, and `runner grade` may add them."""
+        return _short_hash(repr([(each.id, each.position, each.split) for each in self.problems]))
+
+
+def _needs_solving(problem: Problem) -> bool:
+    return not problem.is_scored and problem.position.empties <= solver.MAX_EMPTIES
+
+
+def _stratum(problem: Problem) -> Stratum:
+    return Stratum(split=problem.split or ALL)
+
+
+def _short_hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,253 @@
+"""A study made ready: its cases checked, its splits chosen and its arms built."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from policy.gates import Block, Redactor
+from runner.arms.gating import Gating, gating
+from runner.arms.kinds import Built, Decide, Setup, build
+from runner.arms.privacy import hash_key
+from specs.cases.case_file import Stratum, split_name
+from specs.cases.case_set import CaseSet
+from specs.errors import UserError, unknown
+from specs.files.catalog import Catalog
+from specs.files.study import BASELINES, ArmSpec, StudyRequest
+from specs.files.study_lock import Lock, read_lock, short_hash
+from specs.files.study_request import Study
+from specs.tables.tabular import fold
+
+TEST = "test"
+
+
+@dataclass
+class Arm:
+    setup: Setup
+    built: Built
+    gating: Gating
+
+    @property
+    def name(self) -> str:
+        return self.setup.name
+
+    @cached_property
+    def decide(self) -> Decide:
+        with _about(self.name):
+            return self.built.make()
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """Its question, state and policy, each apart from the model."""
+        setup, study = self.setup, self.setup.study.spec
+        rest = msgspec.structs.replace(
+            setup.spec,
+            **{key: getattr(ArmSpec(), key) for key in _HASHED_ELSEWHERE},
+        )
+        return {
+            "question": short_hash(setup.worded()),
+            "state": short_hash([setup.state, setup.images, study.data.redact]),
+            "policy": short_hash(
+                [setup.kind, rest, self.built.code, self.gating.describe(), study.gate]
+            ),
+        }
+
+    def parts(self) -> dict[str, str]:
+        """What a resume or a frozen test may not change."""
+        spec = msgspec.structs.replace(self.setup.spec, threshold=None, thresholds_file=None)
+        parts = {
+            f"arm {self.name}": short_hash(spec),
+            f"thresholds of arm {self.name}": self.gating.describe(),
+        }
+        return parts | ({f"code of arm {self.name}": self.built.code} if self.built.code else {})
+
+
+_HASHED_ELSEWHERE = (
+    "kind",
+    "model",
+    "state",
+    "images",
+    "questions",
+    "threshold",
+    "thresholds_file",
+)
+
+
+class Plan:
+    def __init__(
+        self,
+        study: Study,
+        request: StudyRequest,
+        catalog: Catalog,
+        functions: Mapping[str, Callable[..., Any]],
+    ) -> None:
+        self.study, self.spec = study, study.spec
+        self._request, self._catalog, self._functions = request, catalog, functions
+        self.arm_names = self._choose_arms()
+        self.policy = study.read_text(self.spec.policy) if self.spec.policy else None
+        self.sql_tables = {
+            title: study.read_text(query) if query.strip().endswith(".sql") else query
+            for title, query in self.spec.tables.items()
+        }
+        self.block = Block(self.spec.gate.block, self.spec.gate.block_patterns)
+        self.redact = Redactor((rule.pattern, rule.replace) for rule in self.spec.data.redact)
+        self.cases = CaseSet(self.spec, study.folder)
+        self.lock: Lock | None = read_lock(study.path) if study.path else None
+        self.notes = [*filter(None, [self.spec.note]), *study.notes]
+        self._refuse_redrawn_splits()
+        self.splits = self._choose_splits()
+        self._arms: dict[str, Arm] = {}
+        self.arms = [self.arm(name) for name in self.arm_names]
+        self._check_names()
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        return self.spec.seed if self._request.shuffle_options else None
+
+    @cached_property
+    def hash_key(self) -> bytes:
+        """Empty unless the study is sensitive."""
+        return hash_key(self.study.path) if self.study.path and self.spec.data.sensitive else b""
+
+    @property
+    def strata(self) -> Counter[Stratum]:
+        """The cases of the chosen splits."""
+        return Counter({key: n for key, n in self.cases.strata.items() if key.split in self.splits})
+
+    @property
+    def opens_test(self) -> bool:
+        """Whether the run needs the lock, and is logged."""
+        return TEST in self.splits and bool(self.spec.limits or self.lock)
+
+    def arm(self, name: str) -> Arm:
+        if name not in self._arms:
+            spec, function = self.spec.arms.get(name, ArmSpec()), self._functions.get(name)
+            setup = Setup(
+                name, spec, self.study, self.cases, self._catalog, self.splits, function, self.arm
+            )
+            with _about(name):
+                built = build(setup)
+                setup.worded()
+                every_arm = {*self.spec.arms, *self.arm_names}
+                self._arms[name] = Arm(setup, built, gating(setup, built, self._request, every_arm))
+        return self._arms[name]
+
+    def parts(self) -> dict[str, str]:
+        """What a resume or a frozen test may not change, but for the arms."""
+        spec = self.spec
+        questions = [(name, each.spec, each.options) for name, each in self.cases.questions.items()]
+        return self.cases.hashes | {
+            "questions": short_hash(questions),
+            "state columns": short_hash([spec.cases.state, spec.cases.images]),
+            "gate": short_hash(spec.gate),
+            "data gate": short_hash([spec.data.sensitive, spec.data.redact]),
+            "policy text": short_hash(self.policy),
+            "option order": "fixed" if self.shuffle_seed is None else f"seed {self.shuffle_seed}",
+        }
+
+    def frozen_parts(self) -> dict[str, str]:
+        """What `runner freeze` locks: every arm of the file, whichever are being run."""
+        parts = self.parts() | {"limits": msgspec.json.encode(self.spec.limits).decode()}
+        for name in dict.fromkeys((*self.spec.arms, *self.arm_names)):
+            arm = self.arm(name)
+            parts |= arm.parts()
+            for model in map(self._catalog.get, arm.built.models):
+                parts[f"version of {model.name}"] = f"{model.provider} {model.id}"
+                if model.options:
+                    parts[f"options of {model.name}"] = short_hash(model.options)
+        return parts
+
+    def _choose_arms(self) -> list[str]:
+        names = self.spec.default_arms or list(self.spec.arms)
+        if not names:
+            raise UserError("name the arms to run, as in --arms jev,keywords")
+        known = [*self.spec.arms, *self._functions, *BASELINES]
+        for name in names:
+            if name not in known and name not in self._catalog:
+                raise unknown("arm", name, [*known, *(m.name for m in self._catalog.listed())])
+        return names
+
+    def _refuse_redrawn_splits(self) -> None:
+        layout = "case ids and splits"
+        is_redrawn = self.spec.splits and self._request.seed is not None
+        if self.lock and is_redrawn and self.lock.locked.get(layout) != self.cases.hashes[layout]:
+            raise UserError(
+                f"{self.study.name} is frozen, and --seed would draw its test cases into the other "
+                "splits: leave --seed out"
+            )
+
+    def _choose_splits(self) -> frozenset[str]:
+        present = sorted({stratum.split for stratum in self.cases.strata})
+        wanted = [split_name(name) for name in self.spec.default_splits]
+        if "all" in wanted:
+            return frozenset(present)
+        for name in wanted:
+            if name not in present:
+                raise unknown("split", name, present)
+        if wanted:
+            return frozenset(wanted)
+        others = [name for name in present if name != "train"] or present
+        if TEST in present and self.lock:
+            if len(others) == 1 or not (option := self._unfrozen_option()):
+                return frozenset([TEST])
+            self.notes.append(f"The test split stays closed, because {option} is not in its lock.")
+            others.remove(TEST)
+        elif self.spec.limits and TEST in others and len(others) > 1:
+            self.notes.append("The test split stays closed until `runner freeze` locks the study.")
+            others.remove(TEST)
+        return frozenset(others)
+
+    def _unfrozen_option(self) -> str | None:
+        """What makes this run an experiment. An edit of the study itself is refused instead."""
+        request = self._request
+        options = {
+            "--threshold": request.threshold is not None or request.thresholds,
+            "--measure": request.measure,
+            "--shuffle-options": request.shuffle_options,
+            "--swap": request.swap,
+        } | {f"the arm {name}": name not in self.spec.arms for name in self.arm_names}
+        return next((name for name, given in options.items() if given), None)
+
+    def _check_names(self) -> None:
+        """A misspelt name in a limit or a threshold would otherwise pass unnoticed."""
+        questions, strata = self.cases.questions, self.cases.strata
+        label_sets = {name for each in questions.values() for name in each.spec.label_columns}
+        judges = {name for name, arm in self.spec.arms.items() if arm.judge}
+        if both := judges & label_sets:
+            raise UserError(f"{min(both)!r} names both a judge and a label set: rename one")
+        known: dict[str, set[str]] = {
+            "cohort": {stratum.cohort for stratum in strata},
+            "slice": {name for stratum in strata for name in stratum.slices},
+            "question": set(questions),
+            "label_set": label_sets | judges,
+        }
+        for limit in self.spec.limits:
+            for key, names in known.items():
+                name = getattr(limit, key)
+                if name and key in ("cohort", "slice"):
+                    # Other cases may lack it, and the limit is then not measured.
+                    name = None if self._request.cases else fold(name)
+                if name and name not in names:
+                    raise UserError(f"limits: {unknown(key, name, sorted(names))}")
+            for name in limit.arms:
+                if name not in (*self.spec.arms, *self._functions) and name not in self.arm_names:
+                    raise UserError(f"limits: {unknown('arm', name, self.spec.arms)}")
+        keys = {*questions, *self.arm_names, *self.spec.arms, *self.spec.thresholds}
+        for arm in self.spec.arms.values():
+            keys |= set(arm.threshold) if isinstance(arm.threshold, dict) else set()
+        has_file = any(arm.setup.spec.thresholds_file for arm in self.arms)
+        for key in self._request.thresholds:
+            if key not in keys and not has_file:
+                raise unknown("threshold key", key, sorted(keys))
+
+
+@contextmanager
+def _about(arm: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"arm {arm}: {error}") from error.__cause__

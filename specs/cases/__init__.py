@@ -1,0 +1,1 @@
+"""A study's cases and their labels."""

@@ -1,0 +1,131 @@
+"""Matching labels and answers, as people and arms write them, to a question's options."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from specs.decision import answer_text
+from specs.errors import UserError, unknown
+from specs.files.study import QuestionSpec, Wording, listed
+from specs.questions import Choice, Field, Noul, Question, Score
+from specs.tables.tabular import fold, parse_bool
+
+
+def tidy(text: str) -> str:
+    return " ".join(text.split())
+
+
+def options_found(spellings: Mapping[str, int]) -> list[str]:
+    """The distinct labels in alphabetical order, each in its commonest spelling."""
+    variants: dict[str, Counter[str]] = {}
+    for spelling, count in spellings.items():
+        if key := fold(spelling):
+            variants.setdefault(key, Counter())[tidy(spelling)] += count
+    return [max(seen, key=lambda s: (seen[s], s)) for _, seen in sorted(variants.items())]
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredQuestion:
+    """One of a study's questions, with its options settled."""
+
+    id: str
+    spec: QuestionSpec
+    options: tuple[str, ...] | None
+    """Every possible answer, as stored. None where any text is."""
+    review: frozenset[str]
+    _spellings: dict[str, str]
+
+    @classmethod
+    def of(cls, name: str, spec: QuestionSpec, found: Iterable[str] = ()) -> "ScoredQuestion":
+        options = _options(name, spec, found)
+        spellings = {fold(option): option for option in options or ()}
+        if options and spec.kind == "score":
+            levels = zip(spec.levels or (), options, strict=True)
+            named = {fold(level): index for level, index in levels if isinstance(level, str)}
+            if any(spellings.get(text, index) != index for text, index in named.items()):
+                # Levels named 1 to 5 are what a label means, not the indexes 0 to 4.
+                spellings = {}
+            spellings |= named
+        else:
+            spellings |= {option: option for option in options or ()}
+        question = cls(name, spec, options, frozenset(), spellings)
+        review = []
+        for label in listed(spec.review):
+            if (option := question.match(label)) is None:
+                raise UserError(f"{name}: review: {unknown('label', label, options or ())}")
+            review.append(option)
+        return cls(name, spec, options, frozenset(review), spellings)
+
+    @property
+    def kind(self) -> str:
+        return self.spec.kind
+
+    def match(self, value: Any) -> str | None:
+        """A label or an answer as it is stored, or None if it is not one of the options."""
+        text = answer_text(value)
+        if self.options is None:
+            return text.strip()
+        if value is None:
+            return None
+        if self.kind == "score" and type(value) is int:
+            return text if text in self.options else None
+        option = self._spellings.get(text) or self._spellings.get(fold(text))
+        if option is None and self.kind == "noul":
+            try:
+                return answer_text(parse_bool(text))
+            except ValueError:
+                return None
+        # A spreadsheet writes the whole number 2 as 2.0.
+        return option or self._spellings.get(text.strip().removesuffix(".0"))
+
+    def choices(self) -> list[str]:
+        """What a user may write as a label."""
+        if self.kind == "score":
+            return list(self._spellings)
+        return list(self.options or ())
+
+    def worded(self, wording: Wording | None = None) -> Question | None:
+        """The question to ask, in an arm's own words if it has any. None if it is open."""
+        spec = self.spec
+        if spec.open:
+            return None
+
+        def said(key: str) -> Any:
+            own = getattr(wording, key, None)
+            return getattr(spec, key) if own is None else own
+
+        if spec.kind == "field":
+            return Field(spec.type or "text", said("instructions"), spec.field_options)
+        if spec.kind == "noul":
+            return Noul(said("instructions"), said("yes"), said("no"))
+        if spec.kind == "score":
+            if len(said("levels")) != len(self.options or ()):
+                raise UserError(f"{self.id}: an arm's wording must keep the number of levels")
+            return Score(said("instructions"), said("levels"))
+        choice = Choice(said("instructions"), said("options") or self.options or ())
+        if set(choice.options) != set(self.options or ()):
+            raise UserError(f"{self.id}: an arm's wording must keep the names of the options")
+        return choice
+
+
+def _options(name: str, spec: QuestionSpec, found: Iterable[str]) -> tuple[str, ...] | None:
+    if spec.kind == "field" and not spec.open and not spec.type:
+        raise UserError(f'question {name!r} needs a `type`, such as "text" or "date"')
+    if spec.kind != "field" and not spec.open and not spec.instructions:
+        raise UserError(f"question {name!r} needs `instructions`")
+    if spec.kind == "noul":
+        return ("yes", "no")
+    if spec.open or spec.kind == "field":
+        return None
+    if spec.kind == "score":
+        if len(spec.levels or ()) < 2:
+            raise UserError(f"question {name!r} needs two or more `levels`, lowest first")
+        return tuple(map(str, range(len(spec.levels or ()))))
+    options = tuple(dict.fromkeys(spec.options or found))
+    if len(options) < 2:
+        have = f"only the label {options[0]!r}" if options else "no labels"
+        raise UserError(f"{name!r} has {have}: list two or more options (--options a,b)")
+    if not all(option.strip() for option in options):
+        raise UserError(f"question {name!r} has an option with no name: remove it")
+    return options

@@ -1,0 +1,1 @@
+"""Our own files: studies, locks, thresholds and models."""

@@ -1,0 +1,201 @@
+"""Model names: the bundled `models.toml`, a user's changes to it, and the open families."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from specs.errors import UserError, unknown
+from specs.files.tomlfile import convert, read_toml
+from specs.model import Model, Price
+
+Entry: TypeAlias = dict[str, Any]
+
+_BUNDLED_FILE = Path(__file__).with_name("models.toml")
+_JEV = re.compile(r"jev-[A-Za-z0-9][\w.-]*", re.ASCII)
+_JEV_VERSION = re.compile(r"jev-\d+\.\d+\.\d+")
+_BY_PROVIDER = re.compile(r"(systemone|anthropic|openai)/(\S+)")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]{1,30}")
+_HEADER = re.compile(r"[A-Za-z0-9-]+:[ -~]*")
+_SECRET_HEADER = re.compile(r"authorization|cookie|key|secret|token", re.IGNORECASE)
+_FRAMING_HEADERS = {"content-length", "content-type", "host", "transfer-encoding"}
+_RESERVED_OPTIONS = {"fields", "messages", "model", "questions", "state", "stream", "system"}
+_OWN_LIMITS = {"base_url", "key_variable", "rpm", "input_tpm", "output_tpm"}
+_FAMILY_DEFAULTS: dict[str, Entry] = {
+    "systemone": {},
+    "anthropic": {"timeout_s": 300, "max_output_tokens": 16_000},
+    "openai": {"timeout_s": 300},
+}
+
+
+class Catalog:
+    """Every model that a run can name."""
+
+    def __init__(self, user_entries: dict[str, Entry], user_file: Path | None) -> None:
+        self.user_file = user_file
+        self._user_entries = user_entries
+        self._models: dict[str, Model] = {}
+        self.listed()
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and (name in self._names() or _in_a_family(name))
+
+    def get(self, name: str) -> Model:
+        if name not in self._models:
+            if name not in self:
+                hint = "" if "/" not in name else "; systemone/ID, anthropic/ID and openai/ID work"
+                raise UserError(f"{unknown('model', name, self._names())}{hint}")
+            self._models[name] = self._build(name)
+        return self._models[name]
+
+    def listed(self) -> list[Model]:
+        """The models that a file names. The families, such as `openai/ID`, have no end."""
+        return [self.get(name) for name in self._names()]
+
+    def _names(self) -> list[str]:
+        return list(_bundled() | self._user_entries)
+
+    def _where(self, name: str) -> str:
+        return f"{self.user_file or _BUNDLED_FILE.name}: [{name}]"
+
+    def _build(self, name: str) -> Model:
+        entry = self._entry(name, ())
+        for needed in ("provider", "id"):
+            if needed not in entry:
+                raise UserError(
+                    f"{self._where(name)} has no {needed}: a new model needs provider and id, or "
+                    f"like; to change one, use its name ({', '.join(_bundled())})"
+                )
+        model: Model = convert(entry | {"name": name}, Model, self._where(name))
+        _check(model, self._where(name))
+        return model
+
+    def _entry(self, name: str, children: tuple[str, ...]) -> Entry:
+        """Layers, each over the last: the parent or family, the bundled entry, the user's."""
+        own = dict(self._user_entries.get(name, {}))
+        parent = own.pop("like", None)
+        if parent is not None:
+            if parent not in self:
+                error = unknown("model", str(parent), self._names())
+                raise UserError(f"{self._where(name)} like: {error}")
+            if parent in (name, *children):
+                raise UserError(f"{self._where(name)} is like itself: name another model in like")
+            entry = self._entry(parent, (name, *children))
+        elif _JEV.fullmatch(name) and "provider" not in own:
+            parent = "jev"
+            if parent in children:
+                raise UserError(f'{self._where(parent)} cannot be like {name}: set id = "{name}"')
+            entry = _overlay(self._entry(parent, (name, *children)), {"id": name})
+        elif found := _BY_PROVIDER.fullmatch(name):
+            entry = _overlay(_FAMILY_DEFAULTS[found[1]], {"provider": found[1], "id": found[2]})
+        else:
+            entry = {}
+        if "like" not in self._user_entries.get(name, {}):
+            entry = entry | _bundled().get(name, {})
+        if parent and not _OWN_LIMITS.isdisjoint(own):
+            entry.pop("limit_group", None)
+        return _overlay(entry, own)
+
+
+def load_catalog(path: Path | None = None) -> Catalog:
+    """The bundled models, changed by `path`, or else by `./models.toml` if there is one."""
+    if path is None and Path("models.toml").is_file():
+        path = Path("models.toml")
+    if path is None:
+        return Catalog({}, None)
+    entries = read_toml(path)
+    for name, entry in entries.items():
+        _check_table(name, entry, path)
+    return Catalog(entries, path.resolve())
+
+
+def list_price(provider: str, model_id: str) -> Price | None:
+    """The vendor's price for this exact version, if a bundled entry has it."""
+    return _list_prices().get((provider, model_id))
+
+
+@cache
+def _list_prices() -> dict[tuple[str, str], Price | None]:
+    return {(model.provider, model.id): model.price for model in Catalog({}, None).listed()}
+
+
+@cache
+def _bundled() -> dict[str, Entry]:
+    return read_toml(_BUNDLED_FILE)
+
+
+def _in_a_family(name: str) -> bool:
+    return bool(_JEV.fullmatch(name) or _BY_PROVIDER.fullmatch(name))
+
+
+def _overlay(base: Entry, changes: Entry) -> Entry:
+    """`changes` over `base`, without what was true only of the old host or the old version."""
+    entry = dict(base)
+    if "base_url" in changes or _differs("provider", base, changes):
+        # A vendor's key goes to another host only when the user's own entry names it.
+        entry.pop("key_variable", None)
+    if _differs("id", base, changes) or _differs("provider", base, changes):
+        for field in ("price", "pinned", "served_as", "context_tokens"):
+            entry.pop(field, None)
+        entry |= _facts_of_version(entry | changes)
+    if isinstance(changes.get("price"), dict) and isinstance(entry.get("price"), dict):
+        entry["price"] = {key: value for key, value in entry["price"].items() if key != "as_of"}
+    return _merged(entry, changes)
+
+
+def _differs(field: str, base: Entry, changes: Entry) -> bool:
+    return field in changes and changes[field] != base.get(field)
+
+
+def _facts_of_version(entry: Entry) -> Entry:
+    """What is known of an id. A host other than its vendor has prices of its own."""
+    facts: Entry = {}
+    if entry.get("provider") == "systemone" and _JEV_VERSION.fullmatch(str(entry.get("id"))):
+        facts["pinned"] = True
+    for name, known in _bundled().items():
+        version = known.get("provider", "systemone"), known.get("id", name)
+        if version == (entry.get("provider"), entry.get("id")) and "base_url" not in entry:
+            facts |= {key: known[key] for key in ("price", "context_tokens") if key in known}
+    return facts
+
+
+def _merged(base: Entry, changes: Entry) -> Entry:
+    return base | {
+        key: _merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }
+
+
+def _check_table(name: str, entry: Any, path: Path) -> None:
+    if not isinstance(entry, dict):
+        raise UserError(f"{path}: put {name} under a model's name, such as [jev]")
+    if "name" in entry:
+        raise UserError(f"{path}: [{name}] takes no name: its heading names it, and id is sent")
+    for key, value in entry.items():
+        if isinstance(value, dict) and key not in Model.__struct_fields__:
+            if name in ("model", "models"):
+                raise UserError(f"{path}: write [{key}], not [{name}.{key}]")
+            if key[:1].isdigit():
+                raise UserError(f'{path}: a name with a dot needs quotes, as in ["jev-1.13.0"]')
+
+
+def _check(model: Model, where: str) -> None:
+    """No message repeats a value, which may be a key in the wrong place."""
+    if not model.id.strip():
+        raise UserError(f"{where} has an empty id: give the name that the provider uses")
+    if model.key_variable is not None and not _VARIABLE.fullmatch(model.key_variable):
+        raise UserError(
+            f"{where} key_variable must name an environment variable, such as MY_API_KEY, "
+            "and not hold the key"
+        )
+    if model.path is not None and not re.fullmatch(r"/[!-~]*", model.path):
+        raise UserError(f"{where} path must start with / and have no spaces, as /v1/systemone")
+    if reserved := sorted(_RESERVED_OPTIONS.intersection(model.options)):
+        raise UserError(f"{where} options cannot set {reserved[0]}: remove it")
+    for name, value in model.headers.items():
+        if _SECRET_HEADER.search(name):
+            raise UserError(f"{where} headers are stored with each run: use key_variable for a key")
+        if name.lower() in _FRAMING_HEADERS or not _HEADER.fullmatch(f"{name}:{value}"):
+            raise UserError(f"{where} cannot send the header {name!r} as it is: mend or remove it")

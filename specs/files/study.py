@@ -1,0 +1,239 @@
+"""The study file, and the request that runs one. docs/studies.md describes each key."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+
+from specs.errors import UserError, unknown
+from specs.files.tomlfile import convert, read_toml
+
+BASELINES = ("keywords", "classifier", "minilm")
+MAX_REPEAT = 1000
+TRUTH = "truth"
+
+Fraction: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Repeat: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEAT)]
+Names: TypeAlias = str | list[str]
+LimitMeasure: TypeAlias = Literal[
+    "accuracy",
+    "auto_rate",
+    "review_rate",
+    "false_auto_rate",
+    "false_auto_of_n",
+    "out_of_scope_miss_rate",
+    "high_impact_miss_rate",
+    "ambiguous_miss_rate",
+    "high_confidence_error_rate",
+    "error_rate",
+    "p95_ms",
+    "cost_per_1000_usd",
+]
+
+
+class _Table(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    """Defaults are left out of hashes, so a key added in a later version breaks no lock."""
+
+
+class CasesSpec(_Table, frozen=True, kw_only=True):
+    file: str
+    state: Names
+    train: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    id: str | None = None
+    images: Names = []
+    split: str | None = None
+    group: str | None = None
+    cohort: str | None = None
+    slices: Names = []
+    subtype: str | None = None
+    disputed: str | None = None
+    facts: Names = []
+    keep: Names = []
+
+
+class Wording(_Table, frozen=True, kw_only=True):
+    instructions: Any = None
+    options: list[str] | dict[str, Any] | None = None
+    yes: Any = None
+    no: Any = None
+    levels: list[Any] | None = None
+
+
+class QuestionSpec(Wording, frozen=True, kw_only=True):
+    kind: Literal["choice", "noul", "score", "field"] = "choice"
+    type: str | None = None
+    field_options: dict[str, Any] = {}
+    open: bool = False
+    label: str | dict[str, str] = {}
+    review: Names = []
+
+    @property
+    def label_columns(self) -> dict[str, str]:
+        """Each label set's column."""
+        return {"gold": self.label} if isinstance(self.label, str) else self.label
+
+
+class ArmSpec(_Table, frozen=True, kw_only=True):
+    kind: str | None = None
+    model: str | None = None
+    function: str | None = None
+    params: dict[str, Any] = {}
+    models: list[str] = []
+    state: Names | None = None
+    images: Names | None = None
+    only: list[str] | None = None
+    questions: dict[str, Wording] = {}
+    rules: dict[str, list[str]] | None = None
+    default: str | None = None
+    deadline_ms: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
+    threshold: Fraction | dict[str, Fraction] | None = None
+    measure: str | None = None
+    thresholds_file: str | None = None
+    route: str | None = None
+    judge: bool = False
+    swap: dict[str, str] = {}
+    like: str | None = None
+    """Kept only beside a swap, as the arm to measure its gain against."""
+
+
+class GateSpec(_Table, frozen=True, kw_only=True):
+    block: list[str] = []
+    block_patterns: list[str] = []
+    high_confidence: Fraction = 0.9
+    timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
+
+
+class Redaction(_Table, frozen=True, kw_only=True):
+    pattern: str
+    replace: str = "[redacted]"
+
+
+class DataSpec(_Table, frozen=True, kw_only=True):
+    sensitive: bool = False
+    approved_routes: list[str] = []
+    redact: list[Redaction] = []
+
+
+class Limit(_Table, frozen=True, kw_only=True):
+    measure: LimitMeasure
+    max: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    min: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    arms: list[str] = []
+    cohort: str | None = None
+    slice: str | None = None
+    question: str | None = None
+    label_set: str | None = None
+    bound: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.max is None) == (self.min is None):
+            raise ValueError("a limit needs either `max` or `min`")
+        is_rate = self.measure not in ("p95_ms", "cost_per_1000_usd")
+        if is_rate and (self.max or self.min or 0) > 1:
+            raise ValueError(f"{self.measure} is a fraction: write 5% as 0.05")
+        if self.bound and not is_rate:
+            raise ValueError(f"{self.measure} has no interval: remove `bound`")
+
+
+class StudyFile(_Table, frozen=True, kw_only=True):
+    cases: CasesSpec
+    questions: Annotated[dict[str, QuestionSpec], msgspec.Meta(min_length=1)]
+    name: str | None = None
+    title: str | None = None
+    note: str | None = None
+    policy: str | None = None
+    repeat: Repeat = 1
+    seed: int = 0
+    default_arms: list[str] = []
+    default_splits: list[str] = []
+    arms: dict[str, ArmSpec] = {}
+    splits: dict[str, Fraction] = {}
+    thresholds: dict[str, Fraction] = {}
+    gate: GateSpec = GateSpec()
+    data: DataSpec = DataSpec()
+    limits: list[Limit] = []
+    tables: dict[str, str] = {}
+
+
+class StudyRequest(_Table, frozen=True, kw_only=True):
+    """A job file's `[[study]]` table, or the options of `runner eval`."""
+
+    study: str | None = None
+    name: str | None = None
+    cases: str | None = None
+    train: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    arms: Names = []
+    repeat: Repeat | None = None
+    split: Names = []
+    seed: int | None = None
+    threshold: Fraction | None = None
+    thresholds: dict[str, Fraction] = {}
+    measure: str | None = None
+    shuffle_options: bool = False
+    swap: Names = []
+    text: Names = []
+    label: str | None = None
+    id: str | None = None
+    options: list[str] | dict[str, Any] | None = None
+    instructions: str | None = None
+    review: Names = []
+    functions: list[str] = []
+    """The arms that were given to `runner.evaluate` as functions, which no file holds."""
+
+
+def listed(names: Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
+def comma_separated(names: Names) -> list[str]:
+    parts = (part.strip() for name in listed(names) for part in name.split(","))
+    return list(dict.fromkeys(part for part in parts if part))
+
+
+def read_study(path: Path) -> StudyFile:
+    data = read_toml(path)
+    arms = data.get("arms")
+    if isinstance(arms, dict) and all(isinstance(arm, dict) for arm in arms.values()):
+        data["arms"] = {name: _inherit(arms, name, str(path)) for name in arms}
+    return convert(data, StudyFile, str(path))
+
+
+def _inherit(
+    arms: dict[str, dict[str, Any]], name: str, where: str, heirs: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """An arm's table on top of the one that it is `like`."""
+    own = dict(arms[name])
+    if isinstance(own.get("swap"), dict):
+        own["swap"] = _dotted(own["swap"])
+    if (like := own.pop("like", None)) is None:
+        return own
+    if not isinstance(like, str) or like not in arms:
+        raise UserError(f"{where}: arms.{name}.like: {unknown('arm', str(like), arms)}")
+    if like in (*heirs, name):
+        raise UserError(f"{where}: arms {name!r} and {like!r} are like each other: remove one")
+    base = _inherit(arms, like, where, (*heirs, name))
+    if not {"kind", "model", "function"} & base.keys():
+        # What the other arm took from its own name.
+        base["kind" if like in BASELINES else "model"] = like
+    if isinstance(base.get("params"), dict) and isinstance(own.get("params"), dict):
+        own["params"] = base["params"] | own["params"]
+    if isinstance(own.get("swap"), dict) and isinstance(base.get("swap", {}), dict):
+        own |= {"like": like, "swap": base.get("swap", {}) | own["swap"]}
+    else:
+        base.pop("like", None)
+    return base | own
+
+
+def _dotted(swap: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `read.wish = "truth"` as a table inside a table."""
+    flat: dict[str, Any] = {}
+    for step, source in swap.items():
+        is_table = isinstance(source, dict)
+        flat |= {f"{step}.{k}": v for k, v in source.items()} if is_table else {step: source}
+    return flat

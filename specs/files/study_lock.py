@@ -1,0 +1,82 @@
+"""The lock file that `runner freeze` writes beside a study."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from specs.errors import UserError
+from specs.files.tomlfile import convert, read_toml
+
+_RECORDED_PACKAGES = ("decision-runner", "duckdb", "httpx", "onnxruntime", "scikit-learn")
+
+
+class Lock(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    frozen_at: datetime
+    earlier_locks: int = 0
+    locked: dict[str, str]
+    """A value or a hash for each part of the study, by plain name."""
+    packages: dict[str, str] = {}
+
+    @property
+    def hash(self) -> str:
+        return short_hash(sorted(self.locked.items()))
+
+    def changes(self, parts: Mapping[str, str]) -> list[str]:
+        names = dict.fromkeys((*parts, *self.locked))
+        return [name for name in names if parts.get(name) != self.locked.get(name)]
+
+    def upgrades(self) -> list[str]:
+        """The packages whose version differs from the one at the freeze."""
+        return [
+            f"{name} {self.packages[name]} is now {version}"
+            for name, version in _installed().items()
+            if self.packages.get(name, version) != version
+        ]
+
+
+def short_hash(value: Any) -> str:
+    """Key order counts, since models react to it."""
+    return hashlib.sha256(msgspec.json.encode(value, enc_hook=repr)).hexdigest()[:16]
+
+
+def lock_path(study_path: Path) -> Path:
+    return study_path.with_suffix(".lock")
+
+
+def read_lock(study_path: Path) -> Lock | None:
+    path = lock_path(study_path)
+    return convert(read_toml(path), Lock, str(path)) if path.exists() else None
+
+
+def write_lock(study_path: Path, parts: Mapping[str, str], earlier: Lock | None) -> Lock:
+    import tomli_w
+
+    lock = Lock(
+        frozen_at=datetime.now(UTC).replace(microsecond=0),
+        earlier_locks=earlier.earlier_locks + 1 if earlier else 0,
+        locked=dict(parts),
+        packages=_installed(),
+    )
+    text = tomli_w.dumps(msgspec.structs.asdict(lock))
+    path = lock_path(study_path)
+    try:
+        path.write_text(f"# Written by `runner freeze`. Commit it with the study.\n{text}", "utf-8")
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    return lock
+
+
+def _installed() -> dict[str, str]:
+    from importlib.metadata import PackageNotFoundError, version
+
+    versions = {}
+    for name in _RECORDED_PACKAGES:
+        try:
+            versions[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return versions

@@ -1,1 +1,0 @@
-"""One reader for each format of table. `specs.tabular` chooses among them."""

@@ -1,0 +1,109 @@
+"""CSV and TSV, with whichever separator the user's spreadsheet chose."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from specs.errors import UserError
+from specs.tables.base import MAX_ROW_CHARACTERS, MB, Row, TextFile
+from specs.tables.grid import SAMPLE_ROWS, Header, Record, find_header, is_blank
+
+_SEPARATORS = ",;\t|"
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+
+
+class Delimited:
+    def __init__(self, file: TextFile, needed: Sequence[str]) -> None:
+        self.file = file
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+        top = _top_lines(file)
+        separators = _SEPARATORS
+        if top and (declared := _DECLARATION.fullmatch(top[0])) and declared[1] != '"':
+            separators, top[0] = declared[1], "\n"
+        readings = [
+            reading for separator in separators if (reading := self._try(top, separator, needed))
+        ]
+        if not readings:
+            raise UserError(f"{file.path} is empty: it needs a header and rows")
+        _, separator, self.header = max(readings, key=lambda reading: reading[0])
+        later = self.header.cells[1:]
+        spaced = bool(later) and all(cell.startswith(" ") for cell in later)
+        self.dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
+        if spaced:
+            _, _, self.header = self._try(top, separator, needed, spaced=True) or readings[0]
+        if separator == "\t" and not self._quotes_pair_up():
+            # Most programs write TSV with no quoting at all, so a quote is then just text.
+            self.dialect["quoting"] = csv.QUOTE_NONE
+        self.columns = list(self.header.names.values())
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.header.rows(self.file.path, self._records(), may_shift=True)
+
+    def _try(
+        self, lines: list[str], separator: str, needed: Sequence[str], *, spaced: bool = False
+    ) -> tuple[tuple[int, float, int], str, Header] | None:
+        """How well a separator explains the top of the file, and the header that it gives."""
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced)
+        if not (sample := _sample(enumerate(reader, 1))):
+            return None
+        if all(is_blank([cell.strip(_SEPARATORS) for cell in cells]) for _, cells in sample):
+            return None
+        header = find_header(self.file.path, sample, needed)
+        width = len(header.names)
+        regular = sum(len(cells) == len(header.cells) for _, cells in sample) / len(sample)
+        return (
+            (header.matches, regular if width > 1 or header.matches else 0, width),
+            separator,
+            header,
+        )
+
+    def _quotes_pair_up(self) -> bool:
+        try:
+            deque(csv.reader(self.file.lines(), strict=True, **self.dialect), maxlen=0)
+        except csv.Error:
+            return False
+        return True
+
+    def _records(self) -> Iterator[Record]:
+        lines = self.file.lines()
+        # A title may use quotes as it likes; below the header, a stray quote would swallow rows.
+        deque(islice(csv.reader(lines, **self.dialect), self.header.number), maxlen=0)
+        number = self.header.number
+        try:
+            for number, cells in enumerate(
+                csv.reader(lines, strict=True, **self.dialect), self.header.number + 1
+            ):
+                yield number, cells
+        except csv.Error as error:
+            where = f"{self.file.path} row {number + 1}"
+            if "field limit" in str(error):
+                raise UserError(
+                    f"{where} has a cell of over {MAX_ROW_CHARACTERS // MB} MB: "
+                    "shorten it, or close its quote"
+                ) from None
+            raise UserError(
+                f"{where} has a quote that is not closed where its cell ends: "
+                'close it, and write a quote inside quotes as ""'
+            ) from None
+
+
+def _top_lines(file: TextFile) -> list[str]:
+    lines, size, filled = [], 0, 0
+    for line in file.lines():
+        lines.append(line)
+        size += len(line)
+        filled += bool(line.strip(_SEPARATORS + " \n"))
+        if filled >= 10 * SAMPLE_ROWS or size > MB:
+            break
+    return lines
+
+
+def _sample(records: Iterable[Record]) -> list[Record]:
+    sample: list[Record] = []
+    with suppress(csv.Error):  # reported by row when the file is read
+        sample.extend(islice((r for r in records if not is_blank(r[1])), SAMPLE_ROWS))
+    return sample

@@ -1,0 +1,87 @@
+"""Finding the header in a grid of cells, for the formats that have no names of their own."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from specs.errors import UserError
+from specs.tables.base import Row, count_needed, refuse_width
+
+SAMPLE_ROWS = 100
+"""The header is among this many rows from the top, not counting empty ones."""
+
+Record = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Header:
+    number: int
+    cells: list[str]
+    matches: int
+    """How many of the needed names it holds."""
+
+    @property
+    def names(self) -> dict[int, str]:
+        """Each named column's name, by position. The second `x` is called `x (2)`."""
+        seen: Counter[str] = Counter()
+        names = {}
+        for position, cell in enumerate(self.cells):
+            if name := " ".join(cell.split()):
+                seen[name] += 1
+                names[position] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        return names
+
+    def rows(self, path: Path, records: Iterable[Record], *, may_shift: bool) -> Iterator[Row]:
+        """The rows below. Where cells `may_shift`, one beyond the last column is an error."""
+        names = self.names
+        columns, positions = list(names.values()), list(names)
+        width = positions[-1] + 1
+        has_gaps = len(positions) < width
+        for number, cells in records:
+            if number <= self.number or cells == self.cells:  # joined files repeat their header
+                continue
+            if len(cells) < width:
+                cells = cells + [""] * (width - len(cells))
+            elif len(cells) > width and may_shift and not is_blank(cells[width:]):
+                raise UserError(
+                    f"{path} row {number} has {_extent(cells)} cells but the header has {width}: "
+                    "put quotes around text that holds the separator"
+                )
+            if has_gaps:
+                cells = [cells[position] for position in positions]
+            if cells[0].strip() or not is_blank(cells[: len(columns)]):
+                yield Row(number, dict(zip(columns, cells, strict=False)))
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def find_header(path: Path, sample: Sequence[Record], needed: Sequence[str]) -> Header:
+    """The row that holds the needed names, or else the first that is as wide as the table."""
+    extents = Counter(_extent(cells) for _, cells in sample)
+    usual = max(extents, key=lambda extent: (extents[extent], extent))
+    filled = [sum(1 for cell in cells if cell.strip()) for _, cells in sample]
+    wide = (
+        index
+        for index, (_, cells) in enumerate(sample)
+        if _extent(cells) >= usual and filled[index] >= min(2, max(filled), usual)
+    )
+    index = next(wide, 0)
+    matches = [count_needed(cells, needed) for _, cells in sample]
+    likeliest = matches.index(max(matches))
+    # One matching cell further down may be a value that happens to spell a column's name.
+    if matches[likeliest] > matches[index] and (
+        likeliest < index or matches[likeliest] >= min(2, len(needed))
+    ):
+        index = likeliest
+    refuse_width(path, filled[index])
+    return Header(*sample[index], matches[index])
+
+
+def _extent(cells: Sequence[str]) -> int:
+    extent = len(cells)
+    while extent and not cells[extent - 1].strip():
+        extent -= 1
+    return extent

@@ -1,0 +1,77 @@
+"""Parquet, read through DuckDB."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from specs.errors import UserError
+from specs.tables.base import MAX_STREAMED_BYTES, Row, refuse_size, refuse_width
+from specs.tables.records import nested_value, too_deep
+
+MAX_ROWS = 50_000_000
+
+_SCAN = "read_parquet($file, hive_partitioning = false)"
+
+
+class Parquet:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.parameters = {"file": glob.escape(str(path.resolve()))}
+        with self._connect() as connection:
+            described = connection.execute(f"DESCRIBE FROM {_SCAN}", self.parameters).fetchall()
+            size, rows = connection.execute(
+                "SELECT sum(total_uncompressed_size),"
+                " sum(row_group_num_rows) FILTER (column_id = 0) FROM parquet_metadata($file)",
+                self.parameters,
+            ).fetchone()
+        refuse_width(path, len(described))
+        refuse_size(path, size or 0, MAX_STREAMED_BYTES, "unpacked Parquet", "split it")
+        if (rows or 0) > MAX_ROWS:
+            raise UserError(f"{path} has {rows:,} rows, over the limit of {MAX_ROWS:,}: split it")
+        self.columns: list[str] = [column[0] for column in described]
+        self.types: list[str] = [column[1] for column in described]
+
+    def __iter__(self) -> Iterator[Row]:
+        texts = ", ".join(_as_text(f"#{n}", kind) for n, kind in enumerate(self.types, 1))
+        nested = [c for c, kind in zip(self.columns, self.types, strict=True) if _is_nested(kind)]
+        number = 0
+        with self._connect() as connection:
+            connection.execute(f"SELECT {texts} FROM {_SCAN}", self.parameters)
+            while batch := connection.fetchmany(256):
+                for cells in batch:
+                    number += 1
+                    values = dict(zip(self.columns, cells, strict=True))
+                    try:
+                        for column in nested:
+                            values[column] = nested_value(values[column] or "null")
+                    except RecursionError:
+                        raise too_deep(self.path, number) from None
+                    if any(cells):
+                        yield Row(number, values)
+
+    @contextmanager
+    def _connect(self) -> Iterator[Any]:
+        import duckdb
+
+        try:
+            with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as db:
+                db.execute("SET enable_progress_bar = false")
+                yield db
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0]
+            raise UserError(f"{self.path} is not readable Parquet: {cause}") from None
+
+
+def _is_nested(kind: str) -> bool:
+    return kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "JSON"))
+
+
+def _as_text(column: str, kind: str) -> str:
+    if _is_nested(kind):
+        return f"to_json({column})::VARCHAR"
+    if kind in ("FLOAT", "DOUBLE"):
+        # pandas turns a column of whole numbers with a gap into floats, and the gap into NaN.
+        return rf"regexp_replace(nullif({column}, 'NaN'::{kind})::VARCHAR, '\.0$', '')"
+    return f"{column}::VARCHAR"
