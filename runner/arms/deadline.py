@@ -1,13 +1,10 @@
-"""An arm's `deadline_ms` and `default`, and the table that counts its fallbacks."""
+"""An arm's `deadline_ms` and `default`."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from policy.deadline import CAUSES, within_deadline
-from runner.analysis.study_results import IN_STUDY, Results
-from runner.output import figures
-from runner.output.tables import Table
+from policy.deadline import within_deadline
 from specs.cases.case_labels import ScoredQuestion
 from specs.context import Context
 from specs.decision import Case, Decision
@@ -52,14 +49,3 @@ class Deadline:
             default=self.default,
             legal=lambda answer: self.question.match(answer) is not None,
         )
-
-
-def fallback_table(results: Results) -> Table:
-    rows = results.rows(f"FROM fallbacks WHERE {IN_STUDY} ORDER BY arm, question")
-    shown = [
-        {"arm": row["arm"], "question": row["question"]}
-        | {"default held": figures.share(row["fallbacks"], row["n"])}
-        | {cause: row[cause] for cause in CAUSES}
-        for row in rows
-    ]
-    return results.table("Fallbacks, which accuracy scores as the default", shown)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from db.database import Database
 from runner.analysis.study_results import IN_STUDY, Results, Row, studies_of, varying
-from runner.arms.deadline import fallback_table
 from runner.output import figures
 from runner.output.summary import Summary
 from runner.output.tables import Table
 from runner.report.summary import blame, sheet
+from runner.report.summary.fallbacks import fallback_table
 
 MOST_PAIRS_SHOWN = 10
 MOST_ROWS_BESIDE_OWN_TABLES = 60
