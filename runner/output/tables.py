@@ -2,17 +2,20 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeAlias
 
 import orjson
 
 FORMATS = ("table", "csv", "json", "markdown")
+FOR_PEOPLE = ("table", "markdown")
 UNKNOWN = "-"
+
+Row: TypeAlias = dict[str, Any]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)")
@@ -32,15 +35,15 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: Iterable[Sequence[Any]]
-    records: Sequence[dict[str, Any]] | None = None
+    records: Sequence[Row] | None = None
     """The rows behind the table, under their view's column names, for JSON and CSV."""
 
     @classmethod
     def of(
         cls,
         title: str,
-        rows: Sequence[dict[str, Any]],
-        records: Sequence[dict[str, Any]] | None = None,
+        rows: Sequence[Row],
+        records: Sequence[Row] | None = None,
     ) -> "Table":
         columns = list(rows[0]) if rows else []
         return cls(title, columns, [list(row.values()) for row in rows], records)
@@ -112,27 +115,38 @@ _MAX_TEXT_ROWS = 10_000
 
 
 def _write_text(table: Table, out: TextIO, *, markdown: bool) -> None:
-    from tabulate import tabulate
-
     clean = markdown_text if markdown else printable
     if table.title:
         out.write(f"**{clean(table.title)}**\n\n" if markdown else f"{clean(table.title)}\n")
     remaining = iter(table.rows)
     rows = list(islice(remaining, None if markdown else _MAX_TEXT_ROWS))
-    alignment = [
-        "right" if all(_is_figure(row[index]) for row in rows) else "left"
-        for index in range(len(table.columns))
-    ]
-    text = tabulate(
-        [[clean(cell_text(cell)) for cell in row] for row in rows],
-        [clean(name) for name in table.columns],
-        tablefmt="pipe" if markdown else "simple",
-        colalign=alignment if rows else None,
-        disable_numparse=True,
-    )
+    text = _laid_out(table.columns, rows, "pipe" if markdown else "simple", clean)
     out.write(f"{text or '(no rows)'}\n")
     if next(remaining, None) is not None:
         out.write(f"(the first {_MAX_TEXT_ROWS:,} rows: --format csv prints them all)\n")
+
+
+def html_table(table: Table) -> str:
+    """A plain, escaped table without its title, as a notebook shows one."""
+    return str(_laid_out(table.columns, list(table.rows), "html", printable))
+
+
+def _laid_out(
+    columns: Sequence[str], rows: Sequence[Sequence[Any]], style: str, clean: Callable[[str], str]
+) -> str:
+    from tabulate import tabulate
+
+    alignment = [
+        "right" if all(_is_figure(row[index]) for row in rows) else "left"
+        for index in range(len(columns))
+    ]
+    return tabulate(
+        [[clean(cell_text(cell)) for cell in row] for row in rows],
+        [clean(name) for name in columns],
+        tablefmt=style,
+        colalign=alignment if rows else None,
+        disable_numparse=True,
+    )
 
 
 def _is_figure(cell: Any) -> bool:

@@ -1,9 +1,9 @@
-"""What a report says, apart from how it is written out."""
+"""What a command or a report says, apart from how it is written out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from runner.output.tables import Table
 from runner.report.charts import Chart
@@ -20,7 +20,7 @@ class Exhibit:
     """A table, a chart or both, with the query that gives its numbers."""
 
     title: str
-    sql: str
+    sql: str = ""
     table: Table | None = None
     chart: Chart | None = None
     note: str = ""
@@ -51,16 +51,50 @@ class Browser:
 
 @dataclass(slots=True)
 class Section:
-    title: str
-    notes: list[str] = field(default_factory=list)
-    exhibits: list[Exhibit] = field(default_factory=list)
+    """Tables and words: all that a command prints, or one part of a report."""
+
+    title: str = ""
+    _: KW_ONLY
+    problems: list[str] = field(default_factory=list)
+    """What went wrong, such as a stop or failures. It is said before any figure."""
     findings: list[Finding] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    """Reasons to lean less on the figures."""
+    notes: list[str] = field(default_factory=list)
+    simulated: bool = False
+    missed_check: bool = False
     browser: Browser | None = None
     command: str | None = None
 
-    def add(self, *exhibits: Exhibit | None) -> None:
-        self.exhibits += filter(None, exhibits)
+    @classmethod
+    def of(cls, *tables: Table, notes: Iterable[str] = (), simulated: bool = False) -> Self:
+        section = cls(notes=list(notes), simulated=simulated)
+        section.add(*tables)
+        return section
+
+    @property
+    def tables(self) -> list[Table]:
+        return [replace(each.table, title=each.title) for each in self.exhibits if each.table]
+
+    def add(self, *exhibits: Exhibit | Table | None) -> None:
+        for each in filter(None, exhibits):
+            self.exhibits.append(
+                Exhibit(each.title, table=each) if isinstance(each, Table) else each
+            )
+
+    def note(self, *notes: str) -> None:
+        """Each is said once, however often it is added."""
+        self.notes = list(dict.fromkeys([*self.notes, *notes]))
+
+    def extend(self, other: "Section") -> None:
+        self.problems += other.problems
+        self.findings += other.findings
+        self.exhibits += other.exhibits
+        self.warnings += other.warnings
+        self.note(*other.notes)
+        self.simulated |= other.simulated
+        self.missed_check |= other.missed_check
 
 
 @dataclass(frozen=True, slots=True)
