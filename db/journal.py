@@ -6,25 +6,42 @@ import secrets
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
+import msgspec
 import orjson
 
 from db.segments import JOURNAL, MAX_RECORD_BYTES, run_key
 
 SEGMENT_BYTES = 16 * 2**20
 
+Row: TypeAlias = msgspec.Struct | dict[str, Any]
+"""Some of a table's columns, without `run`. Those left out are NULL."""
+
 
 class JournalFull(BaseException):
     """A record could not be written. No `except Exception` in an arm may hide that."""
 
 
-def encode(run: str, row: dict[str, Any]) -> bytes:
-    row["run"] = run
-    line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
-    if len(line) > MAX_RECORD_BYTES:
-        raise ValueError(f"a record of {len(line):,} bytes is over the store's limit of 32 MiB")
-    return line
+# orjson knows a few types that msgspec does not, such as its own fragments of ready JSON.
+_STRUCTS = msgspec.json.Encoder(enc_hook=lambda value: msgspec.Raw(orjson.dumps(value)))
+
+
+class RowEncoder:
+    """Turns a run's rows into journal lines."""
+
+    def __init__(self, run: str) -> None:
+        self._run = run
+        self._opening = b'{"run":' + orjson.dumps(run) + b","
+
+    def encode(self, row: Row) -> bytes:
+        if isinstance(row, dict):
+            line = orjson.dumps(row | {"run": self._run}, option=orjson.OPT_APPEND_NEWLINE)
+        else:
+            line = b"".join((self._opening, _STRUCTS.encode(row)[1:], b"\n"))
+        if len(line) > MAX_RECORD_BYTES:
+            raise ValueError(f"a record of {len(line):,} bytes is over the store's limit of 32 MiB")
+        return line
 
 
 class Journal:
@@ -33,11 +50,12 @@ class Journal:
     def __init__(self, data_folder: Path, run: str) -> None:
         self.run = run
         self._data_folder = data_folder
+        self._encoder = RowEncoder(run)
         self._segments: dict[str, _Segment] = {}
         self.closed_segments = 0
 
-    def append(self, table: str, row: dict[str, Any]) -> None:
-        self.write(table, encode(self.run, row))
+    def append(self, table: str, row: Row) -> None:
+        self.write(table, self._encoder.encode(row))
 
     def write(self, table: str, lines: bytes) -> None:
         """Append records that are already encoded."""

@@ -62,7 +62,7 @@ class ArmContext:
         except BadRequest as refusal:
             error = f"{model} cannot take this request"
             error += "" if self._sensitive else f": {refusal}"
-            engine.record("calls", row | {"outcome": "error", "error": error})
+            engine.append("calls", row | {"outcome": "error", "error": error})
             raise CallFailed("error", error) from refusal
 
         request_hash = blake2b(b"\n".join(bodies), digest_size=16, key=self._hash_key).hexdigest()
@@ -117,7 +117,7 @@ class ArmContext:
         )
         if succeeded:
             row["answers"] = closed_set(answers) if self._sensitive else answers
-        self._engine.record("calls", row)
+        self._engine.append("calls", row)
 
 
 def _stored(bodies: list[bytes], images: Sequence[Image]) -> bytes:

@@ -54,7 +54,7 @@ class Engine:
         self.shared = shared
         shared.had_simulated = memory.simulated
         self.replay = memory.replay
-        self.record = shared.journal.append
+        self.append = shared.journal.append
         self._memory = memory
         self._open_model = open_model
         self._shares_calls = shares_calls
@@ -126,5 +126,5 @@ class Engine:
         if call.sensitive:
             self.shared.journal.keep_private(call.unit, call.key, outcome.answers)
             row.update(answers=closed_set(outcome.answers), reply=None)
-        self.record("attempts", row)
+        self.append("attempts", row)
         return outcome

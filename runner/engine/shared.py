@@ -13,7 +13,7 @@ from specs.answers import Answer
 class Sink(Protocol):
     """Where a run's records go."""
 
-    def append(self, table: str, row: dict[str, Any]) -> None: ...
+    def append(self, table: str, row: Any) -> None: ...
 
     def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
         """Keep a sensitive call's free text, outside the store's tables, for a resume."""

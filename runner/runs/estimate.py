@@ -73,7 +73,7 @@ class _Rehearsal:
         self._delay_s = response.delay_s
         return Reply(response.status, response.headers, response.body)
 
-    def append(self, table: str, row: dict[str, Any]) -> None:
+    def append(self, table: str, row: Any) -> None:
         if table == "attempts" and not row.get("reused_from"):
             self.attempts.append(row | {"service_s": self._delay_s})
 

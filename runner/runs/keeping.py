@@ -3,13 +3,13 @@
 import os
 import sys
 import threading
-from typing import Any, Self
+from typing import Self
 
 import orjson
 
 from db import catalog
 from db.compaction import compact
-from db.journal import JournalFull
+from db.journal import JournalFull, Row
 from db.store import Store
 from specs.answers import Answer
 
@@ -20,14 +20,14 @@ UPKEEP_NICENESS = 8
 
 class Keeper:
     def __init__(self, store: Store, run: str) -> None:
-        self._store = store
+        self.store = store
         self.journal = store.journal(run)
         self.attempts = 0
         self._private_file = store.private_file(run)
         self._ending = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, name="store upkeep")
 
-    def append(self, table: str, row: dict[str, Any]) -> None:
+    def append(self, table: str, row: Row) -> None:
         self.attempts += table == "attempts"
         self.journal.append(table, row)
 
@@ -57,15 +57,15 @@ class Keeper:
             os.nice(UPKEEP_NICENESS)
         # The first requests go out before DuckDB is loaded.
         self._ending.wait(0.3)
-        if not catalog.is_current(self._store.folder):
-            catalog.update(self._store.folder)
+        if not catalog.is_current(self.store.folder):
+            catalog.update(self.store.folder)
         syncs = folded = 0
         while not self._ending.wait(SYNC_EVERY_S):
             self.journal.sync()
             syncs += 1
             if folded != self.journal.closed_segments or syncs % TIDY_EVERY_SYNCS == 0:
                 folded = self.journal.closed_segments
-                compact(self._store.data_folder, should_stop=self._ending.is_set)
+                compact(self.store.data_folder, should_stop=self._ending.is_set)
 
     def __enter__(self) -> Self:
         self._upkeep.start()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from db.journal import Row
 from specs.context import Context
 
 
@@ -26,7 +27,7 @@ class Session(Protocol):
         With a `hash_key`, a guess at a request cannot be confirmed from its stored hash.
         """
 
-    def record(self, table: str, row: dict[str, Any]) -> None:
+    def append(self, table: str, row: Row) -> None:
         """Append a row to the run's journal. `run` is filled in."""
 
 

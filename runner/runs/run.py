@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import anyio
 
@@ -41,6 +42,7 @@ class Ended:
     status: str
     reason: str | None
     simulated: bool
+    store: Path
 
     @property
     def exit_status(self) -> int:
@@ -221,7 +223,13 @@ class _Run:
     def _end(self, halt: Halt, pools: list[Pool]) -> Ended:
         if unfinished := sum(pool.left_unfinished for pool in pools):
             halt.stop(f"failed calls left {unfinished:,} unfinished")
-        ended = Ended(self.name, halt.status or "done", halt.reason, self.record.simulated)
+        ended = Ended(
+            self.name,
+            halt.status or "done",
+            halt.reason,
+            self.record.simulated,
+            self.keeper.store.folder,
+        )
         with suppress(JournalFull):
             self._write(ended.status, ended.reason)
         if ended.status == "done":

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from db.database import Database
+from db.journal import Row
 from runner.runs.lane import Lane
 from specs.model import Model
 
 
 class Recorder(Protocol):
-    def append(self, table: str, row: dict[str, Any]) -> None:
+    def append(self, table: str, row: Row) -> None:
         """Add a row to the run's journal."""
 
 

@@ -8,12 +8,11 @@ import traceback
 from collections import deque
 from contextlib import ExitStack, closing, suppress
 from itertools import count
-from typing import Any
 
 import anyio
 import msgspec
 
-from db.journal import encode
+from db.journal import Row, RowEncoder
 from runner.engine.budget import Hold
 from runner.engine.engine import Engine, Memory
 from runner.engine.halt import Halt, Stopped
@@ -152,8 +151,8 @@ class Shard:
     def _notify(self, text: str) -> None:
         self.outbox.append(messages.Notice(text))
 
-    def append(self, table: str, row: dict[str, Any]) -> None:
-        self.outbox.append(messages.Record(table, encode(self._brief.run, row)))
+    def append(self, table: str, row: Row) -> None:
+        self.outbox.append(messages.Record(table, RowEncoder(self._brief.run).encode(row)))
 
     def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
         self.outbox.append(messages.Private(unit, key, answers))
@@ -190,5 +189,5 @@ class _Session:
     ) -> Context:
         return self._engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
 
-    def record(self, table: str, row: dict[str, Any]) -> None:
-        self.records.append(messages.Record(table, encode(self._run, row)))
+    def append(self, table: str, row: Row) -> None:
+        self.records.append(messages.Record(table, RowEncoder(self._run).encode(row)))

@@ -75,7 +75,7 @@ class PlayGame:
             white_arm=arms[white],
             ended_at=datetime.now(UTC),
         )
-        session.record("games", row)
+        session.append("games", row)
         return Result(row["winner"], row["moves"])
 
 

@@ -107,7 +107,7 @@ class CaseTask:
         except (Exception, SystemExit) as error:
             failure = self._failure(error)
         own_ms = (perf_counter() - started) * 1000
-        session.record("decisions", self._row(ctx, item, worded, decisions, failure, own_ms))
+        session.append("decisions", self._row(ctx, item, worded, decisions, failure, own_ms))
 
     async def _decide(self, ctx: Context, case: Case, item: Item) -> Mapping[str, Decision]:
         if not self.trusted:

@@ -63,7 +63,7 @@ class ChooseMove:
             error=error,
             decided_at=datetime.now(UTC),
         )
-        session.record("decisions", row)
+        session.append("decisions", row)
 
 
 def _joined(names: list[str]) -> str | None:
