@@ -1,8 +1,8 @@
 -- The labelled, undisputed decisions, with what thresholds and routes need.
 --   held: Whether the gate sends it to review at any threshold.
 CREATE VIEW _scored AS
-SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, answer, label,
-    coalesce(answer = label OR list_contains(also, answer), false) AS correct,
+SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, case_group,
+    answer, label, coalesce(answer = label OR list_contains(also, answer), false) AS correct,
     answer IS NULL OR coalesce(reason NOT IN ('under_threshold', 'no_measure', 'person'), false)
         AS held,
     e.probability, e.confidence, e.p_yes, e.measures, time_ms, cost_usd,

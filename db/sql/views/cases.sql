@@ -60,12 +60,12 @@ WHERE a.answer IS NOT NULL;
 
 -- Each case with each of its labels.
 CREATE VIEW _labelled_cases AS
-SELECT run, study, case_id, split, cohort, slices, subtype, disputed, l.question, l.label_set,
-    l.label, l.also
+SELECT run, study, case_id, split, cohort, slices, subtype, disputed, case_group, l.question,
+    l.label_set, l.label, l.also
 FROM (SELECT *, unnest(labels) AS l FROM _cases)
 UNION ALL
-SELECT run, study, case_id, split, cohort, slices, subtype, disputed, a.question, arm, a.answer,
-    NULL
+SELECT run, study, case_id, split, cohort, slices, subtype, disputed, case_group, a.question, arm,
+    a.answer, NULL
 FROM _cases JOIN (
     SELECT run, study, case_id, arm, unnest(answers) AS a FROM _standing_decisions WHERE judge
 ) USING (run, study, case_id)
@@ -74,7 +74,7 @@ WHERE a.answer IS NOT NULL;
 -- The labelled rows of `decisions`, with only the columns that are quick to read.
 CREATE VIEW _graded AS
 SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, slices,
-    subtype, disputed, answer, label,
+    subtype, disputed, case_group, answer, label,
     coalesce(answer = label OR list_contains(also, answer), false) AS correct,
     outcome, reason, served_model
 FROM (
@@ -125,8 +125,8 @@ LEFT JOIN labels USING (run, study, case_id, question);
 
 -- One row per arm, question, label set, split and case: its repeats, counted.
 CREATE VIEW _case_scores AS
-SELECT run, study, arm, question, label_set, split, cohort, case_id, disputed, count(*) AS n,
-    count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors
+SELECT run, study, arm, question, label_set, split, cohort, case_id, case_group, disputed,
+    count(*) AS n, count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors
 FROM _graded GROUP BY ALL;
 
 -- The rows of `_graded`, each with its share of its case: 1 over the case's repeats. Only repeated
