@@ -2,8 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Self
@@ -32,16 +32,18 @@ def connect(*, threads: int | None = None) -> "DuckDBPyConnection":
             **({"threads": threads} if threads else {}),
         }
     )
-    connection.execute("SET enable_progress_bar = false")
+    # In a notebook without ipywidgets the bar is off already, and setting it is an error.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
 class Database:
     """Every query sees the store as it is then. Views are built when a query first names them."""
 
-    def __init__(self, data_folder: Path, only_run: str | None = None) -> None:
+    def __init__(self, data_folder: Path, runs: Collection[str] = ()) -> None:
         self._data_folder = data_folder
-        self._only_run = only_run
+        self._runs = runs
         self._connection = connect()
         self._connection.execute("SET parquet_metadata_cache = true")
         self._listings: dict[str, Listing] = {}
@@ -81,6 +83,15 @@ class Database:
         """Keep compaction from emptying any journal, for a result that is fetched slowly."""
         return journals_locked(self._data_folder)
 
+    @contextmanager
+    def widened(self) -> Iterator[None]:
+        """See every run of the store for a while, which is slow in a large one."""
+        runs, self._runs = self._runs, ()
+        try:
+            yield
+        finally:
+            self._runs = runs
+
     def _define(self, definitions: list[schema.Definition]) -> list[str]:
         tables = []
         for definition in definitions:
@@ -88,14 +99,16 @@ class Database:
                 tables.append(definition.name[1:])
                 self._list_files(tables[-1])
             elif definition.name not in self._defined:
-                self._connection.execute(definition.sql)
+                self._connection.execute(definition.unbound_sql)
                 self._defined.add(definition.name)
         return tables
 
     def _list_files(self, table: str) -> None:
-        listing = Listing.of(self._data_folder / table, self._only_run)
+        listing = Listing.of(self._data_folder / table, self._runs)
         if listing != self._listings.get(table):
-            self._connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {listing.select(table)}")
+            self._connection.execute(
+                f"CREATE OR REPLACE VIEW _{table} WITH (DEFER_BINDING) AS {listing.select(table)}"
+            )
             self._listings[table] = listing
 
     def _document(self) -> None:

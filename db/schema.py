@@ -35,6 +35,12 @@ class Definition:
         lines = (line for line in self.comment.splitlines() if not _COLUMN_NOTE.match(line))
         return " ".join(line.removeprefix("--").strip() for line in lines).strip()
 
+    @property
+    def unbound_sql(self) -> str:
+        """DuckDB checks a view by planning it, which costs as much as a small query of it."""
+        view = f"CREATE VIEW {self.name} "
+        return self.sql.replace(f"{view}AS", f"{view}WITH (DEFER_BINDING) AS", 1)
+
     def column_note(self, column: str) -> str | None:
         for names, note in _COLUMN_NOTE.findall(self.comment):
             if column in names.split(", "):

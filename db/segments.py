@@ -7,7 +7,7 @@ empty file. It is never deleted, since a query may have listed it and not yet op
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +50,13 @@ class Listing:
     journals: tuple[str, ...]
 
     @classmethod
-    def of(cls, folder: Path, run: str | None = None) -> "Listing":
-        stem = "*" if run is None else f"{run_key(run)}-*"
+    def of(cls, folder: Path, runs: Collection[str] = ()) -> "Listing":
+        stems = {f"{run_key(run)}-*" for run in runs} or {"*"}
         # Journals first: one that is emptied after this line has long had its Parquet file.
-        journals = [path for path in folder.glob(stem + JOURNAL) if path.stat().st_size]
-        parquet = set(folder.glob(stem + PARQUET))
+        journals = [
+            path for stem in stems for path in folder.glob(stem + JOURNAL) if path.stat().st_size
+        ]
+        parquet = {path for stem in stems for path in folder.glob(stem + PARQUET)}
         unfolded = (path for path in journals if path.with_suffix(PARQUET) not in parquet)
         return cls(tuple(sorted(map(str, parquet))), tuple(sorted(map(str, unfolded))))
 

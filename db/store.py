@@ -58,9 +58,9 @@ class Store:
                 f"up to {FORMAT_VERSION}: upgrade decision-runner"
             )
 
-    def database(self, only_run: str | None = None) -> Database:
-        """With `only_run`, other runs' files are never opened, which is quick in a large store."""
-        return Database(self.data_folder, only_run)
+    def database(self, *runs: str) -> Database:
+        """Given runs, no other's files are opened, which is quick in a large store."""
+        return Database(self.data_folder, runs)
 
     def journal(self, run: str) -> Journal:
         return Journal(self.data_folder, run)

@@ -1,5 +1,8 @@
 import os
+import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support import Cli
@@ -16,6 +19,25 @@ def pytest_configure():
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
     # Tests already run in parallel, and idle BLAS threads spin.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_timeout_set_timer(item):
+    """At a test's time limit, its children go first: leaving `with Popen` would wait for them."""
+    earlier = psutil.Process().children()
+    is_set = yield
+    fail = signal.getsignal(signal.SIGALRM)
+
+    def kill_children_and_fail(number, frame):
+        for child in set(psutil.Process().children()) - set(earlier):
+            with suppress(psutil.NoSuchProcess):
+                for process in (*child.children(recursive=True), child):
+                    process.kill()
+        fail(number, frame)
+
+    if callable(fail):
+        signal.signal(signal.SIGALRM, kill_children_and_fail)
+    return is_set
 
 
 @pytest.fixture
