@@ -7,8 +7,13 @@ if TYPE_CHECKING:
     from games.turn import Turn as Turn
     from policy.deadline import within_deadline as within_deadline
     from policy.steps import code_step as code_step
-    from runner.api.evaluation import Result as Result
     from runner.api.evaluation import evaluate as evaluate
+    from runner.api.result import Result as Result
+    from runner.api.result import open_run as open_run
+    from runner.api.running import batch as batch
+    from runner.api.running import play as play
+    from runner.api.running import resume as resume
+    from runner.api.stores import open_store as open_store
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
     from specs.context import Context as Context
@@ -34,13 +39,18 @@ _HOMES = {
     "Field": "specs.questions",
     "Image": "specs.questions",
     "Noul": "specs.questions",
-    "Result": "runner.api.evaluation",
+    "Result": "runner.api.result",
     "RunnerError": "specs.errors",
     "Score": "specs.questions",
     "Turn": "games.turn",
     "UserError": "specs.errors",
+    "batch": "runner.api.running",
     "code_step": "policy.steps",
     "evaluate": "runner.api.evaluation",
+    "open_run": "runner.api.result",
+    "open_store": "runner.api.stores",
+    "play": "runner.api.running",
+    "resume": "runner.api.running",
     "within_deadline": "policy.deadline",
 }
 

@@ -17,7 +17,7 @@ GENERATED = "<!-- Written by scripts/reference.py. -->"
 
 
 def commands_page() -> str:
-    shared = click.command("")(run_options(lambda launch: 0))
+    shared = click.command("")(run_options(lambda: 0))
     root = click.Context(cli, info_name="runner", terminal_width=100, max_content_width=100)
     lines = [
         f"# Commands\n\n{GENERATED}\n",

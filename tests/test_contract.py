@@ -55,8 +55,13 @@ NAMES = [
     "Score",
     "Turn",
     "UserError",
+    "batch",
     "code_step",
     "evaluate",
+    "open_run",
+    "open_store",
+    "play",
+    "resume",
     "within_deadline",
 ]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,1 +1,1 @@
-"""A typed function for each command. Nothing here prints."""
+"""A typed function for each command. Nothing here prints, but for progress."""

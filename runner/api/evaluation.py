@@ -1,178 +1,150 @@
-"""`runner.evaluate`: a study from a script or a notebook."""
+"""`evaluate`: a study, the quick form, or Othello positions."""
 
-import io
-import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
-from db.store import Store, StoreError
-from runner.output.summary import SIMULATED, Summary
-from runner.output.tables import printable, write_tables
-from runner.runs.run import check, execute
-from runner.runs.settings import Settings
+import orjson
+
+from runner.api.frames import Cases, index_ids, write_rows
+from runner.api.launch import Estimate, Launch
+from runner.api.options import Names, PathName, RunOptions, given, keywords, refuse_unknown
+from runner.api.positions import PositionOptions, is_about_positions, position_works
+from runner.api.result import Result
+from runner.api.stored import store_at
+from runner.runs.work import Work
 from runner.work import study as studies
 from specs.errors import UserError
-from specs.files.catalog import load_catalog
-from specs.files.tomlfile import convert
 
-Arm = str | Callable[..., Any]
-
-_NOT_ROWS = "cases must be a file, a list of dicts or a data frame"
-
-
-@dataclass(frozen=True, repr=False)
-class Result:
-    """A run that has ended. Printing it gives the summary."""
-
-    run: str
-    status: str
-    """done, stopped or interrupted. The same call with `run=` set goes on with it."""
-    reason: str | None
-    simulated: bool
-    store: Path
-
-    def sql(self, query: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        """Rows from the store's views, which hold every run. `$run` is this one's name."""
-        with Store(self.store, create=False).database() as database:
-            return database.rows(query, **{"run": self.run} | parameters)
-
-    @property
-    def accuracy(self) -> list[dict[str, Any]]:
-        """This run's rows of the view `accuracy`."""
-        return self.sql("FROM accuracy WHERE run = $run ORDER BY ALL")
-
-    @property
-    def passed(self) -> bool:
-        """Whether the run finished and met every declared limit."""
-        return self.status == "done" and not self._summary.missed_limit
-
-    @cached_property
-    def _summary(self) -> Summary:
-        with Store(self.store, create=False).database() as database:
-            from runner.report.summary.study import summarise_run
-
-            return summarise_run(database, self.run)
-
-    def __repr__(self) -> str:
-        text = io.StringIO()
-        write_tables(self._summary.tables, "table", text)
-        ending = (
-            f"Run {self.run} is done."
-            if self.status == "done"
-            else f"Run {self.run}: {self.reason}"
-        )
-        notes = [*self._summary.notes, *[SIMULATED] * self.simulated, ending]
-        return "\n".join([text.getvalue(), *map(printable, notes)])
+Function: TypeAlias = Callable[..., object]
+Arm: TypeAlias = str | Function
+Arms: TypeAlias = Arm | Sequence[Arm] | Mapping[str, Arm]
+Study: TypeAlias = PathName | Mapping[str, object]
 
 
+class StudyOptions(TypedDict, total=False):
+    cases: Cases | None
+    train: Cases | None
+    text: Names | None
+    label: str | None
+    id: str | None
+    options: Sequence[str] | Mapping[str, object] | None
+    instructions: str | None
+    review: Names | None
+    name: str | None
+    repeat: int | None
+    split: Names | None
+    threshold: float | None
+    thresholds: Mapping[str, float] | None
+    measure: str | None
+    swap: Names | None
+    shuffle_options: bool | None
+    seed: int | None
+    encoding: str | None
+    sheet: str | None
+
+
+class EvalOptions(StudyOptions, PositionOptions, RunOptions, total=False):
+    arms: Arms | None
+
+
+@overload
 def evaluate(
-    study: str | os.PathLike[str] | None = None,
-    *,
-    cases: Any = None,
-    train: Any = None,
-    arms: Arm | Sequence[Arm] | Mapping[str, Callable[..., Any]] = (),
-    run: str | None = None,
-    store: str | os.PathLike[str] | None = None,
-    retry_errors: bool = False,
-    progress: bool = True,
-    **options: Any,
-) -> Result:
-    """Run a study, or the quick form, as `runner eval` does.
+    study: Study | None = None, *, dry_run: Literal[False] = False, **options: Unpack[EvalOptions]
+) -> Result: ...
+@overload
+def evaluate(
+    study: Study | None = None, *, dry_run: Literal[True], **options: Unpack[EvalOptions]
+) -> Estimate: ...
+@overload
+def evaluate(
+    study: Study | None = None, *, dry_run: bool, **options: Unpack[EvalOptions]
+) -> Result | Estimate: ...
+def evaluate(
+    study: Study | None = None, *, dry_run: bool = False, **options: Unpack[EvalOptions]
+) -> Result | Estimate:
+    """Test arms on labelled cases, as `runner eval` does, with its flags as keywords.
 
-    `cases` and `train` are files, lists of dicts or data frames. An arm is a name or a function.
-    `options` are the command's other options, such as `text`, `label`, `repeat` and `simulate`.
+    `study` is a file, a bundled name or a dict. With none, give `cases`, `text` and `label`.
+    `cases` and `train` are files, lists of dicts or data frames. Each of `arms` is a name, a
+    policy or a function. `simulate=True` needs no key, and `dry_run=True` returns an estimate.
     """
-    options = {key: _path_as_text(value) for key, value in options.items() if value is not None}
-    given = {key: options.pop(key) for key in Settings.__struct_fields__ if key in options}
-    settings = convert(given, Settings, "evaluate")
-    names, functions = _named_arms(arms)
+    refuse_unknown(options, EvalOptions)
+    launch = Launch(options, run=options.get("run"))
+    names, functions = _named_arms(options.get("arms") or ())
+    spec = given(options, [*keywords(StudyOptions), *keywords(PositionOptions)])
+    spec["arms"] = names
+    if study is not None:
+        spec["study"] = os.fspath(study) if isinstance(study, os.PathLike) else study
+    if is_about_positions(spec):
+        if functions:
+            raise UserError("a player of your own is named by its file, as in mine.py:choose")
+        works = position_works(spec, launch.store, launch.catalog)
+        return launch.start(works, kind="eval", dry_run=dry_run)
+    # Rows in memory pass through a file outside the store, since they may be sensitive.
     with TemporaryDirectory(prefix="runner-cases-") as scratch:
-        spec = options | {
-            "study": _path_as_text(study),
-            "cases": _as_file(cases, Path(scratch, "cases.jsonl")),
-            "train": _as_file(train, Path(scratch, "train.jsonl")),
-            "arms": names,
-            "functions": list(functions),
-        }
+        works = _study_works(spec, functions, Path(scratch).resolve(), launch)
+        return launch.start(works, kind="eval", dry_run=dry_run)
+
+
+def _study_works(
+    spec: dict[str, Any], functions: dict[str, Function], scratch: Path, launch: Launch
+) -> Sequence[Work]:
+    files = {
+        key: scratch / f"{key}.jsonl"
+        for key in ("cases", "train")
+        if not isinstance(spec.get(key, ""), str)
+    }
+    request = spec | {key: os.fspath(path) for key, path in files.items()}
+    request["functions"] = list(functions)
+
+    def load(ids: list[object] | None) -> Sequence[Work]:
+        if "cases" in files:
+            write_rows(spec["cases"], files["cases"], ids)
         try:
-            works = studies.load(spec, Path.cwd(), load_catalog(settings.models_path), functions)
+            return studies.load(request, Path.cwd(), launch.catalog, functions)
         except UserError as error:
-            # The user gave rows, and knows nothing of this file.
-            message = re.sub(
-                rf"{re.escape(str(Path(scratch).resolve()))}/(\w+)\.jsonl", r"`\1`", str(error)
-            )
+            # The user gave rows, and knows nothing of their file.
+            message = re.sub(rf"{re.escape(str(scratch))}/(\w+)\.jsonl", r"`\1`", str(error))
             raise UserError(message) from error.__cause__
-        check(works, settings)
-        try:
-            opened = Store(_path_as_text(store))
-            ended = execute(
-                works,
-                kind="eval",
-                store=opened,
-                settings=settings,
-                run=run,
-                retry_errors=retry_errors,
-                progress=progress,
-            )
-        except StoreError as error:
-            raise UserError(str(error)) from None
-    return Result(ended.run, ended.status, ended.reason, settings.simulate, opened.folder)
+
+    if "train" in files:
+        write_rows(spec["train"], files["train"])
+    ids = None if "id" in spec else index_ids(spec.get("cases"))
+    if ids and (earlier := _earlier_identities(launch)):
+        # A run that began with its cases numbered goes on with those numbers.
+        numbered = load(None)
+        if any(was.items() <= numbered[0].identity().items() for was in earlier):
+            return numbered
+    return load(ids)
 
 
-def _path_as_text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _earlier_identities(launch: Launch) -> list[dict[str, str]]:
+    try:
+        store = store_at(launch.store)
+    except UserError:
+        return []
+    if not (launch.run and store.has_run(launch.run)):
+        return []
+    with store.database(launch.run) as database:
+        stored = database.value("SELECT identity FROM runs WHERE run = $run", run=launch.run)
+    return list(orjson.loads(stored or "{}").values())
 
 
-def _named_arms(arms: Any) -> tuple[list[str], dict[str, Callable[..., Any]]]:
+def _named_arms(arms: Arms) -> tuple[list[str], dict[str, Function]]:
     if not isinstance(arms, Mapping):
         listed = [arms] if isinstance(arms, str) or callable(arms) else list(arms)
+        # A name given twice runs once, but two functions of one name would hide each other.
+        listed = [arm for place, arm in enumerate(listed) if arm not in listed[:place]]
         names = [arm if isinstance(arm, str) else getattr(arm, "__name__", "") for arm in listed]
-        if len(set(names)) < len(names) or "" in names or "<lambda>" in names:
+        functions = [name for name, arm in zip(names, listed, strict=True) if callable(arm)]
+        if len(set(names)) < len(names) or {"", "<lambda>"} & set(functions):
             raise UserError('give each arm a name of its own, as in arms={"mine": function}')
         arms = dict(zip(names, listed, strict=True))
     for name, arm in arms.items():
         if not callable(arm) and arm != name:
             raise UserError(f"the arm {name!r} must be a function, or its own name")
     return list(arms), {name: arm for name, arm in arms.items() if callable(arm)}
-
-
-def _as_file(cases: Any, path: Path) -> str | None:
-    """Rows in memory pass through a file outside the store, since they may be sensitive."""
-    if cases is None or isinstance(cases, str | os.PathLike):
-        return None if cases is None else os.fspath(cases)
-    with path.open("w", encoding="ascii") as file:
-        for row in _rows_of(cases):
-            if not isinstance(row, Mapping):
-                raise UserError(_NOT_ROWS)
-            print(json.dumps({str(key): row[key] for key in row}, default=_plain), file=file)
-    return str(path)
-
-
-def _rows_of(cases: Any) -> Iterable[Any]:
-    if hasattr(cases, "lazy"):  # Polars
-        return cast(Iterable[Any], cases.lazy().collect().iter_rows(named=True))
-    if hasattr(cases, "notna") and hasattr(cases, "columns"):  # pandas
-        named_index = [name for name in cases.index.names if name and name not in cases.columns]
-        frame = cases.reset_index(named_index) if named_index else cases
-        if frame.columns.has_duplicates:
-            twice = frame.columns[frame.columns.duplicated()][0]
-            raise UserError(f"the data frame has several columns called {twice!r}: keep one")
-        # One missing value turns a column of whole numbers into 1.0, 2.0 and so on.
-        frame = frame.convert_dtypes().astype(object)
-        return cast(Iterable[Any], frame.where(frame.notna(), None).to_dict("records"))
-    if not isinstance(cases, Iterable):
-        raise UserError(_NOT_ROWS)
-    return cases
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, date):
-        return value.isoformat()
-    return value.tolist() if hasattr(value, "tolist") else str(value)

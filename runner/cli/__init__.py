@@ -3,7 +3,6 @@
 import errno
 import gc
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
@@ -36,7 +35,57 @@ COMMANDS = {
     "models": "List models, their prices, limits and keys.",
     "simulate": "Serve the simulator for other programs.",
 }
-_MODULES = {"import": "imports", "eval": "evaluate"}
+
+
+def _load(name: str) -> click.Command:
+    match name:
+        case "games":
+            from runner.cli.games import command
+        case "eval":
+            from runner.cli.evaluate import command
+        case "batch":
+            from runner.cli.batch import command
+        case "resume":
+            from runner.cli.resume import command
+        case "runs":
+            from runner.cli.runs import command
+        case "sql":
+            from runner.cli.sql import command
+        case "report":
+            from runner.cli.report import command
+        case "calibrate":
+            from runner.cli.calibrate import command
+        case "route":
+            from runner.cli.route import command
+        case "judges":
+            from runner.cli.judges import command
+        case "errors":
+            from runner.cli.errors import command
+        case "compare":
+            from runner.cli.compare import command
+        case "grade":
+            from runner.cli.grade import command
+        case "plan":
+            from runner.cli.plan import command
+        case "init":
+            from runner.cli.init import command
+        case "freeze":
+            from runner.cli.freeze import command
+        case "sheet":
+            from runner.cli.sheet import command
+        case "label":
+            from runner.cli.label import command
+        case "import":
+            from runner.cli.imports import command
+        case "export":
+            from runner.cli.export import command
+        case "models":
+            from runner.cli.models import command
+        case "simulate":
+            from runner.cli.simulate import command
+        case _:
+            raise unknown("command", name, COMMANDS)
+    return command
 
 
 class _Commands(click.Group):
@@ -44,11 +93,7 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name not in COMMANDS:
-            raise unknown("command", cmd_name, COMMANDS)
-        module = import_module(f"runner.cli.{_MODULES.get(cmd_name, cmd_name)}")
-        command: click.Command = module.command
-        return command
+        return _load(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

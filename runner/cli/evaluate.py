@@ -1,18 +1,16 @@
-"""`runner eval`: a study, or the quick form."""
+"""`runner eval`: a study, the quick form, or Othello positions."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Unpack
 
 import click
 
+from runner.api.evaluation import EvalOptions, evaluate
+from runner.cli.ending import finish
 from runner.cli.options import Count, run_options
-from runner.cli.positions import position_options, position_works
+from runner.cli.positions import position_options
 from specs.errors import UserError
-from specs.files.study import MAX_REPEAT
+from specs.files.study import MAX_REPEAT, comma_separated
 from specs.tables.tabular import parse_number
-
-if TYPE_CHECKING:
-    from runner.cli.launch import Launch
 
 
 @click.command()
@@ -22,7 +20,9 @@ if TYPE_CHECKING:
 @click.option("--label", metavar="COL", help="The column of right answers.")
 @click.option("--id", metavar="COL", help="The column of ids.  [default: id, else a number]")
 @click.option("--arms", metavar="A,B", multiple=True, help="Arms, models or baselines to run.")
-@click.option("--options", metavar="A,B", help="The options.  [default: the labels found]")
+@click.option(
+    "--options", "typed_options", metavar="A,B", help="The options.  [default: the labels found]"
+)
 @click.option("--instructions", metavar="TEXT", help="The question to ask.")
 @click.option("--review", metavar="LABEL", multiple=True, help="The out-of-scope label.")
 @click.option("--train", metavar="FILE", help="Training cases, for keywords and classifier.")
@@ -48,7 +48,14 @@ if TYPE_CHECKING:
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet, if not detected.")
 @position_options
 @run_options
-def command(launch: "Launch", typed_thresholds: tuple[str, ...], **given: Any) -> int:
+def command(
+    study: str | None,
+    typed_options: str | None,
+    typed_thresholds: tuple[str, ...],
+    dry_run: bool,
+    output_format: str,
+    **options: Unpack[EvalOptions],
+) -> int:
     """Test models on labelled cases.
 
     STUDY is a study file, its folder, or the name of a bundled study. With none, --cases, --text
@@ -60,29 +67,21 @@ def command(launch: "Launch", typed_thresholds: tuple[str, ...], **given: Any) -
       runner eval tickets --simulate
       runner eval --positions my-match --arms python-atomic,haiku,search
     """
-    from runner.work.study import load
-
-    spec = {key: value for key, value in given.items() if value not in (None, ())}
-    if positions := position_works(spec | {"threshold": typed_thresholds}, launch):
-        return launch(positions, kind="eval")
-    if "options" in spec:
-        spec["options"] = [name.strip() for name in spec["options"].split(",") if name.strip()]
-    spec |= _thresholds(typed_thresholds)
-    return launch(load(spec, Path.cwd(), launch.catalog), kind="eval")
+    if typed_options is not None:
+        options["options"] = comma_separated(typed_options)
+    thresholds = dict(map(_threshold, typed_thresholds))
+    options["threshold"] = thresholds.pop("", None)
+    options["thresholds"] = thresholds
+    return finish(evaluate(study, dry_run=dry_run, **options), output_format)
 
 
-def _thresholds(typed: tuple[str, ...]) -> dict[str, Any]:
-    spec: dict[str, Any] = {"thresholds": {}}
-    for each in typed:
-        key, _, text = each.rpartition("=")
-        try:
-            value = parse_number(text)
-        except ValueError:
-            value = -1
-        if not 0 <= value <= 1:
-            raise UserError(f"--threshold {each}: write a number from 0 to 1, as in 0.8 or jev=0.8")
-        if key.strip():
-            spec["thresholds"][key.strip()] = value
-        else:
-            spec["threshold"] = value
-    return spec
+def _threshold(typed: str) -> tuple[str, float]:
+    """The key, which may be empty, and the value."""
+    key, _, text = typed.rpartition("=")
+    try:
+        value = parse_number(text)
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 1:
+        raise UserError(f"--threshold {typed}: write a number from 0 to 1, as in 0.8 or jev=0.8")
+    return key.strip(), value

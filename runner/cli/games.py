@@ -1,16 +1,15 @@
 """`runner games`."""
 
-from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from games.sequential import DEFAULT_MARGIN
-from runner.cli.launch import Launch
+from runner.api.running import PlayOptions, play
+from runner.cli.ending import finish
 from runner.cli.options import Count, Number, run_options
 from runner.cli.players import player_options
 from runner.work.othello import matches
-from specs.errors import UserError
 
 
 @click.command()
@@ -51,7 +50,7 @@ from specs.errors import UserError
 @player_options
 @run_options
 def command(
-    launch: Launch, pairings: tuple[str, ...], round_robin: str | None, **options: Any
+    pairings: tuple[str, ...], dry_run: bool, output_format: str, **options: Unpack[PlayOptions]
 ) -> int:
     """Play Othello matches between models or code players.
 
@@ -71,11 +70,4 @@ def command(
       runner games --pairing basic:basic@jev-1.13.0 --until-decided --games 400
       runner games --round-robin random,greedy,search --openings balanced
     """
-    who = [{"pairing": pairing} for pairing in pairings]
-    if round_robin is not None:
-        who.append({"round_robin": round_robin})
-    if not who:
-        raise UserError("name the players, as in --pairing python-atomic:haiku")
-    given = {key: value for key, value in options.items() if value is not None}
-    works = [work for each in who for work in matches.load(each | given, Path(), launch.catalog)]
-    return launch(matches.with_distinct_names(works), kind="games")
+    return finish(play(pairings, dry_run=dry_run, **options), output_format)

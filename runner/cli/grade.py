@@ -4,19 +4,10 @@ from pathlib import Path
 
 import click
 
-from db.store import Store
 from games import solver
+from runner.api.result import open_run
 from runner.cli.options import format_option, store_option
-from runner.cli.output import reading, show
-from runner.runs.records import find_run
-from runner.work.othello.grading import grade, quality_tables
-from runner.work.othello.solving import Pool, Threads
-from specs.errors import UserError
-
-_LEGEND = (
-    "n leaves out forced moves. Loss is in discs a move. The chance columns are a random choice "
-    "in the same positions. A thrown win turns a winning position into a draw or a loss."
-)
+from runner.cli.output import present, say
 
 
 @click.command()
@@ -55,26 +46,14 @@ def command(
     Example:
       runner grade my-run --empties 14
     """
-    solver.check_empties(empties)
-    with reading(store_path) as database:
-        found = find_run(database, run)
-        name = found["run"]
-        fewest = database.value("SELECT min(empties) FROM moves WHERE run = $run", run=name)
-    if fewest is None:
-        raise UserError(f"run {name!r} has no Othello moves: `runner runs` lists the runs")
-    pool: Pool = Threads(threads)
-    if workers or scheduler:
-        from runner.work.othello.remote_solving import Workers
-
-        pool = Workers(workers, scheduler)
+    result = open_run(run, store=store_path)
     try:
-        solved = grade(Store(store_path, create=False), name, empties, pool)
+        grades = result.grade(
+            empties=empties, threads=threads, workers=workers, scheduler=scheduler
+        )
     except KeyboardInterrupt:
-        click.echo("interrupted: what is solved is kept, and the same command goes on", err=True)
+        say("interrupted: what is solved is kept, and the same command goes on")
         return 130
-    click.echo(f"run {name}: solved {solved:,} new positions", err=True)
-    with reading(store_path) as database:
-        tables = quality_tables(database, name, empties)
-    nothing = f"No move was made with {empties} empty squares or fewer: the fewest is {fewest}."
-    show(tables, output_format, [_LEGEND if tables else nothing], simulated=found["simulated"])
+    say(f"run {grades.run}: solved {grades.solved:,} new positions")
+    present(grades, output_format)
     return 0

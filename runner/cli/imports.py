@@ -6,7 +6,7 @@ from runner.cli import import_games, import_results
 
 
 @click.group("import")
-def command() -> None:
+def group() -> None:
     """Bring in games or answers that were recorded elsewhere.
 
     \b
@@ -16,5 +16,6 @@ def command() -> None:
     """
 
 
-command.add_command(import_games.command, "games")
-command.add_command(import_results.command, "results")
+group.add_command(import_games.command, "games")
+group.add_command(import_results.command, "results")
+command: click.Command = group

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +29,16 @@ class Count(click.IntRange):
     name = "whole number"
 
 
-store_option = click.option(
-    "--store",
-    "store_path",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The store's folder.  [default: RUNNER_STORE, else results]",
-)
+def _store_option(parameter: str) -> Callable[[Any], Any]:
+    return click.option(
+        "--store",
+        parameter,
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The store's folder.  [default: RUNNER_STORE, else results]",
+    )
+
+
+store_option: Callable[[Callable[..., int]], Callable[..., int]] = _store_option("store_path")
 format_option = click.option(
     "--format",
     "output_format",
@@ -65,7 +68,9 @@ _CALL_OPTIONS = (
     _flag("--simulate", "Ask a local simulator, with no key and no cost."),
     _value("--time-scale", "N", _POSITIVE, "How many times faster than real the simulator runs."),
     _value("--faults", "SHARE", Number(0, 1), "The share of simulated attempts that fail."),
-    _flag("--dry-run", "Send nothing: estimate calls, tokens, cost and time."),
+    click.option(
+        "--dry-run", is_flag=True, help="Send nothing: estimate calls, tokens, cost and time."
+    ),
     _value("--budget", "USD", Number(0), "A cap on the whole run's spend, across resumes."),
     _value("--concurrency", "N", Count(1, MAX_CONCURRENCY), "Calls in flight per model."),
     _value("--rpm", "N", Number(0), "Requests a minute per model. 0 lifts token limits too."),
@@ -93,27 +98,11 @@ _CALL_OPTIONS = (
 
 
 def run_options(command: Callable[..., int]) -> Callable[..., int]:
-    """Add every option of a command that makes a run, and pass them as one `launch`."""
+    """Add `output_format`, `dry_run` and every key of `RunOptions`."""
     return _name_option(resume_options(command))
 
 
 def resume_options(command: Callable[..., int]) -> Callable[..., int]:
-    @wraps(command)
-    def with_launch(**options: Any) -> int:
-        from runner.cli.launch import Launch
-
-        given = {name: options.pop(name) for name in Settings.__struct_fields__}
-        launch = Launch(
-            store_path=options.pop("store_path"),
-            run=options.pop("run", None),
-            output_format=options.pop("output_format"),
-            dry_run=bool(options.pop("dry_run")),
-            retry_errors=bool(options.pop("retry_errors")),
-            given={name: value for name, value in given.items() if value is not None},
-        )
-        return command(launch=launch, **options)
-
-    decorated: Callable[..., int] = with_launch
-    for option in reversed((store_option, format_option, *_CALL_OPTIONS)):
-        decorated = option(decorated)
-    return decorated
+    for option in reversed((_store_option("store"), format_option, *_CALL_OPTIONS)):
+        command = option(command)
+    return command

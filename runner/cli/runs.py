@@ -1,17 +1,14 @@
+"""`runner runs`."""
+
 from pathlib import Path
 
 import click
 
-from db.store import Store
+from runner.api.stores import open_store
 from runner.cli.options import format_option, store_option
-from runner.cli.output import reading, show
+from runner.cli.output import show
 from runner.output import figures
 from runner.output.tables import Table
-
-_RUNS = """
-    SELECT run, kind, status, simulated, started_at, done, total, cost_usd, reason FROM runs
-    LEFT JOIN (SELECT run, sum(cost_usd) AS cost_usd FROM costs GROUP BY run) USING (run)
-    ORDER BY started_at"""
 
 
 @click.command("runs")
@@ -24,15 +21,7 @@ def command(store_path: Path | None, output_format: str) -> int:
     Example:
       runner runs --format json
     """
-    store = Store(store_path, create=False)
-    with reading(store_path) as database:
-        rows = database.rows(_RUNS)
-    for row in rows:
-        row["cost_usd"] = figures.dollars(row["cost_usd"])
-        # The view can only guess from the last sign of life, whereas the lock knows.
-        if store.is_live(row["run"]):
-            row["status"] = "running"
-        elif row["status"] == "running":
-            row["status"] = "interrupted"
+    runs = open_store(store_path).runs()
+    rows = [vars(run) | {"cost_usd": figures.dollars(run.cost_usd)} for run in runs]
     show([Table.of("", rows)], output_format)
     return 0

@@ -5,12 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from db.database import Database
 from db.store import Store, StoreError
 from games.positions import named
 from games.rules import Position
-from runner.output import figures
-from runner.output.tables import Shown, Table
+from runner.output.tables import Shown
 from runner.work.othello.solving import Pool, Solved, solve
 
 _UNSOLVED = """
@@ -57,54 +55,6 @@ def _turn_to_grade(store: Store, run: str) -> Iterator[None]:
                 waited = True
                 time.sleep(0.2)
         yield
-
-
-def quality_tables(database: Database, run: str, empties: int) -> list[Table]:
-    """By player, and by confidence where the players gave one. Empty if nothing is graded."""
-    asked = {"run": run, "empties": empties}
-    players = database.rows(
-        "FROM _player_quality($empties) WHERE run = $run ORDER BY mean_loss, player", **asked
-    )
-    bands = database.rows(
-        "FROM _confidence_quality($empties) WHERE run = $run "
-        "ORDER BY player, decided_by, confidence_from",
-        **asked,
-    )
-    by_player = [
-        {
-            "player": row["player"],
-            "games": row["games"],
-            "forced": row["forced"],
-            "n": row["n"],
-            "mean_loss": discs(row["mean_loss"]),
-            "chance_loss": discs(row["chance_loss"]),
-            "perfect_rate": figures.percent(row["perfect_rate"]),
-            "chance_rate": figures.percent(row["chance_rate"]),
-            "winning": row["winning"],
-            "thrown_wins": row["thrown_wins"],
-        }
-        for row in players
-    ]
-    by_confidence = [
-        {
-            "player": row["player"],
-            "decided_by": row["decided_by"],
-            "confidence": Shown(
-                [row["confidence_from"], row["confidence_to"]],
-                f"{row['confidence_from']:.1f}-{row['confidence_to']:.1f}",
-            ),
-            "n": row["n"],
-            "mean_loss": discs(row["mean_loss"]),
-            "perfect_rate": figures.percent(row["perfect_rate"]),
-            "chance_rate": figures.percent(row["chance_rate"]),
-        }
-        for row in bands
-    ]
-    tables = [
-        Table.of(f"Moves with at most {empties} empty squares", by_player),
-        Table.of("Accuracy against confidence", by_confidence),
-    ]
-    return [table for table in tables if table.rows]
 
 
 def discs(mean: float | None) -> Shown:

@@ -1,0 +1,24 @@
+"""Results as tables: text for `print`, and HTML for a notebook."""
+
+from abc import ABC, abstractmethod
+
+from runner.report import text
+from runner.report.document import Section
+
+
+class Displayed(ABC):
+    """A value that shows itself as its command would. A dataclass needs `repr=False`."""
+
+    @abstractmethod
+    def summary(self) -> Section:
+        """The tables and words that the command prints."""
+
+    def _displayed(self) -> Section:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return text.render(self._displayed())
+
+    def _repr_html_(self) -> str:
+        # A notebook reads what lies between two dollar signs in one element as TeX.
+        return text.render_html(self._displayed()).replace("$", "<span>$</span>")

@@ -1,0 +1,74 @@
+"""Cases that are in memory: dicts, or a pandas or Polars frame. Neither library is imported."""
+
+import json
+from collections.abc import Iterable, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+from runner.api.options import PathName
+from specs.errors import UserError
+from specs.tables.tabular import fold
+
+_NOT_ROWS = "cases must be a file, a list of dicts or a data frame"
+
+
+class Frame(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+Cases: TypeAlias = PathName | Iterable[Mapping[Any, object]] | Frame
+
+
+def index_ids(cases: Any) -> list[object] | None:
+    """The ids that a pandas frame's index gives, so that results can be joined back to it."""
+    if not _is_pandas(cases):
+        return None
+    index = cases.index
+    if {"id", "case_id"} & {fold(str(name)) for name in (*cases.columns, *index.names)}:
+        return None
+    if not index.is_unique or list(index) == list(range(len(index))):
+        return None
+    if index.nlevels > 1:
+        return ["/".join(map(str, parts)) for parts in index]
+    return None if index.hasnans else list(index)
+
+
+def write_rows(cases: Any, path: Path, ids: list[object] | None = None) -> None:
+    with path.open("w", encoding="ascii") as file:
+        for number, row in enumerate(_rows_of(cases)):
+            if not isinstance(row, Mapping):
+                raise UserError(_NOT_ROWS)
+            record = {str(key): row[key] for key in row}
+            if ids:
+                record["id"] = ids[number]
+            print(json.dumps(record, default=_plain), file=file)
+
+
+def _is_pandas(cases: object) -> bool:
+    return hasattr(cases, "notna") and hasattr(cases, "columns")
+
+
+def _rows_of(cases: Any) -> Iterable[object]:
+    rows: Iterable[object] = cases
+    if _is_pandas(cases):
+        named_index = [name for name in cases.index.names if name and name not in cases.columns]
+        frame = cases.reset_index(named_index) if named_index else cases
+        if frame.columns.has_duplicates:
+            twice = frame.columns[frame.columns.duplicated()][0]
+            raise UserError(f"the data frame has several columns called {twice!r}: keep one")
+        # One missing value turns a column of whole numbers into 1.0, 2.0 and so on.
+        frame = frame.convert_dtypes().astype(object)
+        rows = frame.where(frame.notna(), None).to_dict("records")
+    elif hasattr(cases, "lazy"):  # Polars
+        rows = cases.lazy().collect().iter_rows(named=True)
+    elif not isinstance(cases, Iterable):
+        raise UserError(_NOT_ROWS)
+    return rows
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    return value.tolist() if hasattr(value, "tolist") else str(value)

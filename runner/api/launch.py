@@ -1,0 +1,137 @@
+"""The one way from works to a run, or to an estimate of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from runner.api.display import Displayed
+from runner.api.options import ResumeOptions, given
+from runner.api.result import Result
+from runner.api.stored import store_errors
+from runner.output import figures
+from runner.output.tables import Table
+from runner.report.document import Section
+from runner.runs.launch import start_run
+from runner.runs.run import Ended
+from runner.runs.settings import Settings
+from runner.runs.work import Work
+from specs.files.catalog import load_catalog
+from specs.files.tomlfile import convert
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelEstimate:
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    seconds: float
+    """The least time that this model's limits allow."""
+    bound_by: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Estimate(Displayed):
+    """What a run would send, from a simulated sample. Nothing was sent or stored."""
+
+    models: list[ModelEstimate]
+    cost_usd: float | None
+    """None if a model has no price."""
+    seconds: float
+    goes_on: bool
+    """Whether this is only what is left of an earlier run."""
+    notes: Sequence[str]
+
+    @property
+    def calls(self) -> int:
+        return sum(model.calls for model in self.models)
+
+    def summary(self) -> Section:
+        rows = [
+            {
+                "model": each.model,
+                "calls": each.calls,
+                "input_tokens": each.input_tokens,
+                "output_tokens": each.output_tokens,
+                "cost_usd": figures.dollars(each.cost_usd),
+                "least_time": figures.duration(each.seconds),
+                "bound_by": each.bound_by,
+            }
+            for each in self.models
+        ]
+        cost = "an unknown cost" if self.cost_usd is None else figures.dollars(self.cost_usd).text
+        notes = [
+            f"In all: about {cost}, and at least {figures.duration(self.seconds).text}.",
+            "Nothing was sent. A sample was simulated to count calls and tokens, so real replies "
+            "may be longer or slower.",
+            *self.notes,
+        ]
+        title = "Estimate of what is left" if self.goes_on else "Estimate"
+        return Section.of(Table.of(title, rows), notes=notes)
+
+
+class Launch:
+    """The settings come first, since works are loaded against their `catalog` of models."""
+
+    def __init__(
+        self, options: ResumeOptions, *, run: str | None, fallback: Mapping[str, Any] | None = None
+    ) -> None:
+        """`fallback` is a job file's settings, or those of the run's earlier part."""
+        self.run = run
+        self.store = Path(folder) if (folder := options.get("store")) else None
+        self._options = options
+        chosen = given(options, Settings.__struct_fields__)
+        earlier = dict(fallback or {})
+        if chosen.keys() & {"workers", "scheduler"}:
+            # One replaces the other, so that a run can go on when its cluster is gone.
+            earlier |= {"workers": None, "scheduler": None}
+        self.settings = convert(earlier | chosen, Settings, "settings")
+        self.catalog = load_catalog(self.settings.models_path)
+        if self.catalog.user_file:
+            # Stored whole, so that a resume finds it from any folder.
+            whole = str(self.catalog.user_file.resolve())
+            self.settings = msgspec.structs.replace(self.settings, models_file=whole)
+
+    def start(self, works: Sequence[Work], *, kind: str, dry_run: bool) -> Result | Estimate:
+        with store_errors():
+            found = start_run(
+                works,
+                kind=kind,
+                settings=self.settings,
+                store=self.store,
+                run=self.run,
+                retry_errors=bool(self._options.get("retry_errors")),
+                dry_run=dry_run,
+                progress=self._options.get("progress", True),
+            )
+        if isinstance(found, Ended):
+            return Result(
+                run=found.run,
+                status=found.status,
+                reason=found.reason,
+                simulated=found.simulated,
+                store=found.store,
+            )
+        models = [
+            ModelEstimate(
+                model=each.model,
+                calls=round(each.calls),
+                input_tokens=round(each.input_tokens),
+                output_tokens=round(each.output_tokens),
+                cost_usd=each.cost_usd,
+                seconds=each.seconds,
+                bound_by=each.bound_by,
+            )
+            for each in found.models
+        ]
+        return Estimate(
+            models=models,
+            cost_usd=found.cost_usd,
+            seconds=found.seconds,
+            goes_on=found.goes_on,
+            notes=found.notes,
+        )

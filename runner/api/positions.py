@@ -1,0 +1,68 @@
+"""The part of `evaluate` that puts Othello positions to players."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.api.options import PathName, PlayerOptions, keywords
+from runner.api.stored import store_at
+from runner.runs.work import Work
+from specs.errors import UserError
+from specs.files.catalog import Catalog
+from specs.files.study import comma_separated
+
+
+class PositionOptions(PlayerOptions, total=False):
+    positions: PathName | None
+    empties: int | None
+    sample: int | None
+
+
+_SOURCES = ("positions", "study", "cases")
+_OWN = [name for name in keywords(PositionOptions) if name not in _SOURCES]
+_SHARED = ("arms", "split", "repeat", "seed", "encoding", "sheet")
+
+
+def is_about_positions(spec: dict[str, Any]) -> bool:
+    sources = [spec[name] for name in _SOURCES if isinstance(spec.get(name), str)]
+    if "positions" in spec or any(source.lower().endswith(".obf") for source in sources):
+        return True
+    if stray := [name for name in _OWN if name in spec]:
+        raise UserError(f"{_flag(stray[0])} is for Othello positions: give --positions")
+    return False
+
+
+def position_works(
+    spec: dict[str, Any], store: PathName | None, catalog: Catalog
+) -> Sequence[Work]:
+    from runner.work.othello.positions import load
+
+    sources = [name for name in _SOURCES if name in spec]
+    if len(sources) > 1:
+        raise UserError("name the positions once, with --positions and no STUDY or --cases")
+    for name, value in spec.items():
+        if value and name not in (*_SOURCES, *_OWN, *_SHARED):
+            raise UserError(f"{_flag(name)} does not apply to Othello positions: leave it out")
+    if not (arms := comma_separated(spec["arms"])):
+        raise UserError("name the players, as in --arms python-atomic,haiku,search")
+    asked = {name: spec[name] for name in (*_OWN, *_SHARED) if name in spec}
+    asked |= {"arms": arms, "split": comma_separated(spec.get("split", []))}
+    return load(asked | _source(spec[sources[0]], store), Path.cwd(), catalog)
+
+
+def _source(name: str, folder: PathName | None) -> dict[str, str]:
+    """A file comes before a run of the same name."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return {"file": name}
+    try:
+        store = store_at(folder)
+    except UserError as error:
+        raise UserError(f"there is no file {name}, and {error}") from None
+    if not store.has_run(name) and (path.suffix or "/" in name):
+        raise UserError(f"there is no file or run {name}")
+    return {"run": name, "store": str(store.folder)}
+
+
+def _flag(name: str) -> str:
+    return "--threshold" if name == "thresholds" else f"--{name.replace('_', '-')}"

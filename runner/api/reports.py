@@ -1,0 +1,99 @@
+"""`report`: runs as one HTML page, or as Markdown."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeAlias, get_args
+
+from runner.api.options import PathName
+from runner.api.stored import StoredRun, reading
+from runner.runs.records import find_run
+from specs.errors import UserError, unknown
+
+ReportFormat: TypeAlias = Literal["html", "markdown"]
+
+_MARKDOWN_SUFFIXES = (".md", ".markdown")
+_SUFFIXES = (".html", ".htm", ".txt", "", *_MARKDOWN_SUFFIXES)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report:
+    text: str
+    format: ReportFormat
+    path: Path | None
+    """None if no file was written."""
+    simulated: bool
+
+    def __repr__(self) -> str:
+        if self.path is None:
+            return self.text
+        mark = ", simulated" if self.simulated else ""
+        return f"Wrote {self.path} ({len(self.text.encode()) / 1e6:.2f} MB{mark})"
+
+    def _repr_markdown_(self) -> str | None:
+        return self.text if self.format == "markdown" and self.path is None else None
+
+
+def report_run(
+    run: StoredRun,
+    output: PathName | None = None,
+    *,
+    format: ReportFormat | None = None,  # noqa: A002
+) -> Report:
+    """Write the run's report. With the output "-", or Markdown and no output, only return it."""
+    return report(run.store, [run.run], output, format)
+
+
+def report(
+    store: Path, runs: Sequence[str], output: PathName | None, wanted: ReportFormat | None
+) -> Report:
+    from runner.report.build import build
+
+    path = None if output is None else Path(output)
+    suffix = path.suffix.lower() if path else ""
+    if suffix not in _SUFFIXES:
+        raise UserError(f"a report is HTML or Markdown: end {output} in .html or .md")
+    wanted = wanted or ("markdown" if suffix in _MARKDOWN_SUFFIXES else "html")
+    if wanted not in get_args(ReportFormat):
+        raise unknown("format", wanted, get_args(ReportFormat))
+    with reading(store) as database:
+        rows = [find_run(database, name) for name in runs] or [find_run(database, None)]
+        found = {row["run"]: row for row in rows}
+        built = build(database, list(found.values()), browsers=wanted == "html")
+    if wanted == "html":
+        from runner.report.html import render
+
+        path = path or Path(_file_name(list(found)))
+    else:
+        from runner.report.markdown import render
+    content = render(built).encode(errors="replace")
+    if path == Path("-"):
+        path = None
+    if path:
+        _write(path, content)
+    simulated = any(row["simulated"] for row in rows)
+    return Report(text=content.decode(), format=wanted, path=path, simulated=simulated)
+
+
+def _file_name(runs: list[str]) -> str:
+    name = re.sub(r"[^\w.-]+", "-", runs[0])[:60]
+    others = f"-and-{len(runs) - 1}-more" if len(runs) > 1 else ""
+    return f"report-{name}{others}.html"
+
+
+def _write(path: Path, text: bytes) -> None:
+    """The file appears whole or not at all, since a live run's report is often rewritten."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(text)
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".report-") as folder:
+            draft = Path(folder) / "draft"
+            draft.write_bytes(text)
+            draft.replace(path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}. Give another --output") from error

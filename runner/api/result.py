@@ -1,0 +1,93 @@
+"""`Result`: one run, with every command that reads a run as a method."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from db.database import Database
+from runner.api import exports, grading, reports, sheets
+from runner.api.display import Displayed
+from runner.api.options import PathName
+from runner.api.stored import StoredRun, reading, store_at, true_status
+from runner.report.document import Section
+from runner.runs.records import find_run
+
+
+@dataclass(frozen=True, repr=False)
+class Result(StoredRun, Displayed):
+    """A run in a store. It prints as its summary, and in its queries `$run` is its name."""
+
+    export = exports.export_run
+    grade = grading.grade
+    report = reports.report_run
+    sheet = sheets.sheet
+
+    @property
+    def accuracy(self) -> list[dict[str, Any]]:
+        """This run's rows of the view `accuracy`."""
+        return self.sql("FROM accuracy WHERE run = $run ORDER BY ALL")
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run finished and met every declared limit."""
+        return self.status == "done" and not self.summary().missed_check
+
+    def summary(self) -> Section:
+        return self._summary
+
+    @cached_property
+    def _summary(self) -> Section:
+        from runner.report.summary import operations
+        from runner.report.summary.kinds import summarise
+
+        store = store_at(self.store)
+        # A study's own tables may query other runs.
+        with store.database() as whole, store.database(self.run) as own:
+            row = find_run(own, self.run)
+            parts = [
+                summarise(kind, own if kind == "match" else whole, self.run)
+                for kind in _kinds_of_work(own, row)
+            ]
+            parts.append(operations.summarise(own, self.run))
+        notes = [note for part in parts for note in part.notes]
+        if self.status == "running":
+            notes.append("The run is still going, so these results are partial.")
+        elif self.status != "done":
+            notes.append("The run stopped early, so these results are partial.")
+        if row["time_scale"] not in (None, 1):
+            notes.append(
+                f"Times are as measured, with the simulator {row['time_scale']:g} times faster "
+                "than real (--time-scale 1 is real)."
+            )
+        tables = [table for part in parts for table in part.tables]
+        section = Section.of(*tables, notes=notes, simulated=self.simulated)
+        section.missed_check = any(part.missed_limit for part in parts)
+        return section
+
+    def _displayed(self) -> Section:
+        ending = f": {self.reason}" if self.reason else f" is {self.status}."
+        return replace(self._summary, notes=[*self._summary.notes, f"Run {self.run}{ending}"])
+
+
+def open_run(name: str | None = None, *, store: PathName | None = None) -> Result:
+    """A run that is already in the store, by default the newest. It may still be going."""
+    opened = store_at(store)
+    with reading(store) as database:
+        row = find_run(database, name)
+    return Result(
+        run=row["run"],
+        status=true_status(opened, row["run"], row["status"]),
+        reason=row["reason"],
+        simulated=row["simulated"],
+        store=opened.folder,
+    )
+
+
+def _kinds_of_work(database: Database, row: dict[str, Any]) -> list[str]:
+    if works := orjson.loads(row["works"] or "[]"):
+        return list(dict.fromkeys(work["kind"] for work in works))
+    # An import records no works.
+    has_games = database.value("SELECT true FROM games WHERE run = $run LIMIT 1", run=row["run"])
+    return ["match" if has_games else "study"]

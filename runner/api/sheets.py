@@ -1,0 +1,97 @@
+"""`Result.sheet`: the result sheet and its verdict, and what people add to them afterwards."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from runner.api.display import Displayed
+from runner.api.options import PathName
+from runner.api.stored import StoredRun, store_at
+from runner.report.document import Section
+from runner.runs.records import find_run
+from specs.errors import UserError, unknown
+
+Amounts: TypeAlias = float | Mapping[str, float] | Iterable[str]
+"""One arm's amount, amounts by arm, or texts such as "jev=0.42"."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Sheet(Displayed):
+    run: str
+    simulated: bool
+    rows: list[dict[str, Any]]
+    """Rows of the view `sheet`."""
+    passed: bool
+    """False unless every declared limit is met."""
+    _shown: Section
+
+    def summary(self) -> Section:
+        return self._shown
+
+
+def sheet(
+    run: StoredRun,
+    *,
+    study: str | None = None,
+    slices: bool = True,
+    dispositions: PathName | None = None,
+    minutes: Amounts = (),
+    bill: Amounts = (),
+) -> Sheet:
+    """A study's result sheet. `dispositions`, `minutes` and `bill` are first added to the run."""
+    from runner.analysis.study_results import studies_of
+    from runner.report.summary import sheet as exhibit
+    from runner.work.study import outcomes
+
+    typed_minutes, typed_bills = _as_typed(minutes), _as_typed(bill)
+    with run.reading() as database:
+        time_scale = find_run(database, run.run)["time_scale"]
+        studies = {each.study: each for each in studies_of(database, run.run)}
+        if not studies:
+            raise UserError(f"run {run.run!r} has no study: name one made by `runner eval`")
+        if study is not None and study not in studies:
+            raise unknown("study", study, studies)
+        chosen = [studies[study]] if study else list(studies.values())
+        if dispositions or typed_minutes or typed_bills:
+            if len(chosen) > 1:
+                raise UserError(f"say which study these belong to: --study {chosen[0].study}")
+            # Both are checked before either is stored.
+            decided = outcomes.dispositions(chosen[0], Path(dispositions)) if dispositions else []
+            actuals = outcomes.actuals(chosen[0], minutes=typed_minutes, bills=typed_bills)
+            with store_at(run.store).journal(run.run) as journal:
+                for row in decided:
+                    journal.append("dispositions", row)
+                for row in actuals:
+                    journal.append("actuals", row)
+        shown, all_rows = Section(simulated=run.simulated), []
+        for results in chosen:
+            rows = exhibit.rows(results, slices=slices)
+            verdict = exhibit.verdict(results, every_limit=True)
+            all_rows += rows
+            shown.add(*exhibit.full_tables(results, rows), *verdict.tables)
+            shown.notes += results.plan["notes"] or ()
+            shown.notes += [*exhibit.gate_notes(results), *verdict.notes]
+            shown.missed_check |= verdict.missed_limit
+    if time_scale not in (None, 1):
+        shown.notes.append(f"The simulator ran {time_scale:g} times faster than real time.")
+    return Sheet(
+        run=run.run,
+        simulated=run.simulated,
+        rows=all_rows,
+        passed=not shown.missed_check,
+        _shown=shown,
+    )
+
+
+def _as_typed(amounts: Amounts) -> list[str]:
+    if isinstance(amounts, Mapping):
+        return [f"{arm}={_plain(amount)}" for arm, amount in amounts.items()]
+    if isinstance(amounts, int | float):
+        return [_plain(amounts)]
+    return [amounts] if isinstance(amounts, str) else list(amounts)
+
+
+def _plain(amount: float) -> str:
+    """With many decimals, since 1.234 could also be read as a thousand and more."""
+    return f"{amount:.12f}"

@@ -1,0 +1,107 @@
+"""Reading a store, and one run in it."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from db.database import Database
+from db.store import Store, StoreError
+from runner.api.options import PathName
+from specs.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas  # type: ignore[import-untyped]
+    import polars
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    """`db` lies below our errors, so its own becomes a `UserError` here."""
+    try:
+        yield
+    except StoreError as error:
+        raise UserError(str(error)) from None
+
+
+def store_at(folder: PathName | None, *, create: bool = False) -> Store:
+    with store_errors():
+        return Store(os.fspath(folder or ""), create=create)
+
+
+@contextmanager
+def reading(folder: PathName | None) -> Iterator[Database]:
+    store = store_at(folder)
+    store.tidy()
+    with store.database() as database, database.steady():
+        yield database
+
+
+def true_status(store: Store, run: str, stored: str) -> str:
+    """The view can only guess from the last sign of life, whereas the lock knows."""
+    if store.is_live(run):
+        return "running"
+    return "interrupted" if stored == "running" else stored
+
+
+class Queries(ABC):
+    """SQL over the store's views, with `$name` parameters. A bad query raises DuckDB's error."""
+
+    store: Path
+
+    @abstractmethod
+    def _parameters(self) -> dict[str, object]:
+        """Those that every query may use."""
+
+    def sql(self, query: str, /, **parameters: object) -> list[dict[str, Any]]:
+        """The rows, as dicts."""
+        with store_at(self.store).database() as database:
+            return database.rows(query, **self._parameters() | parameters)
+
+    def df(self, query: str, /, **parameters: object) -> "pandas.DataFrame":
+        """The rows, as a pandas frame."""
+        with _installed("pandas", "df"):
+            import pandas  # noqa: F401
+        with store_at(self.store).database() as database, database.steady():
+            return database.execute(query, **self._parameters() | parameters).df()
+
+    def pl(self, query: str, /, **parameters: object) -> "polars.DataFrame":
+        """The rows, as a Polars frame."""
+        with _installed("polars", "pl"):
+            import polars
+        with store_at(self.store).database() as database, database.steady():
+            # DuckDB's own `pl()` needs PyArrow, but Polars can read a table without it.
+            kept = f"CREATE TEMP TABLE frame AS FROM (\n{query.strip().rstrip(';')}\n)"
+            connection = database.execute(kept, **self._parameters() | parameters)
+            frame = polars.DataFrame(connection.table("frame"))
+        # DuckDB's sums are 128-bit integers, which arrive as decimals.
+        return frame.cast({polars.Decimal(38, 0): polars.Int128})
+
+
+@dataclass(frozen=True, repr=False)
+class StoredRun(Queries):
+    """What every function of one run takes first. `Result` has those functions as methods."""
+
+    run: str
+    status: str
+    """done, stopped, interrupted or running."""
+    reason: str | None
+    simulated: bool
+    store: Path
+
+    def reading(self) -> AbstractContextManager[Database]:
+        return reading(self.store)
+
+    def _parameters(self) -> dict[str, object]:
+        return {"run": self.run}
+
+
+@contextmanager
+def _installed(library: str, method: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise UserError(f"{method}() needs {library}: pip install {library}") from None
