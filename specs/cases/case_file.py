@@ -59,6 +59,7 @@ class CaseFile:
 
     def __init__(self, path: Path, study: StudyFile, *, for_training: bool = False) -> None:
         self.path = path
+        self.for_training = for_training
         self._study = study
         spec = study.cases
         labels = [name for q in study.questions.values() for name in q.label_columns.values()]
@@ -72,6 +73,8 @@ class CaseFile:
         )
         self.column = self._rows.column
         self.find = self._rows.find
+        self.holds = self._rows.holds
+        self._has_strata = False
         self.id_column: str | None = None
         self._describing: list[str] = []
         self._strata: dict[bytes, Stratum] = {}
@@ -87,16 +90,16 @@ class CaseFile:
             for names in (spec.split, spec.cohort, spec.slices, spec.disputed)
             for name in listed(names)
         ]
+        self._has_strata = bool(self._describing or study.splits)
 
     def __iter__(self) -> Iterator[Record]:
         id_column, uniform = self.id_column, Stratum()
-        varies = bool(self._describing or self._study.splits)
         for number, row in enumerate(self._unchanged_rows(), 1):
             case_id = str(number) if id_column is None else row.values[id_column]
             if not isinstance(case_id, str) or not case_id.strip():
                 raise UserError(f"{self.path} row {row.number} has no {id_column}: give it one")
             record = Record(row.number, case_id, uniform, row.values)
-            if varies:
+            if self._has_strata:
                 record.stratum = self._stratum(record)
             yield record
 

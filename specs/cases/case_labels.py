@@ -1,28 +1,16 @@
 """Matching labels and answers, as people and arms write them, to a question's options."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from specs.cases.spellings import label_key, written_labels
+from specs.cases.values import value_text
 from specs.decision import answer_text
 from specs.errors import UserError, unknown
 from specs.files.study import QuestionSpec, Wording, listed
 from specs.questions import Choice, Field, Noul, Question, Score
-from specs.tables.tabular import fold, parse_bool
-
-
-def tidy(text: str) -> str:
-    return " ".join(text.split())
-
-
-def options_found(spellings: Mapping[str, int]) -> list[str]:
-    """The distinct labels in alphabetical order, each in its commonest spelling."""
-    variants: dict[str, Counter[str]] = {}
-    for spelling, count in spellings.items():
-        if key := fold(spelling):
-            variants.setdefault(key, Counter())[tidy(spelling)] += count
-    return [max(seen, key=lambda s: (seen[s], s)) for _, seen in sorted(variants.items())]
+from specs.tables.cells import fold, yes_or_no
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +23,8 @@ class ScoredQuestion:
     """Every possible answer, as stored. None where any text is."""
     review: frozenset[str]
     _spellings: dict[str, str]
+    _loose: dict[str | bool, str]
+    """The options by `label_key`, and by True and False where they are a yes and a no."""
 
     @classmethod
     def of(cls, name: str, spec: QuestionSpec, found: Iterable[str] = ()) -> "ScoredQuestion":
@@ -49,13 +39,13 @@ class ScoredQuestion:
             spellings |= named
         else:
             spellings |= {option: option for option in options or ()}
-        question = cls(name, spec, options, frozenset(), spellings)
+        question = cls(name, spec, options, frozenset(), spellings, _loosely(spellings))
         review = []
         for label in listed(spec.review):
             if (option := question.match(label)) is None:
                 raise UserError(f"{name}: review: {unknown('label', label, options or ())}")
             review.append(option)
-        return cls(name, spec, options, frozenset(review), spellings)
+        return cls(name, spec, options, frozenset(review), spellings, question._loose)
 
     @property
     def kind(self) -> str:
@@ -63,21 +53,23 @@ class ScoredQuestion:
 
     def match(self, value: Any) -> str | None:
         """A label or an answer as it is stored, or None if it is not one of the options."""
-        text = answer_text(value)
         if self.options is None:
-            return text.strip()
+            return value_text(value, self.spec.type)
         if value is None:
             return None
+        text = answer_text(value)
         if self.kind == "score" and type(value) is int:
             return text if text in self.options else None
-        option = self._spellings.get(text) or self._spellings.get(fold(text))
-        if option is None and self.kind == "noul":
-            try:
-                return answer_text(parse_bool(text))
-            except ValueError:
-                return None
-        # A spreadsheet writes the whole number 2 as 2.0.
-        return option or self._spellings.get(text.strip().removesuffix(".0"))
+        if option := self._spellings.get(text) or self._spellings.get(fold(text)):
+            return option
+        key = label_key(text)
+        said = yes_or_no(key)
+        return self._loose.get(key) or (None if said is None else self._loose.get(said))
+
+    def labels_in(self, cell: Any) -> list[str]:
+        """The right answers that a cell of a label column gives, as they are stored."""
+        labels = map(self.match, labels_written(cell, self.spec))
+        return list(dict.fromkeys(label for label in labels if label is not None))
 
     def choices(self) -> list[str]:
         """What a user may write as a label."""
@@ -107,6 +99,26 @@ class ScoredQuestion:
         if set(choice.options) != set(self.options or ()):
             raise UserError(f"{self.id}: an arm's wording must keep the names of the options")
         return choice
+
+
+def labels_written(cell: Any, spec: QuestionSpec) -> list[str]:
+    """A list means that any of its labels is right, except where a list can be the answer."""
+    is_one_value = spec.kind == "field" or (spec.open and not isinstance(cell, list))
+    if is_one_value or (isinstance(cell, str) and cell in (spec.options or ())):
+        return [text] if cell is not None and fold(text := answer_text(cell)) else []
+    return written_labels(cell)
+
+
+def _loosely(spellings: Mapping[str, str]) -> dict[str | bool, str]:
+    """A loose spelling that two options share means neither."""
+    meant: dict[str | bool, set[str]] = {}
+    for spelling, option in spellings.items():
+        meant.setdefault(label_key(spelling), set()).add(option)
+    options = set(spellings.values())
+    said = {option: yes_or_no(option) for option in options}
+    if len(options) == 2 and set(said.values()) == {True, False}:
+        meant |= {bool(value): {option} for option, value in said.items()}
+    return {key: found.pop() for key, found in meant.items() if len(found) == 1}
 
 
 def _options(name: str, spec: QuestionSpec, found: Iterable[str]) -> tuple[str, ...] | None:

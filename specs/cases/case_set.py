@@ -1,8 +1,9 @@
 """A study's cases, checked in one quick pass that keeps only counts and hashes."""
 
 import hashlib
+import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -11,18 +12,23 @@ from typing import Any, NamedTuple
 import orjson
 
 from specs.cases.case_file import CaseFile, Record, Stratum
-from specs.cases.case_labels import ScoredQuestion, options_found
-from specs.decision import answer_text
-from specs.errors import UserError, unknown
+from specs.cases.label_columns import (
+    MAX_LABEL_SPELLINGS,
+    LabelColumn,
+    LabelTally,
+    label_columns,
+    settled_questions,
+)
+from specs.cases.problems import rows_named, some
+from specs.decision import state_text
+from specs.errors import UserError
 from specs.files.study import StudyFile, listed
 from specs.tables.tabular import fold
 
 MAX_CASES = 10_000_000
-MAX_LABEL_SPELLINGS = 5_000
 MAX_STRATA = 20_000
 _KEPT_BYTES = 4 * 2**20
 """Up to this much of a file stays in memory, so that small studies read it once."""
-_PROBLEMS_SHOWN = 5
 
 
 class Label(NamedTuple):
@@ -30,12 +36,6 @@ class Label(NamedTuple):
     label_set: str
     label: str
     also: tuple[str, ...]
-
-
-class _LabelColumn(NamedTuple):
-    question: str
-    label_set: str
-    column: str
 
 
 class CaseSet:
@@ -48,18 +48,13 @@ class CaseSet:
         self.strata: Counter[Stratum] = Counter()
         self.hashes: dict[str, str] = {}
         self._kept: list[Record] | None = None
-        self._columns = _label_columns(study, self.file)
+        self._columns = label_columns(study, self.file)
         self._labels: dict[Any, list[Label]] = {}
         self._refuse_leaks()
-        spellings = self._scan()
-        trained = self._scan_training()
-        self.questions = {
-            name: ScoredQuestion.of(name, spec, options_found(spellings[name] + trained[name]))
-            for name, spec in study.questions.items()
-        }
-        self._check_labels(self.file, spellings)
+        tallies = [self._scan()]
         if self.training_file:
-            self._check_labels(self.training_file, trained)
+            tallies.append(self._scan_training(self.training_file))
+        self.questions = settled_questions(study, tallies)
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.file if self._kept is None else self._kept)
@@ -76,7 +71,7 @@ class CaseSet:
     def training(self) -> Iterator[tuple[CaseFile, Record, list[Label]]]:
         """The training file's cases, else the train split's."""
         if file := self.training_file:
-            columns = _label_columns(self._study, file)
+            columns = label_columns(self._study, file)
             return ((file, record, self._read_labels(record, columns)) for record in file)
         return (
             (self.file, record, self.labels(record))
@@ -84,12 +79,10 @@ class CaseSet:
             if record.stratum.split == "train" and not record.stratum.disputed
         )
 
-    def _read_labels(self, record: Record, columns: Sequence[_LabelColumn]) -> list[Label]:
+    def _read_labels(self, record: Record, columns: Sequence[LabelColumn]) -> list[Label]:
         labels = []
         for name, label_set, column in columns:
-            question = self.questions[name]
-            written = _written_labels(record.cells[column], question.kind)
-            if right := [label for each in written if (label := question.match(each)) is not None]:
+            if right := self.questions[name].labels_in(record.cells[column]):
                 labels.append(Label(name, label_set, right[0], tuple(right[1:])))
         return labels
 
@@ -107,13 +100,13 @@ class CaseSet:
         answers = {each.column for each in self._columns}
         answers |= {self.file.column(name) for name in (*listed(spec.subtype), *listed(spec.facts))}
         for _, name in self._state_names():
-            if self.file.column(name) in answers:
+            if any(self.file.holds(self.file.column(name), each) for each in answers):
                 raise UserError(
                     f"the column {name!r} holds the right answers, so it cannot also be "
                     "the text or state that the arms see"
                 )
 
-    def _scan(self) -> dict[str, Counter[str]]:
+    def _scan(self) -> LabelTally:
         file, spec = self.file, self._study.cases
         seen_names = sorted({name for _, name in self._state_names()}, key=fold)
         images = [spec.images, *(arm.images for arm in self._study.arms.values())]
@@ -128,7 +121,8 @@ class CaseSet:
         state_of = itemgetter(*map(file.column, seen_names))
         truth_of = itemgetter(*truths) if truths else lambda _: None
         states, labels, layout = (hashlib.sha256() for _ in range(3))
-        tally = _LabelTally(self._study, file)
+        tally = LabelTally(self._study, file)
+        unfilled = set(map(file.column, seen_names))
         id_hashes: set[int] = set()
         repeated: set[int] = set()
         group_splits: dict[int, str] = {}
@@ -149,7 +143,9 @@ class CaseSet:
                     )
             layout.update(record.id.encode() + b"\0" + stratum_keys[stratum])
             self.strata[stratum] += 1
-            tally.add(cells)
+            tally.add(record)
+            if unfilled:
+                unfilled = {column for column in unfilled if not _is_filled(cells[column])}
             if file.id_column:
                 id_hash = hash(record.id)
                 (repeated if id_hash in id_hashes else id_hashes).add(id_hash)
@@ -175,26 +171,27 @@ class CaseSet:
         if not self.strata:
             raise UserError(f"{file.path} has no cases under its header")
         self._kept = kept
+        self._refuse_empty_states(unfilled)
         self._refuse_repeated_ids(repeated)
         self.hashes = {
             "states": states.hexdigest()[:16],
             "labels": labels.hexdigest()[:16],
             "case ids and splits": layout.hexdigest()[:16],
         }
-        return tally.spellings
+        return tally
 
-    def _scan_training(self) -> dict[str, Counter[str]]:
-        if (file := self.training_file) is None:
-            return {name: Counter() for name in self._study.questions}
-        tally = _LabelTally(self._study, file)
+    def _scan_training(self, file: CaseFile) -> LabelTally:
+        tally = LabelTally(self._study, file)
+        for _, name in self._state_names():
+            file.find(name)  # a nested column must be known before the rows are read
         state_of = file.getter(self._study.cases.state)
-        columns = [each.column for each in _label_columns(self._study, file)]
+        columns = [each.column for each in label_columns(self._study, file)]
         digest = hashlib.sha256()
         for record in file:
-            tally.add(record.cells)
+            tally.add(record)
             digest.update(orjson.dumps([state_of(record.cells), *map(record.cells.get, columns)]))
         self.hashes["training cases"] = digest.hexdigest()[:16]
-        return tally.spellings
+        return tally
 
     def _refuse_repeated_ids(self, suspects: set[int]) -> None:
         if not suspects:
@@ -205,82 +202,32 @@ class CaseSet:
             if hash(record.id) in shown:
                 rows.setdefault(record.id, []).append(record.row)
         problems = [
-            f"{case_id[:60]!r} in {_rows(numbers)}"
+            f"{case_id[:60]!r} in {rows_named(numbers)}"
             for case_id, numbers in rows.items()
             if len(numbers) > 1
         ]
         if problems:
             raise UserError(
-                f"{self.file.path} has duplicate ids: {_some(problems, len(suspects))}. "
+                f"{self.file.path} has duplicate ids: {some(problems, len(suspects))}. "
                 f"Give each case its own {self.file.id_column}, or name another column as the id"
             )
 
-    def _check_labels(self, file: CaseFile, spellings: dict[str, Counter[str]]) -> None:
-        for name, question in self.questions.items():
-            strays = {text for text in spellings[name] if question.match(text) is None}
-            if not strays:
-                continue
-            rows: dict[str, list[int]] = {}
-            columns = [each for each in _label_columns(self._study, file) if each.question == name]
-            for record in file:
-                for each in columns:
-                    for text in _written_labels(record.cells[each.column], question.kind):
-                        if text in strays:
-                            rows.setdefault(text, []).append(record.row)
-            problems = [f"{text[:60]!r} in {_rows(numbers)}" for text, numbers in rows.items()]
-            hint = str(unknown("label", "", question.choices())).partition(": ")[2]
-            raise UserError(
-                f"{file.path} has unknown labels for {name}: {_some(problems, len(problems))}. "
-                f"Correct them or add options; {hint}"
+    def _refuse_empty_states(self, unfilled: set[str]) -> None:
+        cases = self._study.cases
+        for table in (cases, *self._study.arms.values()):
+            state = cases.state if table.state is None else table.state
+            images = cases.images if table.images is None else table.images
+            seen = [self.file.column(name) for name in (*listed(state), *listed(images))]
+            if seen and unfilled.issuperset(seen):
+                raise UserError(
+                    f"{self.file.path} has nothing in {', '.join(map(repr, seen))}, in any row: "
+                    "name the column that holds the text"
+                )
+        for column in sorted(unfilled):
+            logging.getLogger("runner").warning(
+                "%s has nothing in %r, in any row.", self.file.path, column
             )
 
 
-class _LabelTally:
-    """Counts each spelling of the labels of the questions that have options."""
-
-    def __init__(self, study: StudyFile, file: CaseFile) -> None:
-        self._path = file.path
-        self.spellings: dict[str, Counter[str]] = {name: Counter() for name in study.questions}
-        self._counted = [
-            (each.column, self.spellings[each.question])
-            for each in _label_columns(study, file)
-            if (spec := study.questions[each.question]).kind != "field"
-            and (spec.kind == "noul" or not spec.open)
-        ]
-
-    def add(self, cells: dict[str, Any]) -> None:
-        for column, counts in self._counted:
-            cell = cells[column]
-            if type(cell) is str and cell in counts:
-                counts[cell] += 1
-                continue
-            counts.update(_written_labels(cell, "choice"))
-            if len(counts) > MAX_LABEL_SPELLINGS:
-                raise UserError(
-                    f"{self._path} has over {MAX_LABEL_SPELLINGS:,} different values in "
-                    f"{column!r}: is it the label column?"
-                )
-
-
-def _label_columns(study: StudyFile, file: CaseFile) -> list[_LabelColumn]:
-    return [
-        _LabelColumn(name, label_set, file.column(column))
-        for name, question in study.questions.items()
-        for label_set, column in question.label_columns.items()
-    ]
-
-
-def _written_labels(cell: Any, kind: str) -> list[str]:
-    values = cell if isinstance(cell, list) and kind != "field" else [cell]
-    return [text for value in values if value is not None and fold(text := answer_text(value))]
-
-
-def _rows(numbers: Sequence[int]) -> str:
-    shown = ", ".join(map(str, numbers[:_PROBLEMS_SHOWN]))
-    more = f" and {len(numbers) - _PROBLEMS_SHOWN:,} more" if numbers[_PROBLEMS_SHOWN:] else ""
-    return f"row{'s' if len(numbers) > 1 else ''} {shown}{more}"
-
-
-def _some(problems: Iterable[str], count: int) -> str:
-    more = f"; and {count - _PROBLEMS_SHOWN:,} more" if count > _PROBLEMS_SHOWN else ""
-    return "; ".join(islice(problems, _PROBLEMS_SHOWN)) + more
+def _is_filled(cell: Any) -> bool:
+    return bool(state_text(cell).strip())

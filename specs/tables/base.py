@@ -21,7 +21,8 @@ MAX_COLUMNS = 2000
 MAX_DEPTH = 64
 
 # Each further candidate makes the guess worse for these.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp932", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp932", "cp1252"]
+_BLOCK_BYTES = 2**16
 _SAMPLE_BYTES = 8 * MB
 _FENCE = "```"
 
@@ -125,10 +126,14 @@ def _encoding_of(path: Path) -> str:
     from chardet import detect
 
     with path.open("rb") as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-    found = detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
-    # What is ASCII so far may be UTF-8 further on.
-    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+        # ASCII reads the same in all of them, so only a block with something else can tell.
+        blocks = iter(lambda: stream.read(_BLOCK_BYTES), b"")
+        telling = next((block for block in blocks if not block.isascii()), b"")
+        sample = telling + stream.read(_SAMPLE_BYTES)
+    return (
+        detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)["encoding"]
+        or "utf-8"
+    )
 
 
 @cache

@@ -24,6 +24,10 @@ _BOOLEANS = {
 }
 
 
+class Ambiguous(ValueError):
+    """A cell that has two readings."""
+
+
 def fold(text: str) -> str:
     """The form in which two spellings of a label are equal: no case, width or stray spaces."""
     if not text.isascii():
@@ -36,7 +40,7 @@ def parse_number(text: str, *, decimal: str | None = None) -> float:
     digits = _bare_number(text)
     mark = _own_mark(digits) or decimal
     if mark is None and "," in digits:
-        raise ValueError(
+        raise Ambiguous(
             f"{text!r} could be {digits.replace(',', '')} or {digits.replace(',', '.')}: "
             "write one of those"
         )
@@ -94,7 +98,7 @@ def parse_date(text: str, *, day_first: bool | None = None) -> date:
     else:
         if day_first is None:
             if "." not in folded and first != second and max(first, second) <= 12:
-                raise ValueError(
+                raise Ambiguous(
                     f"{text!r} could have the day or the month first: write it like 2026-03-31"
                 )
             day_first = second <= 12
@@ -105,9 +109,12 @@ def parse_date(text: str, *, day_first: bool | None = None) -> date:
         raise ValueError(f"{text!r} is not a day of the calendar") from None
 
 
+def yes_or_no(text: str) -> bool | None:
+    """Read true, yes, y or 1, or their opposites, in any letter case. None for anything else."""
+    return _BOOLEANS.get(fold(str(text)))
+
+
 def parse_bool(text: str) -> bool:
-    """Read true, yes, y or 1, or their opposites, in any letter case."""
-    try:
-        return _BOOLEANS[fold(str(text))]
-    except KeyError:
-        raise ValueError(f"{text!r} is neither yes nor no: write true or false") from None
+    if (value := yes_or_no(text)) is None:
+        raise ValueError(f"{text!r} is neither yes nor no: write true or false")
+    return value

@@ -11,6 +11,7 @@ from typing import Any
 from specs.errors import UserError
 from specs.tables.base import MAX_ROW_CHARACTERS, MB, Row, TextFile
 from specs.tables.grid import SAMPLE_ROWS, Header, Record, find_header, is_blank
+from specs.tables.quotes import Shape
 
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
@@ -35,7 +36,12 @@ class Delimited:
         self.dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
         if spaced:
             _, _, self.header = self._try(top, separator, needed, spaced=True) or readings[0]
-        if separator == "\t" and not self._quotes_pair_up():
+        below = csv.reader(top, **self.dialect)
+        rows = [
+            cells for number, cells in _sample(enumerate(below, 1)) if number > self.header.number
+        ]
+        self._shape = Shape.of(separator, len(self.header.cells), rows)
+        if separator == "\t" and not self._is_quoted():
             # Most programs write TSV with no quoting at all, so a quote is then just text.
             self.dialect["quoting"] = csv.QUOTE_NONE
         self.columns = list(self.header.names.values())
@@ -61,9 +67,16 @@ class Delimited:
             header,
         )
 
-    def _quotes_pair_up(self) -> bool:
+    def _is_quoted(self) -> bool:
+        """Whether quotes pair up, and never around cells that are whole rows without them."""
+        reader = csv.reader(self.file.lines(), strict=True, **self.dialect)
+        width, line = len(self.header.cells), 0
         try:
-            deque(csv.reader(self.file.lines(), strict=True, **self.dialect), maxlen=0)
+            for cells in reader:
+                is_odd = reader.line_num > line + 1 or len(cells) < width
+                if is_odd and self._shape.is_whole_rows(cells):
+                    return False
+                line = reader.line_num
         except csv.Error:
             return False
         return True
@@ -72,11 +85,14 @@ class Delimited:
         lines = self.file.lines()
         # A title may use quotes as it likes; below the header, a stray quote would swallow rows.
         deque(islice(csv.reader(lines, **self.dialect), self.header.number), maxlen=0)
-        number = self.header.number
+        number, line = self.header.number, 0
+        reader = csv.reader(lines, strict=True, **self.dialect)
         try:
-            for number, cells in enumerate(
-                csv.reader(lines, strict=True, **self.dialect), self.header.number + 1
-            ):
+            for number, cells in enumerate(reader, self.header.number + 1):
+                line += 1
+                if reader.line_num > line:
+                    self._refuse_joined_rows(number, cells, reader.line_num - line + 1)
+                    line = reader.line_num
                 yield number, cells
         except csv.Error as error:
             where = f"{self.file.path} row {number + 1}"
@@ -89,6 +105,14 @@ class Delimited:
                 f"{where} has a quote that is not closed where its cell ends: "
                 'close it, and write a quote inside quotes as ""'
             ) from None
+
+    def _refuse_joined_rows(self, number: int, cells: list[str], lines: int) -> None:
+        if self._shape.is_joined_rows(cells):
+            raise UserError(
+                f"{self.file.path} row {number} has a quote that joins {lines:,} lines, which look "
+                'like rows of their own: put such a cell in quotes, and write its own as "". '
+                "If they really are one cell, save the file as xlsx or JSON Lines"
+            )
 
 
 def _top_lines(file: TextFile) -> list[str]:

@@ -50,7 +50,7 @@ class Records:
             values = empty.copy()
             for key, value in record.items():
                 try:
-                    values[column_of[key]] = value if type(value) is str else _cell(value)
+                    values[column_of[key]] = value if type(value) is str else as_cell(value)
                 except RecursionError:
                     raise too_deep(self.file.path, number) from None
                 except KeyError:
@@ -115,6 +115,7 @@ class Records:
         """The rows of a document such as {"cases": [...]}, or of one that is a single row."""
         if not isinstance(document, dict):
             return [document]
+        needed = [*needed, *(name.partition(".")[0] for name in needed)]
         arrays = {
             key: count_needed(list(value[0]), needed)
             for key, value in document.items()
@@ -152,10 +153,11 @@ class Records:
         return value, end
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
+    """A number or a boolean as text, like any cell of a spreadsheet. Structures stay."""
     if isinstance(value, bool):
         return str(value).lower()
-    return str(value) if isinstance(value, int | str) else _structure(value, 1)
+    return str(value) if isinstance(value, int | float | str) else _structure(value, 1)
 
 
 def _structure(value: Any, depth: int) -> Any:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from specs.errors import UserError
@@ -17,6 +18,7 @@ from specs.tables.base import (
 )
 from specs.tables.cells import decimal_mark, fold, parse_bool, parse_date, parse_number
 from specs.tables.delimited import Delimited
+from specs.tables.nested import Nested, inner_names, readings
 from specs.tables.parquet import Parquet
 from specs.tables.records import Records
 from specs.tables.workbook import Workbook
@@ -46,13 +48,36 @@ class Rows:
 
     path: Path
     source: Source
+    needed: Sequence[str] = ()
+    _nested: dict[str, Nested | None] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
         return self.source.columns
 
     def find(self, name: str) -> str | None:
-        """The column that `name` means, whatever its letter case, spaces and underscores."""
+        """The column that `name` means, whatever its letter case, spaces and underscores.
+
+        Dots lead into a nested value. Rows that are read from then on have it as a column.
+        """
+        if column := self._find_outer(name):
+            return column
+        if name not in self._nested:
+            possible = readings(self.path, name, self.columns, self._find_outer)
+            self._nested[name] = next(filter(self._occurs, possible), None)
+        nested = self._nested[name]
+        return nested.name if nested else None
+
+    def holds(self, outer: str, inner: str) -> bool:
+        """Whether one column is the other, or has it nested inside."""
+        places = {each.name: each.place for each in self._nested.values() if each}
+        around, within = ([*map(column_key, places.get(name, [name]))] for name in (outer, inner))
+        return outer == inner or (inner in places and within[: len(around)] == around)
+
+    def _occurs(self, nested: Nested) -> bool:
+        return any(nested.read(row) is not None for row in self.source)
+
+    def _find_outer(self, name: str) -> str | None:
         found = [column for column in self.columns if column == name] or [
             column for column in self.columns if column_key(column) == column_key(name)
         ]
@@ -63,12 +88,27 @@ class Rows:
     def column(self, name: str) -> str:
         """As `find`, for a column that must be there."""
         if (column := self.find(name)) is None:
-            listed = ", ".join(repr(column[:40]) for column in self.columns[:30])
-            raise UserError(f"{self.path} has no column {name!r}: its columns are {listed}")
+            raise UserError(f"{self.path} has no column {name!r}: {self.describe_columns()}")
         return column
 
+    def describe_columns(self) -> str:
+        """What to tell someone who named a column that is not there."""
+        text = f"its columns are {', '.join(repr(column[:40]) for column in self.columns[:30])}"
+        if isinstance(self.source, Delimited | Workbook):
+            if not any(map(self._find_outer, self.needed)):
+                return f"{text}. If that is a row of data, add a header row that names the columns"
+        elif inner := [name for row in islice(self.source, 1) for name in inner_names(row)]:
+            return f"{text}, and inside them {', '.join(repr(name[:80]) for name in inner)}"
+        return text
+
     def __iter__(self) -> Iterator[Row]:
-        return iter(self.source)
+        nested = [each for each in self._nested.values() if each]
+        return self._with_nested(nested) if nested else iter(self.source)
+
+    def _with_nested(self, nested: Sequence[Nested]) -> Iterator[Row]:
+        for row in self.source:
+            row.values.update({each.name: each.read(row) for each in nested})
+            yield row
 
 
 def read_rows(
@@ -87,7 +127,7 @@ def read_rows(
             what = "a folder" if path.is_dir() else "a pipe or a device"
             raise UserError(f"{path} is {what}: name a saved file")
         refuse_size(path, path.stat().st_size, MAX_STREAMED_BYTES, "a table", "split it")
-        return Rows(path, _open(path, needed, encoding, sheet))
+        return Rows(path, _open(path, needed, encoding, sheet), needed)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
 

@@ -10,7 +10,7 @@ import orjson
 
 from specs.decision import answer_text
 from specs.errors import UserError
-from specs.tables.tabular import Row, decimal_mark, fold, parse_bool, parse_number, read_rows
+from specs.tables.tabular import decimal_mark, fold, parse_bool, parse_number, read_rows
 
 FIELDS: dict[str, tuple[str, ...]] = {
     "case_id": ("id",),
@@ -58,21 +58,21 @@ class ResultsFile:
         self.path = path
         needed = [*REQUIRED, "id", "arm", *filter(None, renamed.values())]
         self.rows = read_rows(path, needed=needed, encoding=encoding, sheet=sheet)
-        self.places: dict[str, tuple[str, ...]] = {}
+        self.places: dict[str, str] = {}
         for field, name in renamed.items():
-            if name and (place := self._find(name)):
+            if name and (place := self.rows.find(name)):
                 self.places[field] = place
         self.renamed = set(self.places)
         for field, others in FIELDS.items():
             if field not in self.places and renamed.get(field) != "":
-                usual = filter(None, map(self._find, (field, *others)))
+                usual = filter(None, map(self.rows.find, (field, *others)))
                 if place := next((p for p in usual if p not in self.places.values()), None):
                     self.places[field] = place
         for field in REQUIRED:
             if field not in self.places:
                 raise UserError(
-                    f"{path} has no column {renamed.get(field) or field!r}: name one of "
-                    f"{', '.join(self.rows.columns[:30])} with --column {field}=NAME"
+                    f"{path} has no column {renamed.get(field) or field!r}: name one with "
+                    f"--column {field}=NAME; {self.rows.describe_columns()}"
                 )
         self.decimal = decimal_mark(
             str(cells.values[field])
@@ -83,31 +83,17 @@ class ResultsFile:
 
     @property
     def unused_columns(self) -> list[str]:
-        used = {place[0] for place in self.places.values()}
-        return [column for column in self.rows.columns if column not in used]
+        used = self.places.values()
+        return [
+            column
+            for column in self.rows.columns
+            if not any(self.rows.holds(column, place) for place in used)
+        ]
 
     def __iter__(self) -> Iterator["Cells"]:
         for row in self.rows:
-            values = {field: _at(row, place) for field, place in self.places.items()}
+            values = {field: row.values[place] for field, place in self.places.items()}
             yield Cells(self, row.number, values)
-
-    def _find(self, name: str) -> tuple[str, ...] | None:
-        """A column, or with dots a key inside a nested one."""
-        if column := self.rows.find(name):
-            return (column,)
-        top, *keys = name.split(".")
-        if keys and (column := self.rows.find(top)):
-            place = (column, *keys)
-            if any(_at(row, place) is not None for row in self.rows):
-                return place
-        return None
-
-
-def _at(row: Row, place: tuple[str, ...]) -> Any:
-    value = row.values[place[0]]
-    for key in place[1:]:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 @dataclass(slots=True)

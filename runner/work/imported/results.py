@@ -1,7 +1,7 @@
 """Gathering the rows of results files into cases and decisions, and finding their faults."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from sys import intern
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ import orjson
 from runner.work.case_rows import GOLD
 from runner.work.imported.columns import Cells, ResultsFile
 from specs.cases.case_file import split_name
+from specs.cases.spellings import best_spelling, doubts, keys_of, label_key, written_labels
+from specs.cases.values import structure_in, value_text
 from specs.decision import answer_text
 from specs.errors import UserError
 from specs.tables.tabular import fold, parse_bool
@@ -71,6 +73,50 @@ class Names:
         return {key: seen.most_common(1)[0][0] for key, seen in self.spellings.items()}
 
 
+class Options(Names):
+    """One question's labels and answers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.are_values = False
+        """A field's, in which a full stop or a hyphen counts."""
+        self.first_rows: dict[str, Place] = {}
+        self.answered: set[str] = set()
+
+    def label(self, text: str, place: Place) -> str:
+        self.first_rows.setdefault(text, place)
+        return self.key(text)
+
+    def answer(self, text: str) -> str:
+        # With no weight, an answer never changes how a label is spelt.
+        key = self.key(text, 0)
+        self.answered.add(key)
+        return key
+
+    def shown(self) -> dict[str, str]:
+        """Each key's label. Spellings that can only mean one label show as the same."""
+        if self.are_values:
+            return super().shown()
+        meanings = keys_of(self.spellings)
+        variants: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for key, seen in self.spellings.items():
+            variants[meanings[key]].update(seen)
+        best = {meaning: best_spelling(+seen or seen) for meaning, seen in variants.items()}
+        return {key: best[meaning] for key, meaning in meanings.items()}
+
+    def doubts(self) -> Iterator[tuple[str, Place]]:
+        """A label that some arm gave as its answer is an option, whatever it looks like."""
+        labels = {text: self.spellings[fold(text)][text] for text in self.first_rows}
+        answered = set(map(label_key, self.answered))
+        for text, why in doubts(labels):
+            if label_key(text) not in answered:
+                yield f"the label {text[:60]!r} {why}", self.first_rows[text]
+
+
+class _Structured(Exception):
+    """A question's answers are lists or objects, so its labels are values and not options."""
+
+
 @dataclass
 class Results:
     """Everything in the files. Names are held as the keys of `names`."""
@@ -81,7 +127,7 @@ class Results:
     """By arm, case and repeat, and then by question."""
     kinds: dict[str, str] = field(default_factory=dict)
     names: defaultdict[str, Names] = field(default_factory=lambda: defaultdict(Names))
-    options: defaultdict[str, Names] = field(default_factory=lambda: defaultdict(Names))
+    options: defaultdict[str, Options] = field(default_factory=lambda: defaultdict(Options))
     """Each question's labels and answers."""
     rows: int = 0
 
@@ -96,7 +142,10 @@ class Results:
         question = self._name(cells, "question", DEFAULT_QUESTION) or ""
         label_set = self._name(cells, "label_set", GOLD) or ""
         kind = fold(cells.text("kind") or "")
-        kind = kind if kind in _KINDS else self.kinds.get(question, "choice")
+        if kind not in _KINDS:
+            kind = self.kinds.get(question, "choice")
+            if kind == "choice" and _is_structured(cells):
+                raise _Structured(question)
         if self.kinds.setdefault(question, kind) != kind:
             raise ValueError(f"{question!r} was a {self.kinds[question]}, and is a {kind} here")
         self._add_case(cells, place, case_id, question, label_set)
@@ -118,20 +167,28 @@ class Results:
         text = cells.text(column) or default
         return None if text is None else self.names[column].key(text)
 
-    def _option(self, question: str, text: str, weight: int) -> str:
+    def _spelt(self, question: str, text: str) -> str:
         if self.kinds[question] == "noul":
-            text = answer_text(parse_bool(text))
-        return self.options[question].key(text, weight)
+            return answer_text(parse_bool(label_key(text)))
+        return value_text(text) if self.kinds[question] == "field" else text
+
+    def _answer(self, question: str, text: str) -> str:
+        if self.kinds[question] == "choice" and len(inside := written_labels(text)) == 1:
+            text = inside[0]
+        return self.options[question].answer(self._spelt(question, text))
 
     def _add_case(
         self, cells: Cells, place: Place, case_id: str, question: str, label_set: str
     ) -> None:
-        labels = cells.texts("label")
-        if labels and self.kinds[question] == "field":  # where a list is one value
-            labels = [cells.text("label") or ""]
+        labels = written_labels(cells.values.get("label"))
+        if self.kinds[question] == "field":  # where a list is one value
+            labels = list(filter(None, [cells.text("label")]))
+        options = self.options[question]
         slices = {fold(name) for text in cells.texts("slice") for name in text.split(";")} - {""}
         stated: dict[Any, Any] = {
-            (question, label_set): tuple(self._option(question, text, 1) for text in labels),
+            (question, label_set): tuple(
+                options.label(self._spelt(question, text.strip()), place) for text in labels
+            ),
             "slice": tuple(sorted(slices)),
             "disputed": cells.flag("disputed"),
             "split": split_name(cells.text("split") or ""),
@@ -154,8 +211,7 @@ class Results:
         return Reply(
             place,
             (label_set,),
-            # With no weight, an answer never changes how a label is spelt.
-            None if answer is None else self._option(question, answer, 0),
+            None if answer is None else self._answer(question, answer),
             cells.share("confidence"),
             cells.share("probability"),
             cells.share("p_yes"),
@@ -174,7 +230,25 @@ class Results:
 
 def gather(files: Sequence[ResultsFile], arms: Sequence[str | None]) -> Results:
     """Read and check every row. `arms` has each file's arm, for rows that name none."""
-    results = Results()
+    kinds: dict[str, str] = {}
+    while True:
+        try:
+            return _gather(files, arms, Results(kinds=dict(kinds)))
+        except _Structured as found:
+            kinds[found.args[0]] = "field"
+
+
+def _is_structured(cells: Cells) -> bool:
+    """Whether the answer and the label are both structures. A list of one is just that answer."""
+    if (structure := structure_in(cells.text("answer") or "")) is None:
+        return False
+    if structure_in(cells.text("label") or "") is None:
+        return False
+    inside = written_labels(structure)
+    return len(inside) != 1 or structure_in(inside[0]) is not None
+
+
+def _gather(files: Sequence[ResultsFile], arms: Sequence[str | None], results: Results) -> Results:
     faults: dict[str, list[Place]] = {}
     for file, arm in zip(files, arms, strict=True):
         before = results.rows
@@ -190,6 +264,10 @@ def gather(files: Sequence[ResultsFile], arms: Sequence[str | None]) -> Results:
                     raise _refusal(faults) from None
         if results.rows == before:
             raise UserError(f"{file.path} has a header and no rows: add the answers")
+    for question, options in results.options.items():
+        options.are_values = results.kinds[question] == "field"
+        if results.kinds[question] == "choice":
+            faults |= {doubt: [place] for doubt, place in options.doubts()}
     if faults:
         raise _refusal(faults)
     if not any(isinstance(what, tuple) for case in results.cases.values() for what in case):
@@ -203,7 +281,8 @@ def _refusal(faults: dict[str, list[Place]]) -> UserError:
         for fault, places in list(faults.items())[:_MAX_FAULTS_NAMED]
     ]
     if rest := sum(map(len, list(faults.values())[_MAX_FAULTS_NAMED:])):
-        named.append(f"{'at least ' * (len(faults) >= _MAX_FAULTS_SOUGHT)}{rest:,} more rows too")
+        more = f"{rest:,} more rows too"
+        named.append(f"at least {more}" if len(faults) >= _MAX_FAULTS_SOUGHT else more)
     return UserError(f"{'; '.join(named)}. Nothing was imported")
 
 
