@@ -73,6 +73,7 @@ class CaseFile:
         )
         self.column = self._rows.column
         self.find = self._rows.find
+        self.describe_columns = self._rows.describe_columns
         self.holds = self._rows.holds
         self._has_strata = False
         self.id_column: str | None = None

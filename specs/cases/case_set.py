@@ -22,7 +22,7 @@ from specs.cases.label_columns import (
 from specs.cases.problems import rows_named, some
 from specs.decision import state_text
 from specs.errors import UserError
-from specs.files.study import StudyFile, listed
+from specs.files.study import ArmSpec, StudyFile, listed
 from specs.tables.tabular import fold
 
 MAX_CASES = 10_000_000
@@ -214,9 +214,9 @@ class CaseSet:
 
     def _refuse_empty_states(self, unfilled: set[str]) -> None:
         cases = self._study.cases
-        for table in (cases, *self._study.arms.values()):
-            state = cases.state if table.state is None else table.state
-            images = cases.images if table.images is None else table.images
+        for arm in (ArmSpec(), *self._study.arms.values()):
+            state = cases.state if arm.state is None else arm.state
+            images = cases.images if arm.images is None else arm.images
             seen = [self.file.column(name) for name in (*listed(state), *listed(images))]
             if seen and unfilled.issuperset(seen):
                 raise UserError(

@@ -8,7 +8,7 @@ from specs.cases.case_file import CaseFile, Record
 from specs.cases.case_labels import ScoredQuestion, labels_written
 from specs.cases.problems import rows_named, some
 from specs.cases.spellings import doubts, options_found
-from specs.cases.values import checked_value_text
+from specs.cases.values import checked_value_text, structure_in
 from specs.errors import UserError, unknown
 from specs.files.study import QuestionSpec, StudyFile
 from specs.tables.cells import Ambiguous
@@ -109,6 +109,12 @@ def _has_options(spec: QuestionSpec) -> bool:
 def _refuse_doubts(name: str, spellings: Counter[str], tallies: Sequence[LabelTally]) -> None:
     why = dict(doubts(spellings))
     for tally in tallies:
+        if structure := next(filter(structure_in, tally.spellings[name]), None):
+            raise UserError(
+                f"{tally.file.path} {rows_named(tally.rows_with(name, [structure])[structure])}: "
+                f"{structure[:40]!r} is a structure, not a label. Name the key inside it, with "
+                f"dots: {tally.file.describe_columns()}"
+            )
         if why.keys() & tally.spellings[name].keys():
             rows = tally.rows_with(name, why)
             problems = [f"{text[:60]!r} in {rows_named(rows[text])} {why[text]}" for text in rows]

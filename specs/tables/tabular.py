@@ -95,7 +95,7 @@ class Rows:
         """What to tell someone who named a column that is not there."""
         text = f"its columns are {', '.join(repr(column[:40]) for column in self.columns[:30])}"
         if isinstance(self.source, Delimited | Workbook):
-            if not any(map(self._find_outer, self.needed)):
+            if not any(map(self.find, self.needed)):
                 return f"{text}. If that is a row of data, add a header row that names the columns"
         elif inner := [name for row in islice(self.source, 1) for name in inner_names(row)]:
             return f"{text}, and inside them {', '.join(repr(name[:80]) for name in inner)}"
