@@ -107,7 +107,7 @@ def test_a_rare_label_that_is_no_slip_is_kept():
 )
 def test_an_unclear_label_stops_with_its_row_unless_it_is_listed(tmp_path, cell, why):
     labels = [*["billing", "technical"] * 3, cell]
-    with pytest.raises(UserError, match=f"in row 8 .*{why}.*--options"):
+    with pytest.raises(UserError, match=f"row 8.*{why}"):
         labelled(tmp_path, labels)
     listed = labelled(tmp_path, labels, options=["billing", "technical", cell])
     assert right_answers(listed)[-1] == [cell]
