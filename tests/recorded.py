@@ -6,11 +6,14 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 
 import pytest
+from msgspec.structs import replace
 
 from db.store import Store
+from runner.arms.decided import Gated
 from runner.cli import main
 from runner.runs.records import RunRecord
-from runner.work import case_rows
+from runner.work.case_rows import CaseRow, DecisionRow, LabelEntry, StudyRow
+from specs.cases.case_file import Stratum
 from specs.decision import Decision
 
 
@@ -37,11 +40,11 @@ class Recorded:
         names = dict.fromkeys(row["arm"] for row in rows)
         with self.store.journal(run) as journal:
             record.write(journal, "done", len(rows), len(rows))
-            plan = case_rows.study_row(
-                "study",
+            plan = StudyRow(
+                study="study",
                 questions=[{"question": "q", "kind": kind}],
                 arms=[{"arm": arm, "model": arm} | (arms or {}).get(arm, {}) for arm in names],
-                strata={},
+                strata=[],
             )
             journal.append("studies", plan)
             for row in {row["case"]: row for row in rows}.values():
@@ -64,24 +67,24 @@ class Recorded:
 
 def _case(row):
     labels = row["label"] if isinstance(row["label"], dict) else {"gold": row["label"]}
-    return case_rows.case_row(
-        "study",
-        str(row["case"]),
-        [case_rows.label_entry("q", label, name) for name, label in labels.items() if label],
-        case_rows.Stratum(row.get("split", "all"), disputed=row.get("disputed", False)),
-        case_group=row.get("group"),
-        facts=row.get("facts"),
-    )
+    entries = [
+        LabelEntry(question="q", label=label, label_set=name)
+        for name, label in labels.items()
+        if label
+    ]
+    stratum = Stratum(row.get("split", "all"), disputed=row.get("disputed", False))
+    case = CaseRow.of("study", str(row["case"]), entries, stratum)
+    return replace(case, case_group=row.get("group"), facts=row.get("facts"))
 
 
 def _decision(row, kind):
     attributes = {name: row[name] for name in Decision.__slots__ if name in row}
     decision = None if row["answer"] is None else Decision(**attributes)
-    further = {"threshold": row["threshold"]} if "threshold" in row else {}
-    entry = case_rows.answer_entry("q", kind, decision, row.get("reason"), **further)
+    gated = Gated(question="q", kind=kind, decision=decision, reason=row.get("reason"))
+    gated.threshold = row.get("threshold")
     columns = ("repeat", "cost_usd", "time_ms", "by_person", "person_ms", "served_model")
     own = {name: row[name] for name in columns if name in row}
-    return case_rows.decision_row("study", row["arm"], str(row["case"]), [entry], **own)
+    return replace(DecisionRow.of("study", row["arm"], str(row["case"]), [gated]), **own)
 
 
 def answers(arm, outcomes, start=0, **further):

@@ -1,17 +1,16 @@
-"""The arms that need no key, fitted on training cases that are never the ones scored."""
+"""The arms that need no key: keywords, a classifier and MiniLM."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import anyio.to_thread
 
 from policy.baselines import Classifier, Keywords, MiniLM
-from policy.gates import Redactor
-from runner.arms.kinds import Built, Decide, Setup
-from specs.answers import Answer
+from runner.arms.arm import Arm
+from runner.arms.returned import as_returned
 from specs.cases.case_labels import ScoredQuestion
 from specs.context import Context
 from specs.decision import Case, Decision, state_text
@@ -26,22 +25,56 @@ _FILLER = frozenset(
 )
 
 
-class _Baseline(Protocol):
-    def answer(self, text: str) -> Answer: ...
+class Example(NamedTuple):
+    text: str
+    label: str
 
 
 @dataclass(frozen=True, slots=True)
-class _Fitted:
-    baseline: _Baseline
+class Fitted:
+    """A baseline that is ready for one question."""
+
+    baseline: Keywords | Classifier | MiniLM
     guess: str
     """What stands as the answer when nothing matched. The gate sends it to review."""
 
 
+def baseline_arm(arm: Arm, fitted: Mapping[str, Fitted] | None) -> Arm:
+    """Unfitted, it can be checked and locked, but cannot decide."""
+    if arm.spec.rules is not None and len(arm.questions) > 1:
+        raise UserError("`rules` answer one question: name it in `only`")
+    for name, question in arm.questions.items():
+        if question.options is None or question.spec.open:
+            raise UserError(f"a baseline needs fixed options: leave {name!r} out with `only`")
+    return replace(arm, answerer=_Baseline(arm.questions, fitted, slow=arm.kind != "keywords"))
+
+
+def learns(arm: Arm) -> bool:
+    """Whether `fit` has a use for examples."""
+    return arm.kind in ("keywords", "classifier") and arm.spec.rules is None
+
+
+def fit(arm: Arm, examples: Mapping[str, Sequence[Example]]) -> dict[str, Fitted]:
+    """Both `examples` and the result are by question."""
+    fitted = {}
+    for name, question in arm.questions.items():
+        texts = [each.text for each in examples.get(name, ())]
+        labels = [each.label for each in examples.get(name, ())]
+        if arm.kind == "keywords":
+            fitted[name] = _keywords(arm, question, texts, labels)
+        elif arm.kind == "minilm":
+            fitted[name] = _minilm(arm, name)
+        elif texts:
+            fitted[name] = Fitted(Classifier.fit(texts, labels), labels[0])
+        else:
+            raise UserError("it needs training cases: give --train FILE, or a train split")
+    return fitted
+
+
 @dataclass(frozen=True, slots=True)
-class _BaselineArm:
-    by_question: Mapping[str, _Fitted]
-    levelled: frozenset[str]
-    """The Scores. Their answers are indexes, which as text could be taken for levels' names."""
+class _Baseline:
+    questions: Mapping[str, ScoredQuestion]
+    fitted: Mapping[str, Fitted] | None
     slow: bool
 
     async def __call__(self, ctx: Context, case: Case) -> dict[str, Decision]:
@@ -50,80 +83,39 @@ class _BaselineArm:
         return self._decide(case.text)
 
     def _decide(self, text: str) -> dict[str, Decision]:
+        if self.fitted is None:
+            raise UserError("this baseline has not been fitted")
         decisions = {}
-        for name, fitted in self.by_question.items():
+        for name, fitted in self.fitted.items():
             answer = fitted.baseline.answer(text)
             if answer.value is None:
                 decisions[name] = Decision(fitted.guess, review="no_match")
             else:
                 decisions[name] = Decision.of(answer, p_yes=(answer.probabilities or {}).get("yes"))
-            if name in self.levelled:
-                decisions[name].answer = int(decisions[name].answer)
+            decisions[name].answer = as_returned(decisions[name].answer, self.questions[name])
         return decisions
 
 
-def keywords_arm(setup: Setup) -> Built:
-    def fit(question: ScoredQuestion, notes: list[str]) -> _Fitted:
-        options = question.options or ()
-        default = min(question.review, default=None)
-        if setup.spec.default is not None:
-            default = _option(question, setup.spec.default)
-        if setup.spec.rules is not None:
-            rules = {_option(question, label): words for label, words in setup.spec.rules.items()}
-            return _Fitted(Keywords.from_rules(rules, default), options[0])
-        if _has_training(setup):
-            texts, labels = _training(setup, question, notes)
-            return _Fitted(
-                Keywords.learn(texts, labels, default), Counter(labels).most_common()[0][0]
-            )
-        notes.append(
-            f"{setup.name} had no rules and no training cases, so it matched the words of the "
-            "options themselves. --train FILE lets it learn."
-        )
-        return _Fitted(Keywords.from_rules(_own_words(setup, question), default), options[0])
-
-    if setup.spec.rules is not None and len(setup.questions()) > 1:
-        raise UserError("`rules` answer one question: name it in `only`")
-    return _built(setup, fit, slow=False)
+def _keywords(arm: Arm, question: ScoredQuestion, texts: list[str], labels: list[str]) -> Fitted:
+    default = min(question.review, default=None)
+    if arm.spec.default is not None:
+        default = _option(question, arm.spec.default)
+    if arm.spec.rules is not None:
+        rules = {_option(question, label): words for label, words in arm.spec.rules.items()}
+    elif texts:
+        [(commonest, _)] = Counter(labels).most_common(1)
+        return Fitted(Keywords.learn(texts, labels, default), commonest)
+    else:
+        rules = _own_words(arm, question)
+    return Fitted(Keywords.from_rules(rules, default), (question.options or ())[0])
 
 
-def classifier_arm(setup: Setup) -> Built:
-    def fit(question: ScoredQuestion, notes: list[str]) -> _Fitted:
-        if not _has_training(setup):
-            raise UserError("it needs training cases: give --train FILE, or a train split")
-        texts, labels = _training(setup, question, notes)
-        return _Fitted(Classifier.fit(texts, labels), labels[0])
-
-    return _built(setup, fit, slow=True)
-
-
-def minilm_arm(setup: Setup) -> Built:
-    def fit(question: ScoredQuestion, notes: list[str]) -> _Fitted:
-        asked = setup.worded()[question.id]
-        if not isinstance(asked, Choice):
-            raise UserError(f"it answers only a Choice: leave {question.id!r} out with `only`")
-        described = {name: state_text(text) or None for name, text in asked.options.items()}
-        return _Fitted(MiniLM(described), next(iter(described)))
-
-    return _built(setup, fit, slow=True)
-
-
-def _built(
-    setup: Setup, fit: Callable[[ScoredQuestion, list[str]], _Fitted], *, slow: bool
-) -> Built:
-    questions = setup.questions()
-    for name, question in questions.items():
-        if question.options is None or question.spec.open:
-            raise UserError(f"a baseline needs fixed options: leave {name!r} out with `only`")
-    notes: list[str] = []
-
-    def make() -> Decide:
-        fitted = {name: fit(each, notes) for name, each in questions.items()}
-        levelled = frozenset(name for name, each in questions.items() if each.kind == "score")
-        return _BaselineArm(fitted, levelled, slow)
-
-    # With one case in flight, its time is not that of a queue for the processor.
-    return Built(make, measure="probability", workers=1, notes=notes)
+def _minilm(arm: Arm, question: str) -> Fitted:
+    asked = arm.worded[question]
+    if not isinstance(asked, Choice):
+        raise UserError(f"it answers only a Choice: leave {question!r} out with `only`")
+    described = {name: state_text(text) or None for name, text in asked.options.items()}
+    return Fitted(MiniLM(described), next(iter(described)))
 
 
 def _option(question: ScoredQuestion, label: str) -> str:
@@ -132,9 +124,9 @@ def _option(question: ScoredQuestion, label: str) -> str:
     return option
 
 
-def _own_words(setup: Setup, question: ScoredQuestion) -> dict[str, list[str]]:
+def _own_words(arm: Arm, question: ScoredQuestion) -> dict[str, list[str]]:
     """The words of each option's name and description, less those that every option has."""
-    asked: Any = setup.worded()[question.id]
+    asked: Any = arm.worded[question.id]
     if question.kind == "noul":
         described = {"yes": asked.yes, "no": asked.no}
     elif question.kind == "score":
@@ -147,43 +139,3 @@ def _own_words(setup: Setup, question: ScoredQuestion) -> dict[str, list[str]]:
     }
     everywhere = set.intersection(*words.values())
     return {option: sorted(found - everywhere) for option, found in words.items()}
-
-
-def _has_training(setup: Setup) -> bool:
-    cases = setup.cases
-    return bool(cases.training_file) or any(each.split == "train" for each in cases.strata)
-
-
-def _training(
-    setup: Setup, question: ScoredQuestion, notes: list[str]
-) -> tuple[list[str], list[str]]:
-    """The training cases, less any that shares its text or its group with a scored case."""
-    cases = setup.cases
-    redact = Redactor((rule.pattern, rule.replace) for rule in setup.study.spec.data.redact)
-    state_of = (cases.training_file or cases.file).getter(setup.state)
-    examples = []
-    for file, record, labels in cases.training():
-        if label := next((each.label for each in labels if each.question == question.id), None):
-            text = state_text(redact(state_of(record.cells)))
-            examples.append((text, fold(text), file.group_of(record), label))
-    texts = {folded for _, folded, _, _ in examples}
-    groups = {group for _, _, group, _ in examples if group}
-    scored_state = cases.file.getter(setup.state)
-    for record in cases:
-        if record.stratum.split in setup.splits:
-            texts.discard(fold(state_text(redact(scored_state(record.cells)))))
-            groups.discard(cases.file.group_of(record) or "")
-    kept = [
-        (text, label)
-        for text, folded, group, label in examples
-        if folded in texts and (not group or group in groups)
-    ]
-    if not kept:
-        raise UserError(
-            "every training case is also a case that it would be scored on, or has no label: "
-            "train on other cases"
-        )
-    left_out = len(examples) - len(kept)
-    overlap = f", leaving out {left_out:,} that are also among those scored" if left_out else ""
-    notes.append(f"{setup.name} learnt from {len(kept):,} training cases{overlap}.")
-    return [text for text, _ in kept], [label for _, label in kept]

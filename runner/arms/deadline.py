@@ -1,13 +1,15 @@
 """An arm's `deadline_ms` and `default`."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from policy.deadline import within_deadline
+from policy.deadline import FALLBACK_FLAGS, within_deadline
+from runner.arms.decided import Stage, StagedDecision
+from runner.arms.returned import as_returned
 from specs.cases.case_labels import ScoredQuestion
 from specs.context import Context
-from specs.decision import Case, Decision
+from specs.decision import Decision
 from specs.errors import UserError
 from specs.files.study import ArmSpec
 
@@ -34,18 +36,20 @@ class Deadline:
             raise UserError(f"its default {spec.default!r} is not one of: {options}")
         return cls(question, spec.deadline_ms, default)
 
-    async def keep(
-        self, decide: Callable[[Context, Case], Awaitable[Any]], ctx: Context, case: Case
-    ) -> Decision:
-        async def deciding() -> Any:
-            returned = await decide(ctx, case)
+    async def keep(self, ctx: Context, answering: Awaitable[Any]) -> Decision:
+        async def answer() -> Any:
+            returned = await answering
             is_by_question = isinstance(returned, Mapping) and self.question.id in returned
             return returned[self.question.id] if is_by_question else returned
 
-        return await within_deadline(
+        default = as_returned(self.default, self.question)
+        decision = await within_deadline(
             ctx,
-            deciding(),
+            answer(),
             deadline_ms=self.deadline_ms,
-            default=self.default,
+            default=default,
             legal=lambda answer: self.question.match(answer) is not None,
         )
+        if FALLBACK_FLAGS.isdisjoint(decision.flags):
+            return decision
+        return StagedDecision.of_stage(decision, Stage("default"))

@@ -1,105 +1,79 @@
 """Settles each arm's thresholds, from the study, its thresholds file and the command line."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 from policy.gates import Gate
-from runner.arms.kinds import Built, Setup
+from runner.arms.arm import Arm
+from runner.arms.brief import Brief
 from specs.errors import UserError, unknown
-from specs.files.study import StudyRequest
+from specs.files.study import BASELINES
 from specs.files.thresholds import Thresholds, load_thresholds
 
 _MODEL_MEASURES = ("confidence", "probability", "lowest_confidence", "lowest_probability")
 
 
-@dataclass(frozen=True, slots=True)
-class Gating:
-    gates: dict[str, Gate]
-    """By question."""
-    thresholds: dict[str, float]
-    """By key, as the arm reads them."""
-    measured: list[Thresholds]
-    """The entries of thresholds files that are in use."""
-
-    @property
-    def is_active(self) -> bool:
-        return any(each.review or each.threshold or each.timeout_ms for each in self.gates.values())
-
-    def describe(self) -> str:
-        """In words that a lock file can show."""
-        named = [f"{key} {value:g}" for key, value in sorted(self.thresholds.items())]
-        gates = [
-            f"{name}: {gate.measure} >= {gate.threshold or 0:g}"
-            for name, gate in self.gates.items()
-        ]
-        return "; ".join([*gates, *named])
-
-
-def gating(setup: Setup, built: Built, request: StudyRequest, arm_names: set[str]) -> Gating:
-    spec, study = setup.spec, setup.study.spec
-    questions = setup.questions()
-    named = dict(study.thresholds)
-    measure = request.measure or spec.measure
-    single = None
-    entries = _from_file(setup, built, request, measure)
+def with_gates(arm: Arm, brief: Brief) -> Arm:
+    spec, questions, typed = arm.spec, arm.questions, brief.overrides
+    measure = typed.measure or spec.measure
+    entries = _from_file(arm, brief, measure)
     measures = {key: each.measure for each in entries for key in each.values}
-    named |= {key: value for each in entries for key, value in each.values.items()}
     # A key that is no question may gate any of them.
-    measure = next((measures[key] for key in measures if key not in setup.cases.questions), measure)
+    measure = next((measures[key] for key in measures if key not in brief.questions), measure)
+    named = dict(brief.thresholds)
+    named |= {key: value for each in entries for key, value in each.values.items()}
     if isinstance(spec.threshold, dict):
         named |= spec.threshold
-    elif spec.threshold is not None:
-        single = spec.threshold
+    if (single := _one_threshold(arm, brief)) is not None:
         named = {key: value for key, value in named.items() if key not in questions}
-    typed = request.thresholds.get(setup.name, request.threshold)
-    if typed is not None:
-        single = typed
-        named = {key: value for key, value in named.items() if key not in questions}
-    named |= {key: value for key, value in request.thresholds.items() if key not in arm_names}
+    named |= {key: value for key, value in typed.thresholds.items() if key not in brief.arms}
     kinds = {each.kind for name, each in questions.items() if name not in named}
     if single is not None and len(kinds) > 1:
         raise UserError(
             f"one threshold cannot serve {' and '.join(sorted(kinds))} questions: give each "
             "question its own, as in threshold = { question = 0.8 }"
         )
-    timeout_s = study.gate.timeout_s
-    gates = {
-        name: Gate(
-            question.review,
-            measures.get(name, measure)
-            or ("probability" if question.kind == "noul" else built.measure),
-            named.get(name, single),
-            named,
-            timeout_s and timeout_s * 1000,
+    timeout_s = brief.gate.timeout_s
+    gates = {}
+    for name, question in questions.items():
+        usual = "probability" if question.kind == "noul" or arm.kind in BASELINES else "confidence"
+        gates[name] = gate = Gate(
+            review=question.review,
+            measure=measures.get(name, measure) or usual,
+            threshold=named.get(name, single),
+            named_thresholds=named,
+            timeout_ms=timeout_s and timeout_s * 1000,
         )
-        for name, question in questions.items()
-    }
-    for gate in gates.values():
-        if setup.kind == "model" and gate.threshold and gate.measure not in _MODEL_MEASURES:
+        if arm.kind == "model" and gate.threshold and gate.measure not in _MODEL_MEASURES:
             raise unknown("measure", gate.measure, _MODEL_MEASURES)
-    return Gating(gates, named, [*built.measured, *entries])
+    return replace(arm, gates=gates, thresholds=named, measured=(*arm.measured, *entries))
 
 
-def _from_file(
-    setup: Setup, built: Built, request: StudyRequest, measure: str | None
-) -> list[Thresholds]:
+def _one_threshold(arm: Arm, brief: Brief) -> float | None:
+    """A number for all of the arm's questions."""
+    typed = brief.overrides.thresholds.get(arm.name, brief.overrides.threshold)
+    if typed is not None or isinstance(arm.spec.threshold, dict):
+        return typed
+    return arm.spec.threshold
+
+
+def _from_file(arm: Arm, brief: Brief, measure: str | None) -> list[Thresholds]:
     """The file need not cover a key that the user has typed."""
-    spec = setup.spec
+    spec = arm.spec
     if not spec.thresholds_file:
         return []
-    typed = {*request.thresholds, *(spec.threshold if isinstance(spec.threshold, dict) else ())}
-    closed = [name for name, each in setup.questions().items() if not each.spec.open]
-    one_number = request.thresholds.get(setup.name, request.threshold)
-    if one_number is not None or isinstance(spec.threshold, float):
-        typed |= set(setup.questions())
+    exempt = {*brief.overrides.thresholds, *(brief.questions.keys() - arm.questions.keys())}
+    if isinstance(spec.threshold, dict):
+        exempt.update(spec.threshold)
+    if _one_threshold(arm, brief) is not None:
+        exempt.update(arm.questions)
     # A Python arm may read any key, which only the file can list.
-    reads_keys = setup.kind == "python"
-    needed = [*setup.study.spec.thresholds] if reads_keys else closed
+    reads_keys = arm.kind == "python"
     return load_thresholds(
-        setup.study.folder / spec.thresholds_file,
-        arm=setup.name,
-        models={name: setup.catalog.get(name).id for name in built.models},
+        brief.folder / spec.thresholds_file,
+        arm=arm.name,
+        models={name: brief.catalog.get(name).id for name in arm.models},
         measure=measure,
-        needed=needed,
+        needed=list(brief.thresholds if reads_keys else arm.worded),
         every_key=reads_keys,
-        exempt=typed | (setup.cases.questions.keys() - setup.questions().keys()),
+        exempt=exempt,
     )

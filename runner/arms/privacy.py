@@ -73,6 +73,7 @@ def without_free_text(
     decision: Decision, options: Collection[str] | None, gate: Gate, key: bytes
 ) -> Decision:
     """Only names that the study declares are kept, since an arm may build others from a case."""
+    kept_flags = FALLBACK_FLAGS | {"saw_truth"}
     measures = (gate.measure, "lowest_probability", "lowest_confidence")
     return replace(
         decision,
@@ -83,7 +84,7 @@ def without_free_text(
         threshold_key=decision.threshold_key
         if decision.threshold_key in gate.named_thresholds
         else None,
-        flags=[flag for flag in decision.flags if flag in FALLBACK_FLAGS],
+        flags=[flag for flag in decision.flags if flag in kept_flags],
         details=None,
         facts=None,
     )

@@ -10,6 +10,7 @@ import orjson
 from specs.answers import Answer
 from specs.cases.case_labels import ScoredQuestion
 from specs.decision import Decision
+from specs.errors import CallFailed
 
 MAX_STORED_BYTES = 2**20
 
@@ -39,6 +40,17 @@ def decisions_from(returned: Any, questions: Mapping[str, ScoredQuestion]) -> di
     ):
         raise InvalidAnswer(f"the arm returned answers, but none named {name!r}")
     return {name: _checked(returned, question)}
+
+
+def as_returned(answer: str, question: ScoredQuestion) -> str | int:
+    """A stored answer as an arm gives it. As text, a level's index could be taken for a name."""
+    return int(answer) if question.kind == "score" else answer
+
+
+def reason_for(error: BaseException) -> str:
+    if isinstance(error, CallFailed):
+        return error.reason
+    return "invalid_reply" if isinstance(error, InvalidAnswer) else "error"
 
 
 def as_json(value: Any) -> orjson.Fragment:

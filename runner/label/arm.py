@@ -1,18 +1,17 @@
 """A person's arm in a run: what they have decided so far, and the rows that they add."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
-
-import orjson
+from datetime import UTC, timedelta
 
 from db.journal import Journal
+from runner.arms.decided import Gated
 from runner.arms.privacy import hidden
 from runner.label.session import Progress, Session
 from runner.label.target import Target
 from runner.runs.records import RunRecord
 from runner.runs.settings import Settings
-from runner.work import case_rows
+from runner.work.case_rows import DecisionRow, StudyRow
+from runner.work.study.rows import study_row
 from specs.answers import Usage
 from specs.decision import Decision
 from specs.files.study import listed
@@ -56,7 +55,7 @@ class PersonArm:
         # In the file's order, since a run that goes on counts them to find its place.
         for place, record in self._records.values():
             if place >= target.cases_written:
-                self._journal.append("cases", work.case_row(record))
+                self._journal.append("cases", work.case_rows.of(record))
         if self._rate != target.earlier_rate:
             stored = {row["case_id"]: row["answers"] for row in target.earlier_rows}
             for case in self.session.decided:
@@ -90,34 +89,33 @@ class PersonArm:
         for name, answer in answers.items():
             question = self._plan.cases.questions[name]
             reason = "review_chosen" if answer in question.review else None
-            entries.append(case_rows.answer_entry(name, question.kind, Decision(answer), reason))
+            entries.append(
+                Gated(question=name, kind=question.kind, decision=Decision(answer), reason=reason)
+            )
         ms = case.active_ms
         cost_usd = None if self._rate is None else self._rate * ms / _HOUR_MS
-        row = case_rows.decision_row(
+        row = DecisionRow.of(
             self._target.work.name,
             self._target.arm,
             case.case_id,
             entries,
-            usage=Usage(service_ms=ms, total_ms=ms, cost_usd=cost_usd),
             revision=case.revisions,
             position=self._records[case.case_id][0],
-            by_person=True,
-            person_ms=ms,
-            withdrawn=not answers,
-            decided_at=datetime.now(UTC),
         )
+        row.charge(Usage(service_ms=ms, total_ms=ms, cost_usd=cost_usd))
+        row.by_person, row.person_ms, row.withdrawn = True, ms, not answers
         self._journal.append("decisions", row)
 
-    def _study_row(self) -> dict[str, Any]:
-        row = self._target.work.study_row()
-        spec = orjson.Fragment(orjson.dumps({"hourly_rate_usd": self._rate}))
-        row["arms"] = [row["arms"][0] | {"kind": "person", "spec": spec}]
-        row["repeats"] = 1
+    def _study_row(self) -> StudyRow:
+        row = study_row(self._plan)
+        [person] = row.arms
+        person.kind, person.spec = "person", {"hourly_rate_usd": self._rate}
+        row.repeats = 1
         if (planned_at := self._target.planned_at) is not None:
             # The newest row is the study's plan, and the models' plan has to stand.
             after = self._target.arm_recorded_at or planned_at - timedelta(milliseconds=1)
-            row["recorded_at"] = after.replace(tzinfo=UTC) + timedelta(microseconds=1)
-            row["lock_hash"] = None
+            row.recorded_at = after.replace(tzinfo=UTC) + timedelta(microseconds=1)
+            row.lock_hash = None
         return row
 
     def _write_run(self) -> None:

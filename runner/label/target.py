@@ -13,7 +13,7 @@ from runner.work.study.work import StudyWork
 from specs.decision import Case
 from specs.errors import UserError, unknown
 from specs.files.catalog import load_catalog
-from specs.files.study import BASELINES, StudyRequest
+from specs.files.study import BASELINES
 from specs.files.study_request import file_study
 
 MAX_CASES = 100_000
@@ -82,7 +82,7 @@ def existing_target(
     if name is None or name in studies:
         name = name or next(iter(studies))
         given = {key: value for key, value in given.items() if key != "study"}
-    elif (name := file_study(StudyRequest(), find_study(name, Path.cwd())).name) not in studies:
+    elif (name := file_study(find_study(name, Path.cwd())).name) not in studies:
         raise UserError(f"run {run!r}: {unknown('study', name, studies)}")
     work, identity = studies[name]
     target = _loaded(run, arm, work["spec"] | given)

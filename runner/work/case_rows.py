@@ -1,131 +1,250 @@
-"""The rows behind the case views, for studies and for imported results alike.
+"""The `studies`, `cases` and `decisions` rows, for studies, positions, imports and people alike.
 
-Append them to a journal as `studies` (once), `cases` (once a case) and `decisions`.
+The fields are the columns of db/sql/tables/cases.sql. One that is left at None is stored as NULL.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import Any
 
+import msgspec
+
+from runner.arms.decided import Gated
 from specs.answers import Usage
 from specs.cases.case_file import ALL as ALL
 from specs.cases.case_file import GOLD as GOLD
-from specs.cases.case_file import Stratum as Stratum
-from specs.decision import Decision, answer_text
+from specs.cases.case_file import Stratum
+from specs.decision import answer_text
+from specs.questions import Json
 
-Row: TypeAlias = dict[str, Any]
+Row = dict[str, Any]
+
+
+class _Row(msgspec.Struct, kw_only=True, omit_defaults=True):
+    pass
+
+
+class QuestionEntry(_Row, kw_only=True):
+    question: str
+    kind: str
+    options: Sequence[str] | None = None
+    review: Sequence[str] | None = None
+
+
+class ArmEntry(msgspec.Struct, kw_only=True):
+    arm: str
+    kind: str | None = None
+    model: str | None = None
+    judge: bool = False
+    questions: Sequence[str] | None = None
+    hashes: Mapping[str, str] | None = None
+    spec: Any = None
+
+
+class StratumEntry(_Row, kw_only=True):
+    split: str
+    cohort: str
+    slices: Sequence[str]
+    disputed: bool
+    cases: int
+
+    @classmethod
+    def each_of(cls, strata: Mapping[Stratum, int]) -> list["StratumEntry"]:
+        return [cls(**stratum._asdict(), cases=cases) for stratum, cases in strata.items()]
+
+
+class LimitEntry(_Row, kw_only=True):
+    measure: str
+    maximum: float | None
+    minimum: float | None
+    arms: Sequence[str]
+    cohort: str | None
+    slice: str | None
+    question: str | None
+    label_set: str | None
+    bound: bool
+
+
+class SqlTable(_Row, kw_only=True):
+    title: str
+    query: str
+
+
+class StudyRow(msgspec.Struct, kw_only=True):
+    study: str
+    questions: Sequence[QuestionEntry]
+    arms: Sequence[ArmEntry]
+    strata: Sequence[StratumEntry]
+    recorded_at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
+    repeats: int = 1
+    cases_hash: str | None = None
+    high_confidence: float | None = None
+    limits: Sequence[LimitEntry] | None = None
+    sql_tables: Sequence[SqlTable] | None = None
+    title: str | None = None
+    gated: bool | None = None
+    shuffled: bool | None = None
+    sensitive: bool | None = None
+    study_file: str | None = None
+    lock_hash: str | None = None
+    notes: Sequence[str] | None = None
+
+
+class LabelEntry(msgspec.Struct, kw_only=True):
+    question: str
+    label_set: str = GOLD
+    label: str
+    also: Sequence[str] | None = None
+
+
+class CaseRow(_Row, kw_only=True):
+    """An import's `cases_hash` is of these rows, so the fields keep their order."""
+
+    study: str
+    case_id: str
+    split: str
+    cohort: str
+    slices: Sequence[str]
+    disputed: bool
+    labels: Sequence[LabelEntry]
+    subtype: str | None
+    case_group: str | None = None
+    state_hash: str | None = None
+    state: Json = None
+    facts: Json = None
+    extra: Json = None
+
+    @classmethod
+    def of(
+        cls, study: str, case_id: str, labels: Sequence[LabelEntry], stratum: Stratum
+    ) -> "CaseRow":
+        return cls(
+            study=study,
+            case_id=case_id,
+            split=stratum.split,
+            cohort=stratum.cohort,
+            slices=stratum.slices,
+            disputed=stratum.disputed,
+            labels=labels,
+            subtype=None,
+        )
+
+
+class AnswerEntry(_Row, kw_only=True):
+    question: str
+    kind: str
+    outcome: str
+    answer: str | None = None
+    reason: str | None = None
+
+
+class Evidence(_Row, kw_only=True):
+    probability: float | None = None
+    confidence: float | None = None
+    probabilities: Mapping[str, float] | None = None
+    p_yes: float | None = None
+    score: float | None = None
+    measures: Mapping[str, float | None] | None = None
+    measure: str | None = None
+    threshold: float | None = None
+    threshold_key: str | None = None
+    options: Sequence[str] | None = None
+    """In the order sent, where that varies."""
+    flags: Sequence[str] | None = None
+    details: Json = None
+
+
+class DecisionRow(_Row, kw_only=True):
+    study: str
+    arm: str
+    case_id: str
+    repeat: int
+    revision: int
+    judge: bool
+    by_person: bool
+    answers: list[AnswerEntry]
+    evidence: list[Evidence]
+    """Beside each answer."""
+    position: int | None = None
+    facts: Json = None
+    model: str | None = None
+    served_model: str | None = None
+    calls: int | None = None
+    retries: int | None = None
+    time_ms: float | None = None
+    total_ms: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    person_ms: float | None = None
+    withdrawn: bool | None = None
+    error: str | None = None
+    traceback: str | None = None
+    decided_at: datetime | None = None
+
+    @classmethod
+    def of(
+        cls,
+        study: str,
+        arm: str,
+        case_id: str,
+        answers: Sequence[Gated],
+        *,
+        repeat: int = 1,
+        revision: int = 0,
+        position: int | None = None,
+    ) -> "DecisionRow":
+        return cls(
+            study=study,
+            arm=arm,
+            case_id=case_id,
+            repeat=repeat,
+            revision=revision,
+            position=position,
+            judge=False,
+            by_person=False,
+            answers=[_answer(each) for each in answers],
+            evidence=[_evidence(each) for each in answers],
+        )
+
+    def charge(self, usage: Usage) -> None:
+        """Record what a decision that was made just now has taken."""
+        self.calls, self.retries = usage.calls, usage.retries
+        self.time_ms, self.total_ms = usage.service_ms, usage.total_ms
+        self.input_tokens, self.output_tokens = usage.input_tokens, usage.output_tokens
+        self.cost_usd = usage.cost_usd
+        self.decided_at = datetime.now(UTC)
 
 
 def unit_of(study: str, case_id: str, repeat: int) -> str:
     return f"{study}/{case_id}#{repeat}"
 
 
-def study_row(
-    study: str,
-    *,
-    questions: Iterable[Row],
-    arms: Iterable[Row],
-    strata: Mapping[Stratum, int],
-    repeats: int = 1,
-    **further: Any,
-) -> Row:
-    """A question is {question, kind, options, review}; an arm is {arm, kind, model, judge}."""
-    return {
-        "study": study,
-        "recorded_at": datetime.now(UTC),
-        "repeats": repeats,
-        "questions": list(questions),
-        "arms": list(arms),
-        "strata": [stratum._asdict() | {"cases": cases} for stratum, cases in strata.items()],
-        **further,
-    }
+def _answer(gated: Gated) -> AnswerEntry:
+    entry = AnswerEntry(
+        question=gated.question, kind=gated.kind, outcome=gated.outcome, reason=gated.reason
+    )
+    if gated.decision is None:
+        entry.reason = gated.reason or "error"
+    else:
+        entry.answer = answer_text(gated.decision.answer)
+    return entry
 
 
-def label_entry(question: str, label: str, label_set: str = GOLD, also: Sequence[str] = ()) -> Row:
-    return {"question": question, "label_set": label_set, "label": label, "also": also or None}
-
-
-def case_row(
-    study: str,
-    case_id: str,
-    labels: Sequence[Row],
-    stratum: Stratum = Stratum(),  # noqa: B008
-    **further: Any,
-) -> Row:
-    """`labels` are from `label_entry`. `further` are any other columns of `_cases`."""
-    return {
-        "study": study,
-        "case_id": case_id,
-        "split": stratum.split,
-        "cohort": stratum.cohort,
-        "slices": stratum.slices,
-        "disputed": stratum.disputed,
-        "labels": labels,
-        **further,
-    }
-
-
-def answer_entry(
-    question: str, kind: str, decision: Decision | None, reason: str | None = None, **further: Any
-) -> tuple[Row, Row]:
-    """One question's part of a decision. A `reason` makes it a review; no decision, an error."""
-    if decision is None:
-        reason = reason or "error"
-    answer = {
-        "question": question,
-        "kind": kind,
-        "answer": None if decision is None else answer_text(decision.answer),
-        "outcome": "review" if reason else "auto",
-        "reason": reason,
-    }
-    if decision is None:
-        return answer, further
-    evidence: Row = {
-        "probability": decision.probability,
-        "confidence": decision.confidence,
-        "probabilities": decision.probabilities,
-        "measures": decision.measures,
-    }
-    if kind != "choice":
-        evidence |= {"p_yes": decision.p_yes, "score": decision.score}
-    if decision.threshold_key or decision.flags or decision.details is not None:
-        evidence |= {
-            "threshold_key": decision.threshold_key,
-            "flags": decision.flags or None,
-            "details": decision.details,
-        }
-    return answer, evidence | further
-
-
-def decision_row(
-    study: str,
-    arm: str,
-    case_id: str,
-    entries: Sequence[tuple[Row, Row]],
-    *,
-    repeat: int = 1,
-    usage: Usage | None = None,
-    **further: Any,
-) -> Row:
-    """`entries` are from `answer_entry`. `further` are any other columns of `_decisions`."""
-    row = {
-        "study": study,
-        "arm": arm,
-        "case_id": case_id,
-        "repeat": repeat,
-        "revision": 0,
-        "judge": False,
-        "by_person": False,
-        "answers": [entry[0] for entry in entries],
-        "evidence": [entry[1] for entry in entries],
-    }
-    if usage is not None:
-        row["calls"] = usage.calls
-        row["retries"] = usage.retries
-        row["time_ms"] = usage.service_ms
-        row["total_ms"] = usage.total_ms
-        row["input_tokens"] = usage.input_tokens
-        row["output_tokens"] = usage.output_tokens
-        row["cost_usd"] = usage.cost_usd
-    row.update(further)
-    return row
+def _evidence(gated: Gated) -> Evidence:
+    if (decision := gated.decision) is None:
+        return Evidence()
+    evidence = Evidence(
+        probability=decision.probability,
+        confidence=decision.confidence,
+        probabilities=decision.probabilities,
+        measures=decision.measures,
+        measure=gated.measure,
+        threshold=gated.threshold,
+        threshold_key=decision.threshold_key,
+        flags=decision.flags or None,
+        details=decision.details,
+    )
+    if gated.kind != "choice":
+        evidence.p_yes, evidence.score = decision.p_yes, decision.score
+    return evidence

@@ -6,9 +6,19 @@ import tempfile
 from pathlib import Path
 
 from db.store import Store
+from runner.arms.decided import Gated
 from runner.runs.records import imported_run
-from runner.work import case_rows
+from runner.work.case_rows import (
+    ArmEntry,
+    CaseRow,
+    DecisionRow,
+    LabelEntry,
+    QuestionEntry,
+    StratumEntry,
+    StudyRow,
+)
 from scripts.benchmarks.measure import run_runner
+from specs.cases.case_file import Stratum
 from specs.decision import Decision
 
 TARGET_S = 3
@@ -27,30 +37,31 @@ COMMANDS = (
 
 def write_run(store: Store, name: str, cases: int, label_sets: int = 1) -> None:
     truth, draws = random.Random(0), random.Random(name)
-    study = case_rows.study_row(
-        "random",
-        questions=[{"question": "q", "kind": "choice", "options": LABELS}],
-        arms=[{"arm": arm, "kind": "imported", "model": arm} for arm in PRICES_USD],
-        strata={case_rows.Stratum(): cases},
+    study = StudyRow(
+        study="random",
+        questions=[QuestionEntry(question="q", kind="choice", options=LABELS)],
+        arms=[ArmEntry(arm=arm, kind="imported", model=arm) for arm in PRICES_USD],
+        strata=StratumEntry.each_of({Stratum(): cases}),
     )
     with imported_run(store, name, total=cases * len(PRICES_USD)) as journal:
         journal.append("studies", study)
         for number in range(cases):
             case_id, label = f"case-{number}", truth.choice(LABELS)
-            labels = [case_rows.label_entry("q", label)]
+            labels = [LabelEntry(question="q", label=label)]
             for judge in range(1, label_sets):
                 judged = label if draws.random() < 0.7 else draws.choice(LABELS)
-                labels.append(case_rows.label_entry("q", judged, f"judge-{judge}"))
-            journal.append("cases", case_rows.case_row("random", case_id, labels))
+                labels.append(LabelEntry(question="q", label=judged, label_set=f"judge-{judge}"))
+            journal.append("cases", CaseRow.of("random", case_id, labels, Stratum()))
             for skill, (arm, price) in enumerate(PRICES_USD.items(), 2):
                 chance = round(draws.random() ** (1 / skill), 4)
                 answer = label if draws.random() < chance else draws.choice(LABELS)
                 spread = {each: chance if each == answer else (1 - chance) / 3 for each in LABELS}
                 lowest = {"lowest_probability": chance, "lowest_confidence": chance}
                 decision = Decision(answer, chance, chance, spread, measures=lowest)
-                entry = case_rows.answer_entry("q", "choice", decision)
-                row = case_rows.decision_row("random", arm, case_id, [entry], cost_usd=price)
-                journal.append("decisions", row | {"time_ms": 100.0 * skill, "model": arm})
+                gated = Gated(question="q", kind="choice", decision=decision)
+                row = DecisionRow.of("random", arm, case_id, [gated])
+                row.cost_usd, row.time_ms, row.model = price, 100.0 * skill, arm
+                journal.append("decisions", row)
 
 
 def main(cases: int = 100_000) -> None:

@@ -162,13 +162,15 @@ class StudyFile(_Table, frozen=True, kw_only=True):
 class StudyRequest(_Table, frozen=True, kw_only=True):
     """A job file's `[[study]]` table, or the options of `runner eval`."""
 
-    study: str | None = None
+    study: str | dict[str, Any] | None = None
+    """A file, a folder or a bundled name, or what a study file would hold."""
     name: str | None = None
     cases: str | None = None
     train: str | None = None
     encoding: str | None = None
     sheet: str | None = None
-    arms: Names = []
+    arms: Names | dict[str, str] = []
+    """Each is a name, a routing policy or a function. A table gives them names."""
     repeat: Repeat | None = None
     split: Names = []
     seed: int | None = None
@@ -185,6 +187,8 @@ class StudyRequest(_Table, frozen=True, kw_only=True):
     review: Names = []
     functions: list[str] = []
     """The arms that were given to `runner.evaluate` as functions, which no file holds."""
+    folder: str | None = None
+    """Where paths were relative to when the run began, for a table or a function in `arms`."""
 
 
 def listed(names: Names | None) -> list[str]:
@@ -197,11 +201,14 @@ def comma_separated(names: Names) -> list[str]:
 
 
 def read_study(path: Path) -> StudyFile:
-    data = read_toml(path)
+    return parse_study(read_toml(path), str(path))
+
+
+def parse_study(data: dict[str, Any], where: str) -> StudyFile:
     arms = data.get("arms")
     if isinstance(arms, dict) and all(isinstance(arm, dict) for arm in arms.values()):
-        data["arms"] = {name: _inherit(arms, name, str(path)) for name in arms}
-    return convert(data, StudyFile, str(path))
+        data = data | {"arms": {name: _inherit(arms, name, where) for name in arms}}
+    return convert(data, StudyFile, where)
 
 
 def _inherit(

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from specs.files.study import (
     StudyRequest,
     comma_separated,
     listed,
+    parse_study,
     read_study,
 )
 from specs.tables.tabular import fold, read_rows
@@ -28,7 +30,7 @@ class Study:
     spec: StudyFile
     folder: Path
     path: Path | None = None
-    """None for the quick form."""
+    """None for the quick form, and for a study given as a dict."""
     notes: list[str] = field(default_factory=list)
 
     def read_text(self, name: str) -> str:
@@ -68,20 +70,38 @@ def quick_study(request: StudyRequest, folder: Path) -> Study:
     return Study(_checked(request.name or Path(request.cases).stem), _with(spec, request), folder)
 
 
-def file_study(request: StudyRequest, path: Path) -> Study:
+def file_study(path: Path) -> Study:
+    spec = read_study(path)
+    name = spec.name or (path.parent.name if path.name == "study.toml" else path.stem)
+    return Study(name, spec, path.parent, path)
+
+
+def table_study(table: dict[str, Any], request: StudyRequest, folder: Path) -> Study:
+    """A study that was given as a dict, which has no file to keep a lock or a key beside."""
+    if request.cases and isinstance(table.get("cases"), dict):
+        table = table | {"cases": {"file": request.cases} | table["cases"]}
+    spec = parse_study(table, "the study")
+    if spec.data.sensitive:
+        raise UserError("a sensitive study keeps a key beside its file: save it as a .toml file")
+    return Study(spec.name or "study", spec, folder)
+
+
+def overridden(study: Study, request: StudyRequest) -> Study:
+    where = str(study.path or "the study")
     for key in _QUICK_KEYS:
         if getattr(request, key):
-            raise UserError(f"--{key} belongs to the quick form: with a study, set it in {path}")
-    spec = _with(read_study(path), request)
-    name = spec.name or (path.parent.name if path.name == "study.toml" else path.stem)
+            raise UserError(f"--{key} belongs to the quick form: with a study, set it in {where}")
+    spec = _with(study.spec, request)
     notes: list[str] = []
     if request.cases:
         spec, notes = _on_other_cases(spec, request.cases)
-    _check_splits(spec, path)
-    return Study(_checked(request.name or name), spec, path.parent, path, notes)
+    _check_splits(spec, where)
+    name = _checked(request.name or study.name)
+    return Study(name, spec, study.folder, study.path, notes)
 
 
 def _with(spec: StudyFile, request: StudyRequest) -> StudyFile:
+    arms = list(request.arms) if isinstance(request.arms, dict) else comma_separated(request.arms)
     cases = replace(
         spec.cases,
         train=request.train or spec.cases.train,
@@ -93,7 +113,7 @@ def _with(spec: StudyFile, request: StudyRequest) -> StudyFile:
         cases=cases,
         repeat=request.repeat or spec.repeat,
         seed=spec.seed if request.seed is None else request.seed,
-        default_arms=comma_separated(request.arms) or spec.default_arms,
+        default_arms=arms or spec.default_arms,
         default_splits=comma_separated(request.split) or spec.default_splits,
     )
     return _with_swaps(spec, listed(request.swap))
@@ -137,11 +157,11 @@ def _on_other_cases(spec: StudyFile, file: str) -> tuple[StudyFile, list[str]]:
     return spec, [f"{Path(file).name} has no {', '.join(names)}."] if absent else []
 
 
-def _check_splits(spec: StudyFile, path: Path) -> None:
+def _check_splits(spec: StudyFile, where: str) -> None:
     if spec.splits and spec.cases.split:
-        raise UserError(f"{path} has both [splits] and a cases.split column: keep one")
+        raise UserError(f"{where} has both [splits] and a cases.split column: keep one")
     if spec.splits and abs(sum(spec.splits.values()) - 1) > 0.011:
-        raise UserError(f"{path}: the shares in [splits] must sum to 1")
+        raise UserError(f"{where}: the shares in [splits] must sum to 1")
 
 
 def _checked(name: str) -> str:

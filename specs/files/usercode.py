@@ -6,6 +6,8 @@ named `db.py` and `policy.py` too.
 
 import ast
 import hashlib
+import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,12 +18,13 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, spec_from_loader
 from pathlib import Path, PurePosixPath
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 from specs.errors import UserError, unknown
 
 _OUR_PACKAGES = ("db", "games", "policy", "specs")
 _OUR_ROOT = Path(__file__).resolve().parents[2]
+_IN_MODULE = re.compile(r"[^\W\d]\w*(\.\w+)*:[^\W\d]\w*")
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,7 @@ class UserFunction:
 
     def load(self) -> Callable[..., Any]:
         """The function itself. Its file runs once in each process."""
-        module = self.module()
-        function: Callable[..., Any] | None = getattr(module, self.name, None)
-        if function is None:
-            defined = [
-                name
-                for name, value in vars(module).items()
-                if callable(value) and getattr(value, "__module__", "") == module.__name__
-            ]
-            raise UserError(f"{self.file}: {unknown('function', self.name, defined)}")
-        if not callable(function):
-            raise UserError(f"{self.file}: {self.name!r} is not a function")
-        return function
+        return _function_of(self.module(), self.name, self.file)
 
     def module(self) -> ModuleType:
         """The module that defines the function."""
@@ -74,6 +66,72 @@ class UserFunction:
 
     def _within(self, filename: str) -> str:
         return Path(filename).relative_to(self.folder).as_posix()
+
+
+@dataclass(frozen=True)
+class InstalledFunction:
+    """A function of a package that Python can import, as every worker must too."""
+
+    module: str
+    name: str
+    code_hash: str
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.load()(*arguments, **keywords)
+
+    def load(self) -> Callable[..., Any]:
+        return _function_of(import_module(self.module), self.name, self.module)
+
+
+LoadedFunction: TypeAlias = UserFunction | InstalledFunction
+
+
+def is_reference(text: str) -> bool:
+    """Whether it reads as `FILE.py:name` or `package.module:name`."""
+    return bool(re.fullmatch(r".+\.py:\w+", text.strip()) or _IN_MODULE.fullmatch(text.strip()))
+
+
+def load_callable(reference: str, folder: Path) -> LoadedFunction:
+    """Load either form. A module that is not installed is looked for in `folder`."""
+    module, _, name = reference.strip().rpartition(":")
+    if module.endswith(".py") or not _IN_MODULE.fullmatch(reference.strip()):
+        return load_function(reference, folder)
+    if file := _file_of_module(module, folder):
+        return load_function(f"{file}:{name}", folder)
+    try:
+        imported = import_module(module)
+    except (Exception, SystemExit) as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise UserError(f"cannot load {reference!r}: {cause}") from error
+    defining = inspect.getmodule(_function_of(imported, name, module))
+    files = {
+        each.__name__: getattr(each, "__file__", None) for each in (imported, defining) if each
+    }
+    sources = {key: _read(Path(file)) for key, file in files.items() if file}
+    return InstalledFunction(module, name, _hash(sources))
+
+
+def _file_of_module(module: str, folder: Path) -> str | None:
+    """Its path within `folder`, unless Python has a package of that name."""
+    top, path = module.partition(".")[0], module.replace(".", "/")
+    if top in sys.modules or find_spec(top):
+        return None
+    files = (f"{path}.py", f"{path}/__init__.py")
+    return next((file for file in files if (folder / file).is_file()), None)
+
+
+def _function_of(module: ModuleType, name: str, where: str) -> Callable[..., Any]:
+    function: Callable[..., Any] | None = getattr(module, name, None)
+    if function is None:
+        defined = [
+            key
+            for key, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", "") == module.__name__
+        ]
+        raise UserError(f"{where}: {unknown('function', name, defined)}")
+    if not callable(function):
+        raise UserError(f"{where}: {name!r} is not a function")
+    return function
 
 
 def load_function(reference: str, folder: Path) -> UserFunction:
@@ -109,6 +167,14 @@ def _hash(sources: Mapping[str, bytes]) -> str:
     return digest.hexdigest()
 
 
+def _read(path: Path) -> bytes:
+    try:
+        # A checkout with other line endings is the same code.
+        return path.read_bytes().replace(b"\r\n", b"\n")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
 def _sources(folder: Path, files: Sequence[Path]) -> dict[str, bytes]:
     sources: dict[str, bytes] = {}
     waiting = [path.relative_to(folder).as_posix() for path in files]
@@ -116,12 +182,9 @@ def _sources(folder: Path, files: Sequence[Path]) -> dict[str, bytes]:
         name = waiting.pop()
         if name in sources or not (folder / name).is_file():
             continue
+        sources[name] = _read(folder / name)
         try:
-            # A checkout with other line endings is the same code.
-            sources[name] = (folder / name).read_bytes().replace(b"\r\n", b"\n")
             tree = ast.parse(sources[name], name)
-        except OSError as error:
-            raise UserError(f"cannot read {folder / name}: {error.strerror}") from None
         except SyntaxError as error:
             raise UserError(f"{name} line {error.lineno or 1}: {error.msg}") from None
         waiting += [str(parent / "__init__.py") for parent in PurePosixPath(name).parents]

@@ -3,12 +3,14 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 from scipy.stats import binomtest
 
 from db.store import Store
-from runner.work import case_rows
-from runner.work.case_rows import Stratum
+from runner.arms.decided import Gated
+from runner.work.case_rows import CaseRow, DecisionRow, LabelEntry, StratumEntry, StudyRow
 from specs.answers import Usage
+from specs.cases.case_file import Stratum
 from specs.decision import Decision
 
 
@@ -19,22 +21,21 @@ def record(store, run, cases, arms, *, planned=(), **plan):
         for case_id, (label, columns) in cases.items():
             columns = dict(columns)
             strata[stratum := columns.pop("stratum", Stratum())] += 1
-            labels = [case_rows.label_entry("q", label)] if label else []
-            journal.append("cases", case_rows.case_row("s", case_id, labels, stratum, **columns))
+            labels = [LabelEntry(question="q", label=label)] if label else []
+            journal.append("cases", replace(CaseRow.of("s", case_id, labels, stratum), **columns))
         for arm, decided in arms.items():
             repeats = Counter()
             for case_id, answer, reason in decided:
                 repeats[case_id] += 1
                 decision = Decision(answer) if isinstance(answer, str) else answer
-                entries = [case_rows.answer_entry("q", "choice", decision, reason)]
-                usage = Usage(1, 0, 100, 120, 50, 0, None if reason == "timeout" else 0.01)
-                row = case_rows.decision_row(
-                    "s", arm, case_id, entries, repeat=repeats[case_id], usage=usage
-                )
+                gated = Gated(question="q", kind="choice", decision=decision, reason=reason)
+                row = DecisionRow.of("s", arm, case_id, [gated], repeat=repeats[case_id])
+                row.charge(Usage(1, 0, 100, 120, 50, 0, None if reason == "timeout" else 0.01))
                 journal.append("decisions", row)
         question = {"question": "q", "kind": "choice", "review": ["review"]}
         entries = [{"arm": arm, "kind": "model"} for arm in arms]
-        row = case_rows.study_row("s", questions=[question], arms=entries, strata=strata, **plan)
+        strata = StratumEntry.each_of(strata)
+        row = StudyRow(study="s", questions=[question], arms=entries, strata=strata, **plan)
         journal.append("studies", row)
 
 

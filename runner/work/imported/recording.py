@@ -6,14 +6,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
 import orjson
 
 from policy.gates import Gate
+from runner.arms.decided import Gated, joined
 from runner.runs.work import Recorder
-from runner.work import case_rows
-from runner.work.case_rows import ALL, Row, Stratum
+from runner.work.case_rows import (
+    ArmEntry,
+    CaseRow,
+    DecisionRow,
+    LabelEntry,
+    QuestionEntry,
+    StratumEntry,
+    StudyRow,
+    unit_of,
+)
 from runner.work.imported.pricing import Pricing
 from runner.work.imported.results import Call, Reply, Results
+from specs.cases.case_file import ALL, Stratum
 from specs.decision import Decision
 from specs.errors import unknown
 from specs.tables.tabular import fold
@@ -55,30 +66,31 @@ class Recording:
         strata: Counter[Stratum] = Counter()
         digest = hashlib.sha256()
         for case_id in sorted(self.results.cases):
-            stratum, row = self._case(case_id)
+            stratum, case = self._case(case_id)
             strata[stratum] += 1
-            digest.update(orjson.dumps(row))
-            journal.append("cases", row)
+            digest.update(msgspec.json.encode(case))
+            journal.append("cases", case)
         positions = {case_id: position for position, case_id in enumerate(self.results.cases)}
         for (arm, case_id, number), replies in self.results.replies.items():
             row = self._decision(journal, arm, case_id, self.repeats[arm][number], replies)
-            journal.append("decisions", row | {"position": positions[case_id]})
+            row.position = positions[case_id]
+            journal.append("decisions", row)
         # A study's row has one number of repeats, and arms recorded elsewhere need not agree.
         for repeats in sorted({len(numbers) for numbers in self.repeats.values()}):
             arms = [arm for arm, numbers in self.repeats.items() if len(numbers) == repeats]
-            row = case_rows.study_row(
-                STUDY,
-                questions=map(self._question, self.results.kinds),
-                arms=map(self._arm, arms),
-                strata=strata,
+            study = StudyRow(
+                study=STUDY,
+                questions=[self._question(question) for question in self.results.kinds],
+                arms=[self._arm(arm) for arm in arms],
+                strata=StratumEntry.each_of(strata),
                 repeats=repeats,
                 cases_hash=digest.hexdigest(),
                 high_confidence=0.9,
                 notes=[*self._notes(), *self.pricing.notes()],
             )
-            journal.append("studies", row)
+            journal.append("studies", study)
 
-    def _case(self, case_id: str) -> tuple[Stratum, Row]:
+    def _case(self, case_id: str) -> tuple[Stratum, CaseRow]:
         stated = {what: value for what, (value, _) in self.results.cases[case_id].items()}
         subtype = stated.get("subtype")
         stratum = Stratum(
@@ -93,42 +105,46 @@ class Recording:
             label, *also = (self.options[question][key] for key in stated[question, label_set])
             if label in self.gates[question].review:
                 subtype = subtype or "out_of_scope"
-            names = self.names["question"][question], self.names["label_set"][label_set]
-            labels.append(case_rows.label_entry(names[0], label, names[1], also))
-        return stratum, case_rows.case_row(STUDY, case_id, labels, stratum, subtype=subtype)
+            labels.append(
+                LabelEntry(
+                    question=self.names["question"][question],
+                    label_set=self.names["label_set"][label_set],
+                    label=label,
+                    also=also or None,
+                )
+            )
+        row = CaseRow.of(STUDY, case_id, labels, stratum)
+        row.subtype = subtype
+        return stratum, row
 
     def _decision(
         self, journal: Recorder, key: str, case_id: str, repeat: int, replies: dict[str, Reply]
-    ) -> Row:
+    ) -> DecisionRow:
         arm = self.names["arm"][key]
         # Questions that give the very same figures were asked in one call.
         distinct = {reply.call: reply for reply in replies.values()}
         calls = [self.pricing.complete(arm, call) for call in distinct]
         self.models[key].update(call.model for call in calls)
-        unit = case_rows.unit_of(STUDY, case_id, repeat)
+        unit = unit_of(STUDY, case_id, repeat)
         for call, reply in zip(calls, distinct.values(), strict=True):
             if reply.error or any(figure is not None for figure in call[2:]):
                 journal.append("attempts", _attempt(unit, arm, call, reply))
-        time_ms = _total(call.latency_ms for call in calls)
-        return case_rows.decision_row(
-            STUDY,
-            arm,
-            case_id,
-            [self._entry(question, reply) for question, reply in replies.items()],
-            repeat=repeat,
-            model=_joined(call.model for call in calls),
-            served_model=_joined(call.served_model for call in calls),
-            calls=len(calls),
-            time_ms=time_ms,
-            total_ms=time_ms,
-            error=next((reply.error for reply in replies.values() if reply.error), None),
-            **{name: _total(getattr(call, name) for call in calls) for name in _FIGURES},
-        )
+        answers = [self._gated(question, reply) for question, reply in replies.items()]
+        row = DecisionRow.of(STUDY, arm, case_id, answers, repeat=repeat)
+        row.model = _in_order(call.model for call in calls)
+        row.served_model = _in_order(call.served_model for call in calls)
+        row.calls = len(calls)
+        row.time_ms = row.total_ms = _total(call.latency_ms for call in calls)
+        row.input_tokens = _total(call.input_tokens for call in calls)
+        row.output_tokens = _total(call.output_tokens for call in calls)
+        row.cost_usd = _total(call.cost_usd for call in calls)
+        row.error = next((reply.error for reply in replies.values() if reply.error), None)
+        return row
 
-    def _entry(self, question: str, reply: Reply) -> tuple[Row, Row]:
+    def _gated(self, question: str, reply: Reply) -> Gated:
         name, kind = self.names["question"][question], self.results.kinds[question]
         if reply.answer is None:
-            return case_rows.answer_entry(name, kind, None, _failure(reply))
+            return Gated(question=name, kind=kind, decision=None, reason=_failure(reply))
         options = self.options[question]
         answer, probability, probabilities = options[reply.answer], reply.probability, None
         if reply.probabilities:
@@ -138,20 +154,27 @@ class Recording:
                 probability = probabilities.get(answer)
         if probability is None and kind == "noul" and reply.p_yes is not None:
             probability = reply.p_yes if answer == "yes" else round(1 - reply.p_yes, 12)
-        decision = Decision(answer, probability, reply.confidence, probabilities, reply.p_yes)
-        return case_rows.answer_entry(name, kind, decision, self.gates[question].reason(decision))
+        decision = Decision(
+            answer,
+            probability=probability,
+            confidence=reply.confidence,
+            probabilities=probabilities,
+            p_yes=reply.p_yes,
+        )
+        reason = self.gates[question].reason(decision)
+        return Gated(question=name, kind=kind, decision=decision, reason=reason)
 
-    def _question(self, question: str) -> Row:
-        return {
-            "question": self.names["question"][question],
-            "kind": self.results.kinds[question],
-            "options": sorted(self.options[question].values()),
-            "review": sorted(self.gates[question].review),
-        }
+    def _question(self, question: str) -> QuestionEntry:
+        return QuestionEntry(
+            question=self.names["question"][question],
+            kind=self.results.kinds[question],
+            options=sorted(self.options[question].values()),
+            review=sorted(self.gates[question].review),
+        )
 
-    def _arm(self, key: str) -> Row:
-        arm, model = self.names["arm"][key], _joined(self.models[key])
-        return {"arm": arm, "kind": "imported", "model": model, "judge": False}
+    def _arm(self, key: str) -> ArmEntry:
+        name = self.names["arm"][key]
+        return ArmEntry(arm=name, kind="imported", model=_in_order(self.models[key]))
 
     def _notes(self) -> list[str]:
         notes = []
@@ -176,7 +199,7 @@ def _failure(reply: Reply) -> str:
     return "timeout" if _TIMEOUT.search(reply.error or "") else "error"
 
 
-def _attempt(unit: str, arm: str, call: Call, reply: Reply) -> Row:
+def _attempt(unit: str, arm: str, call: Call, reply: Reply) -> dict[str, Any]:
     """The row behind `latency` and `costs`."""
     outcome = "ok" if reply.answer is not None else _failure(reply).replace("error", "fail")
     return {
@@ -199,5 +222,5 @@ def _total(parts: Iterable[Any]) -> Any:
     return None if None in figures else sum(figures)
 
 
-def _joined(names: Iterable[str | None]) -> str | None:
-    return "+".join(sorted(set(filter(None, names)))) or None
+def _in_order(names: Iterable[str | None]) -> str | None:
+    return joined(sorted(filter(None, names)))

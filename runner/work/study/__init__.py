@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from runner.bundled import bundled
+from runner.work.study.plan import Plan
+from runner.work.study.typed_arms import read_arms
 from runner.work.study.work import StudyWork
 from specs.errors import UserError, unknown
 from specs.files.catalog import Catalog
-from specs.files.study import StudyRequest
-from specs.files.study_request import file_study, quick_study
+from specs.files.study import BASELINES, StudyRequest
+from specs.files.study_request import file_study, overridden, quick_study, table_study
 from specs.files.tomlfile import convert
 
 
@@ -21,25 +24,51 @@ def load(
     catalog: Catalog,
     functions: Mapping[str, Callable[..., Any]] | None = None,
 ) -> list[StudyWork]:
-    request = convert(spec, StudyRequest, "study")
-    if lost := [name for name in request.functions if name not in (functions or {})]:
+    """The study, ready to run: its baselines are fitted."""
+    plan = load_plan(spec, folder, catalog, functions)
+    plan.fit_baselines()
+    return [StudyWork(plan)]
+
+
+def load_plan(
+    spec: dict[str, Any],
+    folder: Path,
+    catalog: Catalog,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> Plan:
+    """The study, checked. `functions` are the arms that were given from Python."""
+    functions = functions or {}
+    request = convert(_as_data(spec), StudyRequest, "study")
+    if lost := [name for name in request.functions if name not in functions]:
         raise UserError(
             f"the arm {lost[0]!r} is a function that was given to runner.evaluate: "
             "resume by calling that again with the same run="
         )
+    folder = _absolute(request.folder or ".", folder)
     request = replace(
         request,
         cases=request.cases and str(_absolute(request.cases, folder)),
         train=request.train and str(_absolute(request.train, folder)),
     )
-    if request.study is None:
-        study = quick_study(request, folder)
-    else:
+    study = None
+    if isinstance(request.study, dict):
+        study = table_study(request.study, request, folder)
+    elif request.study is not None:
         path = find_study(request.study, folder)
         if path != bundled().get(request.study):
             request = replace(request, study=str(path))
-        study = file_study(request, path)
-    return [StudyWork(study, request, catalog, functions or {})]
+        study = file_study(path)
+    declared = {*functions, *BASELINES, *(study.spec.arms if study else ())}
+    typed = read_arms(request.arms, folder, lambda name: name in declared or name in catalog)
+    request = replace(
+        request, arms=typed.texts if typed.routes or typed.functions else [*typed.texts]
+    )
+    if typed.functions or isinstance(request.study, dict):
+        request = replace(request, folder=str(folder))
+    study = overridden(study, request) if study else quick_study(request, folder)
+    return Plan(
+        study, request, catalog, functions={**functions, **typed.functions}, routes=typed.routes
+    )
 
 
 def find_study(name: str, folder: Path) -> Path:
@@ -59,6 +88,24 @@ def find_study(name: str, folder: Path) -> Path:
     if given.suffix or "/" in name:
         raise UserError(f"there is no study file {given}")
     raise unknown("study", name, bundled())
+
+
+def _as_data(spec: dict[str, Any]) -> dict[str, Any]:
+    """A study that is a dict is stored with its run, so it may hold only what a file could."""
+    if not isinstance(spec.get("study"), Mapping):
+        return spec
+    try:
+        return spec | {"study": msgspec.to_builtins(dict(spec["study"]), enc_hook=_path_text)}
+    except TypeError as error:
+        raise UserError(f"the study: {error}") from None
+
+
+def _path_text(value: object) -> str:
+    if not isinstance(value, Path):
+        raise TypeError(
+            f"it cannot hold a {type(value).__name__}: give functions in arms=, and rows in cases="
+        )
+    return str(value)
 
 
 def _absolute(name: str, folder: Path) -> Path:

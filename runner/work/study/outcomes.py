@@ -4,13 +4,30 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
-from runner.analysis.study_results import IN_STUDY, Results, Row
 from runner.arms.privacy import hash_key, hidden
 from specs.decision import answer_text
 from specs.errors import UserError, unknown
 from specs.tables.tabular import decimal_mark, fold, parse_bool, parse_number, read_rows
+
+Row: TypeAlias = dict[str, Any]
+
+IN_STUDY = "run = $run AND study = $study"
+
+
+class Results(Protocol):
+    """One study of a stored run."""
+
+    @property
+    def study(self) -> str: ...
+
+    @property
+    def plan(self) -> Row:
+        """Its row of `_study_plans`."""
+
+    def rows(self, sql: str) -> list[Row]:
+        """The query may use `$run` and `$study`."""
 
 
 def dispositions(results: Results, path: Path) -> list[Row]:

@@ -1,18 +1,18 @@
 """A study made ready: its cases checked, its splits chosen and its arms built."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from policy.gates import Block, Redactor
-from runner.arms.gating import Gating, gating
-from runner.arms.kinds import Built, Decide, Setup, build
+from runner.arms.brief import Brief, Overrides
+from runner.arms.build import about_arm, build_arm
 from runner.arms.privacy import hash_key
+from runner.work.study.training import train
 from specs.cases.case_file import Stratum, split_name
 from specs.cases.case_set import CaseSet
 from specs.errors import UserError, unknown
@@ -25,88 +25,67 @@ from specs.tables.tabular import fold
 TEST = "test"
 
 
-@dataclass
-class Arm:
-    setup: Setup
-    built: Built
-    gating: Gating
-
-    @property
-    def name(self) -> str:
-        return self.setup.name
-
-    @cached_property
-    def decide(self) -> Decide:
-        with _about(self.name):
-            return self.built.make()
-
-    @cached_property
-    def hashes(self) -> dict[str, str]:
-        """Its question, state and policy, each apart from the model."""
-        setup, study = self.setup, self.setup.study.spec
-        rest = msgspec.structs.replace(
-            setup.spec,
-            **{key: getattr(ArmSpec(), key) for key in _HASHED_ELSEWHERE},
-        )
-        return {
-            "question": short_hash(setup.worded()),
-            "state": short_hash([setup.state, setup.images, study.data.redact]),
-            "policy": short_hash(
-                [setup.kind, rest, self.built.code, self.gating.describe(), study.gate]
-            ),
-        }
-
-    def parts(self) -> dict[str, str]:
-        """What a resume or a frozen test may not change."""
-        spec = msgspec.structs.replace(self.setup.spec, threshold=None, thresholds_file=None)
-        parts = {
-            f"arm {self.name}": short_hash(spec),
-            f"thresholds of arm {self.name}": self.gating.describe(),
-        }
-        return parts | ({f"code of arm {self.name}": self.built.code} if self.built.code else {})
-
-
-_HASHED_ELSEWHERE = (
-    "kind",
-    "model",
-    "state",
-    "images",
-    "questions",
-    "threshold",
-    "thresholds_file",
-)
-
-
 class Plan:
     def __init__(
         self,
         study: Study,
         request: StudyRequest,
         catalog: Catalog,
+        *,
         functions: Mapping[str, Callable[..., Any]],
+        routes: Mapping[str, ArmSpec],
     ) -> None:
-        self.study, self.spec = study, study.spec
-        self._request, self._catalog, self._functions = request, catalog, functions
+        """`functions` and `routes` are the arms that were given beside the study."""
+        self.study, self.request = study, request
+        self.spec = spec = study.spec
+        self._catalog, self._given_arms = catalog, [*functions, *routes]
         self.arm_names = self._choose_arms()
-        self.policy = study.read_text(self.spec.policy) if self.spec.policy else None
+        self.policy = study.read_text(spec.policy) if spec.policy else None
         self.sql_tables = {
             title: study.read_text(query) if query.strip().endswith(".sql") else query
-            for title, query in self.spec.tables.items()
+            for title, query in spec.tables.items()
         }
-        self.block = Block(self.spec.gate.block, self.spec.gate.block_patterns)
-        self.redact = Redactor((rule.pattern, rule.replace) for rule in self.spec.data.redact)
-        self.cases = CaseSet(self.spec, study.folder)
+        self.block = Block(spec.gate.block, spec.gate.block_patterns)
+        self.redact = Redactor((rule.pattern, rule.replace) for rule in spec.data.redact)
+        self.cases = CaseSet(spec, study.folder)
         self.lock: Lock | None = read_lock(study.path) if study.path else None
-        self.notes = [*filter(None, [self.spec.note]), *study.notes]
+        self.notes = [*filter(None, [spec.note]), *study.notes]
         self._refuse_redrawn_splits()
         self.splits = self._choose_splits()
-        self._arms: dict[str, Arm] = {}
-        self.arms = [self.arm(name) for name in self.arm_names]
+        self.brief = Brief(
+            questions=self.cases.questions,
+            state=spec.cases.state,
+            images=spec.cases.images,
+            catalog=catalog,
+            arms={**dict.fromkeys(self.arm_names, ArmSpec()), **spec.arms, **routes},
+            functions=functions,
+            folder=study.folder,
+            gate=spec.gate,
+            redact=spec.data.redact,
+            policy=self.policy,
+            thresholds=spec.thresholds,
+            overrides=Overrides(
+                threshold=request.threshold, thresholds=request.thresholds, measure=request.measure
+            ),
+        )
+        self.arms = [build_arm(name, self.brief) for name in self.arm_names]
         self._check_names()
+
+    def fit_baselines(self) -> None:
+        """The slow part, which a freeze has no need of. It includes the baselines in routes."""
+        fitted = {}
+        for arm in (*self.arms, *(member for route in self.arms for member in route.members)):
+            if arm.kind in BASELINES and arm.name not in fitted:
+                with about_arm(arm.name):
+                    fitted[arm.name], notes = train(arm, self.cases, self.splits)
+                self.notes += notes
+        if fitted:
+            self.brief = replace(self.brief, fitted=fitted)
+            self.arms = [build_arm(name, self.brief) for name in self.arm_names]
 
     @property
     def shuffle_seed(self) -> int | None:
-        return self.spec.seed if self._request.shuffle_options else None
+        return self.spec.seed if self.request.shuffle_options else None
 
     @cached_property
     def hash_key(self) -> bytes:
@@ -122,19 +101,6 @@ class Plan:
     def opens_test(self) -> bool:
         """Whether the run needs the lock, and is logged."""
         return TEST in self.splits and bool(self.spec.limits or self.lock)
-
-    def arm(self, name: str) -> Arm:
-        if name not in self._arms:
-            spec, function = self.spec.arms.get(name, ArmSpec()), self._functions.get(name)
-            setup = Setup(
-                name, spec, self.study, self.cases, self._catalog, self.splits, function, self.arm
-            )
-            with _about(name):
-                built = build(setup)
-                setup.worded()
-                every_arm = {*self.spec.arms, *self.arm_names}
-                self._arms[name] = Arm(setup, built, gating(setup, built, self._request, every_arm))
-        return self._arms[name]
 
     def parts(self) -> dict[str, str]:
         """What a resume or a frozen test may not change, but for the arms."""
@@ -153,9 +119,9 @@ class Plan:
         """What `runner freeze` locks: every arm of the file, whichever are being run."""
         parts = self.parts() | {"limits": msgspec.json.encode(self.spec.limits).decode()}
         for name in dict.fromkeys((*self.spec.arms, *self.arm_names)):
-            arm = self.arm(name)
+            arm = build_arm(name, self.brief)
             parts |= arm.parts()
-            for model in map(self._catalog.get, arm.built.models):
+            for model in map(self._catalog.get, arm.models):
                 parts[f"version of {model.name}"] = f"{model.provider} {model.id}"
                 if model.options:
                     parts[f"options of {model.name}"] = short_hash(model.options)
@@ -165,7 +131,7 @@ class Plan:
         names = self.spec.default_arms or list(self.spec.arms)
         if not names:
             raise UserError("name the arms to run, as in --arms jev,keywords")
-        known = [*self.spec.arms, *self._functions, *BASELINES]
+        known = [*self.spec.arms, *self._given_arms, *BASELINES]
         for name in names:
             if name not in known and name not in self._catalog:
                 raise unknown("arm", name, [*known, *(m.name for m in self._catalog.listed())])
@@ -173,7 +139,7 @@ class Plan:
 
     def _refuse_redrawn_splits(self) -> None:
         layout = "case ids and splits"
-        is_redrawn = self.spec.splits and self._request.seed is not None
+        is_redrawn = self.spec.splits and self.request.seed is not None
         if self.lock and is_redrawn and self.lock.locked.get(layout) != self.cases.hashes[layout]:
             raise UserError(
                 f"{self.study.name} is frozen, and --seed would draw its test cases into the other "
@@ -203,7 +169,7 @@ class Plan:
 
     def _unfrozen_option(self) -> str | None:
         """What makes this run an experiment. An edit of the study itself is refused instead."""
-        request = self._request
+        request = self.request
         options = {
             "--threshold": request.threshold is not None or request.thresholds,
             "--measure": request.measure,
@@ -230,24 +196,16 @@ class Plan:
                 name = getattr(limit, key)
                 if name and key in ("cohort", "slice"):
                     # Other cases may lack it, and the limit is then not measured.
-                    name = None if self._request.cases else fold(name)
+                    name = None if self.request.cases else fold(name)
                 if name and name not in names:
                     raise UserError(f"limits: {unknown(key, name, sorted(names))}")
             for name in limit.arms:
-                if name not in (*self.spec.arms, *self._functions) and name not in self.arm_names:
+                if name not in (*self.spec.arms, *self._given_arms) and name not in self.arm_names:
                     raise UserError(f"limits: {unknown('arm', name, self.spec.arms)}")
         keys = {*questions, *self.arm_names, *self.spec.arms, *self.spec.thresholds}
         for arm in self.spec.arms.values():
             keys |= set(arm.threshold) if isinstance(arm.threshold, dict) else set()
-        has_file = any(arm.setup.spec.thresholds_file for arm in self.arms)
-        for key in self._request.thresholds:
+        has_file = any(arm.spec.thresholds_file for arm in self.arms)
+        for key in self.request.thresholds:
             if key not in keys and not has_file:
                 raise unknown("threshold key", key, sorted(keys))
-
-
-@contextmanager
-def _about(arm: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"arm {arm}: {error}") from error.__cause__

@@ -8,7 +8,7 @@ from db.database import Database
 from games.positions import MAX_POSITIONS, Problem
 from games.rules import SQUARES, Position, parse_moves
 from games.turn import seeded_number
-from runner.work.case_rows import ALL
+from specs.cases.case_file import ALL
 from specs.errors import UserError, unknown
 
 _RECORDED = """

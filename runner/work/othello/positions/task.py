@@ -1,13 +1,14 @@
 """One player's decision on one position, and the row that records it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from games.positions import Problem
 from games.rules import NAMES
 from games.turn import Forfeit, Pick, Player, Turn
+from runner.arms.decided import Gated, joined
 from runner.runs.lane import Session
-from runner.work.case_rows import answer_entry, decision_row, unit_of
+from runner.work.case_rows import DecisionRow, unit_of
+from specs.answers import Usage
 from specs.decision import Decision
 from specs.errors import CallFailed
 
@@ -46,28 +47,22 @@ class ChooseMove:
             reason, error = "invalid_reply", str(forfeit)
         except CallFailed as failure:
             reason, error = str(failure.reason), failure.message
-        options = [NAMES[square] for square in turn.squares]
-        row = decision_row(
+        gated = Gated(question=QUESTION, kind="choice", decision=decision, reason=reason)
+        row = DecisionRow.of(
             item.study,
             self.player.name,
             problem.id,
-            [answer_entry(QUESTION, "choice", decision, reason, options=options)],
+            [gated],
             repeat=item.repeat,
-            usage=ctx.usage,
             revision=item.revision,
             position=item.place,
-            model=_joined([each.model for each in ctx.asked] or list(self.player.models[:1])),
-            served_model=_joined([each.served_model for each in ctx.asked if each.served_model]),
-            time_ms=ctx.usage.service_ms + own_ms,
-            total_ms=ctx.usage.total_ms + own_ms,
-            error=error,
-            decided_at=datetime.now(UTC),
         )
+        row.charge(ctx.usage + Usage(service_ms=own_ms, total_ms=own_ms))
+        row.evidence[0].options = [NAMES[square] for square in turn.squares]
+        row.model = joined([each.model for each in ctx.asked] or self.player.models[:1])
+        row.served_model = joined(each.served_model for each in ctx.asked)
+        row.error = error
         session.append("decisions", row)
-
-
-def _joined(names: list[str]) -> str | None:
-    return "+".join(dict.fromkeys(names)) or None
 
 
 def _decision(pick: Pick, problem: Problem) -> Decision:

@@ -20,12 +20,19 @@ from games.turn import Player
 from runner.runs.lane import Lane
 from runner.runs.records import find_run
 from runner.runs.work import Start, Work
-from runner.work import case_rows
-from runner.work.case_rows import ALL, Row, Stratum
+from runner.work.case_rows import (
+    ArmEntry,
+    CaseRow,
+    LabelEntry,
+    QuestionEntry,
+    StratumEntry,
+    StudyRow,
+)
 from runner.work.othello.player_settings import PlayerSettings
 from runner.work.othello.positions.sources import recorded_problems, select
 from runner.work.othello.positions.task import QUESTION, ChooseMove, Item
 from runner.work.othello.solving import Solved, Threads, solve
+from specs.cases.case_file import ALL, Stratum
 from specs.errors import UserError
 from specs.files.catalog import Catalog
 from specs.files.tomlfile import convert
@@ -204,25 +211,20 @@ class PositionsWork:
             for case_id, scores in rows
         }
 
-    def _case_row(self, problem: Problem) -> Row:
+    def _case_row(self, problem: Problem) -> CaseRow:
         position = problem.position
-        labels, extra = [], dict[str, Any](empties=position.empties)
+        row = CaseRow.of(self.name, problem.id, [], _stratum(problem))
+        row.case_group = problem.game
+        row.state = {"board": position.rows(), "current_player": position.side}
+        row.state_hash = _short_hash(position.text() + position.side)
+        row.extra = {"empties": position.empties}
         if problem.is_scored:
             best, *others = best_moves(problem.scores)
-            labels.append(case_rows.label_entry(QUESTION, best, also=others))
-            extra["scores"] = named(problem.scores)
-        return case_rows.case_row(
-            self.name,
-            problem.id,
-            labels,
-            _stratum(problem),
-            case_group=problem.game,
-            state={"board": position.rows(), "current_player": position.side},
-            state_hash=_short_hash(position.text() + position.side),
-            extra=extra,
-        )
+            row.labels = [LabelEntry(question=QUESTION, label=best, also=others or None)]
+            row.extra["scores"] = named(problem.scores)
+        return row
 
-    def _study_row(self) -> Row:
+    def _study_row(self) -> StudyRow:
         notes = list(self.notes)
         if deep := sum(not each.is_scored and not _needs_solving(each) for each in self.problems):
             notes.append(
@@ -230,21 +232,20 @@ class PositionsWork:
                 "every move, so they count only toward agreement, time and cost."
             )
         arms = [
-            {
-                "arm": player.name,
-                "kind": "player",
-                "model": "+".join(player.models) or None,
-                "judge": False,
-                "hashes": {"policy": _short_hash(repr(player.identity()))},
-                "spec": {"label": player.label},
-            }
+            ArmEntry(
+                arm=player.name,
+                kind="player",
+                model="+".join(player.models) or None,
+                hashes={"policy": _short_hash(repr(player.identity()))},
+                spec={"label": player.label},
+            )
             for player in self.players
         ]
-        return case_rows.study_row(
-            self.name,
-            questions=[{"question": QUESTION, "kind": "choice"}],
+        return StudyRow(
+            study=self.name,
+            questions=[QuestionEntry(question=QUESTION, kind="choice")],
             arms=arms,
-            strata=Counter(map(_stratum, self.problems)),
+            strata=StratumEntry.each_of(Counter(map(_stratum, self.problems))),
             repeats=self.asked.repeat,
             cases_hash=self._positions_hash(),
             notes=notes,

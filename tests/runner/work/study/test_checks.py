@@ -13,11 +13,11 @@ CLEAN = "id,body,team\n007,Refund me,billing\n1.10,It crashed,technical\n7 ,Two 
 
 
 def stored_cases(work):
-    return [work.case_row(record) for record in work.cases]
+    return [work.case_rows.of(record) for record in work.cases]
 
 
 def labels(work):
-    return [[each["label"] for each in row["labels"]] for row in stored_cases(work)]
+    return [[each.label for each in row.labels] for row in stored_cases(work)]
 
 
 def test_headers_and_labels_in_another_case_give_the_clean_result(bench):
@@ -32,7 +32,7 @@ def test_headers_and_labels_in_another_case_give_the_clean_result(bench):
     assert work.plan.cases.questions["team"].options == ("billing", "technical")
     assert labels(work) == labels(clean) == [["billing"], ["technical"], ["billing"]]
     assert [record.id for record in work.cases] == ["007", "1.10", "7 "]
-    assert work.plan.arms[0].setup.worded() == clean.plan.arms[0].setup.worded()
+    assert work.plan.arms[0].worded == clean.plan.arms[0].worded
 
 
 def test_cases_with_no_id_are_numbered_past_empty_rows(bench):
@@ -103,7 +103,7 @@ def test_each_kind_of_label_is_stored_in_the_form_of_its_answers(bench):
     bench.study("[arms.mock]\nonly = ['urgent']", questions=questions)
     work = bench.load()
     assert labels(work) == [["yes", "1", "0", "d3"], ["no", "0", "2"]]
-    assert stored_cases(work)[0]["labels"][3]["also"] == ["c4"]
+    assert stored_cases(work)[0].labels[3].also == ["c4"]
 
 
 def test_drawn_splits_keep_groups_together_and_survive_new_cases(bench):
@@ -136,7 +136,7 @@ def test_a_baseline_never_learns_from_the_cases_that_it_is_scored_on(bench):
     bench.write("train.csv", "body,team\nREFUND ME,billing\nmoney,billing\nbug,technical\n")
     work = bench.load(**QUICK | {"arms": "keywords", "train": "train.csv"})
     work.check({}, simulated=True)
-    assert work.study_row()["notes"] == [
+    assert work.plan.notes == [
         "keywords learnt from 2 training cases, leaving out 1 that are also among those scored."
     ]
 
@@ -168,6 +168,6 @@ def test_tasks_and_items_can_be_sent_to_a_worker(bench):
     bench.study("[arms.mock]\n[arms.keywords]\n[arms.own]\nfunction = 'arms.py:first'")
     lanes = bench.load().lanes(Start("run", Journal(), None, True, False, False))
     copies = [pickle.loads(pickle.dumps((lane.task, next(lane.items)))) for lane in lanes]
-    assert [(task.arm, item.state) for task, item in copies] == [
+    assert [(task.arm.name, item.case.state) for task, item in copies] == [
         (arm, "Refund me") for arm in ("mock", "keywords", "own")
     ]

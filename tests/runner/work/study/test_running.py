@@ -156,6 +156,8 @@ def test_whatever_an_arm_raises_or_returns_fails_only_that_case(bench):
     assert (rows[0]["correct"], rows[0]["probability"]) == (True, None)
     assert json.loads(rows[0]["details"]) == {"seen": [1, 2]}
     assert rows[4]["error"] == "KeyError: '4'"
+    frames = [line for line in rows[4]["traceback"].splitlines() if line.startswith("  File")]
+    assert [frame.rpartition(" in ")[2] for frame in frames] == ["moody"]
     assert "return returned[case.id]" in rows[4]["traceback"]
     assert result.status == "done"
 

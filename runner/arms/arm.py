@@ -1,0 +1,230 @@
+"""An arm: it asks, and then it gates. It needs no case file, no run and no store."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, TypeAlias, cast
+
+import msgspec
+
+from policy.gates import Block, Gate, Redactor
+from policy.steps import Steps, Swaps
+from runner.arms.deadline import Deadline
+from runner.arms.decided import Decided, Gated, Stage, StagedDecision
+from runner.arms.returned import decisions_from, reason_for
+from runner.arms.watch import Watched
+from specs.answers import Answers
+from specs.cases.case_labels import ScoredQuestion
+from specs.context import Context
+from specs.decision import Case, Decision, answer_text, state_text
+from specs.errors import CallFailed
+from specs.files.study import TRUTH, ArmSpec, Names
+from specs.files.study_lock import short_hash
+from specs.files.thresholds import Thresholds
+from specs.questions import Image, Json, Question
+
+Answerer: TypeAlias = Callable[[Context, Case], Awaitable[Any]]
+
+
+@dataclass(slots=True, kw_only=True)
+class Admitted:
+    """A case that has passed the block and the redaction. `Arm.admit` makes one."""
+
+    id: str
+    state: Json
+    images: Sequence[Image] = ()
+    blocked: bool = False
+    repeat: int = 1
+    questions: Mapping[str, Question] | None = None
+    """In place of the arm's own, to send their options in another order."""
+    truth: Mapping[str, Any] | None = None
+    """The true facts, for swapped steps. With them, each step's findings are kept."""
+
+
+async def ask_model(ctx: Context, case: Case) -> Answers:
+    return await ctx.ask(case.model, state=case.state, questions=case.questions, images=case.images)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Arm:
+    """Made by `build_arm`. It can be pickled, and can decide many cases at once."""
+
+    name: str
+    kind: str
+    spec: ArmSpec
+    questions: Mapping[str, ScoredQuestion]
+    """Those that it answers."""
+    worded: Mapping[str, Question]
+    """Those that are not open, in its own words."""
+    state: Names
+    images: list[str]
+    """With `state`, the columns that it reads."""
+    block: Block
+    redact: Redactor
+    policy: str | None
+    answerer: Answerer = ask_model
+    models: tuple[str, ...] = ()
+    any_model: bool = False
+    """Whether it may ask models beyond `models`."""
+    code: str | None = None
+    """A hash of whatever decides its answers, beyond its spec and its training."""
+    swaps: Swaps = field(default_factory=dict)
+    members: tuple["Arm", ...] = ()
+    """A route's arms."""
+    deadline: Deadline | None = None
+    patience_s: float | None = None
+    """How long its own code may run. None where the code is ours."""
+    gates: Mapping[str, Gate] = field(default_factory=dict)
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    """By key, as a Python arm reads them."""
+    measured: tuple[Thresholds, ...] = ()
+    """The entries of thresholds files that it and its members use."""
+
+    @property
+    def model(self) -> str:
+        """What it is given as `case.model`."""
+        return self.spec.model or (self.models[0] if self.models else "")
+
+    @property
+    def asks_models(self) -> bool:
+        return self.any_model or bool(self.models)
+
+    @property
+    def is_plain_model(self) -> bool:
+        """Whether its answers come straight from a provider, which has checked them."""
+        return self.answerer is ask_model and self.deadline is None
+
+    def describe_gates(self) -> str:
+        """In words that a lock file can show."""
+        gates = [
+            f"{q}: {gate.measure} >= {gate.threshold or 0:g}" for q, gate in self.gates.items()
+        ]
+        named = [f"{key} {value:g}" for key, value in sorted(self.thresholds.items())]
+        return "; ".join([*gates, *named])
+
+    def parts(self) -> dict[str, str]:
+        """What a resume or a frozen test may not change."""
+        spec = msgspec.structs.replace(self.spec, threshold=None, thresholds_file=None)
+        parts = {
+            f"arm {self.name}": short_hash(spec),
+            f"thresholds of arm {self.name}": self.describe_gates(),
+        }
+        if self.code:
+            parts[f"code of arm {self.name}"] = self.code
+        return parts
+
+    def admit(
+        self, case_id: str, state: Json, *, images: Sequence[Image] = (), screened: Json = None
+    ) -> Admitted:
+        """The block reads `screened`, the study's state, where this arm reads other columns."""
+        text = state if screened is None else screened
+        blocked = bool(self.block) and self.block.matches(state_text(text))
+        return Admitted(id=case_id, state=self.redact(state), images=images, blocked=blocked)
+
+    async def decide(self, ctx: Context, case: Admitted) -> Decided:
+        """Whatever goes wrong in the arm, the case goes to review with a reason."""
+        given = Case(
+            id=case.id,
+            state=case.state,
+            questions=case.questions or self.worded,
+            model=self.model,
+            images=case.images,
+            thresholds=self.thresholds,
+            policy=self.policy,
+            repeat=case.repeat,
+        )
+        watched = steps = None
+        if self.patience_s:
+            watched = Watched(ctx, self.patience_s)
+            ctx = cast(Context, watched)
+        if case.truth is not None or self.swaps:
+            ctx = steps = Steps(ctx, given, truth=case.truth or {}, swaps=self.swaps)
+        decisions: Mapping[str, Decision] = {}
+        error: BaseException | None = None
+        # A route's arms share one context.
+        asked_before, ms_before, started = len(ctx.asked), ctx.usage.service_ms, perf_counter()
+        try:
+            answering = self._answer(ctx, given)
+            decisions = await (watched.wait_for(answering) if watched else answering)
+        except asyncio.CancelledError as raised:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            error = raised  # The arm awaited something that it had cancelled.
+        except (Exception, SystemExit) as raised:
+            error = raised
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+        elapsed_ms = (perf_counter() - started) * 1000
+        asked = ctx.asked[asked_before:]
+        time_ms = ctx.usage.service_ms - ms_before or elapsed_ms
+        by_question = {}
+        for name, question in self.questions.items():
+            if (decision := decisions.get(name)) is None:
+                reason = "invalid_reply" if error is None else reason_for(error)
+                gated = Gated(question=name, kind=question.kind, decision=None, reason=reason)
+            else:
+                gated = self._gated(name, decision, asked, blocked=case.blocked, time_ms=time_ms)
+            by_question[name] = gated
+        facts = {step: f for each in decisions.values() for step, f in (each.facts or {}).items()}
+        if steps:
+            facts |= {step: found for step, found in steps.facts.items() if step not in facts}
+        return Decided(
+            by_question=by_question, error=error, asked=asked, facts=facts, elapsed_ms=elapsed_ms
+        )
+
+    async def _answer(self, ctx: Context, case: Case) -> Mapping[str, Decision]:
+        if not self.is_plain_model:
+            answering = self.answerer(ctx, case)
+            returned = await (self.deadline.keep(ctx, answering) if self.deadline else answering)
+            return decisions_from(returned, self.questions)
+        if not case.images and _is_empty(case.state):
+            raise CallFailed("error", "the case has no text")
+        answers = await ask_model(ctx, case)
+        decisions = {name: Decision.of(answer) for name, answer in answers.by_question.items()}
+        for decision in decisions.values():
+            decision.answer = answer_text(decision.answer)
+        return decisions
+
+    def _gated(
+        self,
+        question: str,
+        decision: Decision,
+        asked: Sequence[Answers],
+        *,
+        blocked: bool,
+        time_ms: float,
+    ) -> Gated:
+        if lowest := _lowest_measures(asked):
+            decision.measures = {**lowest, **decision.measures} if decision.measures else lowest
+        if self.swaps and TRUTH in self.swaps.values():
+            decision.flags = [*decision.flags, "saw_truth"]
+        gate = self.gates[question]
+        threshold = gate.threshold_for(decision)
+        passed_on = decision.stage if isinstance(decision, StagedDecision) else None
+        return Gated(
+            question=question,
+            kind=self.questions[question].kind,
+            decision=decision,
+            reason=gate.reason(decision, blocked=blocked, time_ms=time_ms),
+            stage=passed_on or Stage.of(self.name, asked),
+            measure=None if threshold is None else gate.measure,
+            threshold=threshold,
+        )
+
+
+def _lowest_measures(asked: Sequence[Answers]) -> dict[str, float]:
+    lowest: dict[str, float] = {}
+    for answers in asked:
+        for answer in answers.by_question.values():
+            if (value := answer.probability) is not None:
+                lowest["lowest_probability"] = min(value, lowest.get("lowest_probability", value))
+            if (value := answer.confidence) is not None:
+                lowest["lowest_confidence"] = min(value, lowest.get("lowest_confidence", value))
+    return lowest
+
+
+def _is_empty(state: Json) -> bool:
+    if isinstance(state, str):
+        return not state or state.isspace()
+    return all(map(_is_empty, state.values())) if isinstance(state, dict) else state is None

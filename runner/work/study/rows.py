@@ -1,0 +1,158 @@
+"""The rows that describe a study: its plan, and each of its cases."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+import orjson
+
+from runner.arms.arm import Arm
+from runner.arms.decided import joined
+from runner.arms.privacy import hidden
+from runner.work.case_rows import (
+    ArmEntry,
+    CaseRow,
+    LabelEntry,
+    LimitEntry,
+    QuestionEntry,
+    SqlTable,
+    StratumEntry,
+    StudyRow,
+)
+from runner.work.study.plan import Plan
+from specs.cases.case_file import Record
+from specs.decision import answer_text
+from specs.files.study import ArmSpec, Limit, listed
+from specs.files.study_lock import short_hash
+from specs.tables.tabular import fold
+
+MAX_STORED_STATE_BYTES = 4000
+"""A longer state is in `calls.request`, and a second copy would double the store."""
+
+_NOT_POLICY = ("kind", "model", "state", "images", "questions", "threshold", "thresholds_file")
+"""The keys of an arm's spec that are hashed elsewhere."""
+
+
+def study_row(plan: Plan) -> StudyRow:
+    spec, hashes, notes = plan.spec, plan.cases.hashes, list(plan.notes)
+    lock = plan.lock if plan.opens_test else None
+    if lock and (upgrades := lock.upgrades()):
+        notes.append(f"Since the freeze, {', '.join(upgrades)}.")
+    if lock and lock.earlier_locks:
+        notes.append(f"The study has been frozen {lock.earlier_locks + 1} times.")
+    gates = [gate for arm in plan.arms for gate in arm.gates.values()]
+    has_gate = any(gate.review or gate.threshold or gate.timeout_ms for gate in gates)
+    return StudyRow(
+        study=plan.study.name,
+        questions=[
+            QuestionEntry(question=name, kind=q.kind, options=q.options, review=sorted(q.review))
+            for name, q in plan.cases.questions.items()
+        ],
+        arms=[_arm_entry(arm, plan) for arm in plan.arms],
+        strata=StratumEntry.each_of(plan.strata),
+        repeats=spec.repeat,
+        cases_hash=short_hash(
+            [hashes["labels"], hashes["case ids and splits"], sorted(plan.splits)]
+        ),
+        high_confidence=spec.gate.high_confidence,
+        limits=[_limit_entry(limit) for limit in spec.limits],
+        sql_tables=[SqlTable(title=title, query=sql) for title, sql in plan.sql_tables.items()],
+        title=spec.title,
+        gated=bool(spec.limits or plan.block or has_gate),
+        shuffled=plan.shuffle_seed is not None,
+        sensitive=spec.data.sensitive,
+        study_file=str(plan.study.path) if spec.data.sensitive else None,
+        lock_hash=lock.hash if lock else None,
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _arm_entry(arm: Arm, plan: Plan) -> ArmEntry:
+    """Its hashes tell a comparison whether the question, the state or the policy changed."""
+    study = plan.spec
+    columns = short_hash([arm.state, arm.images, study.data.redact])
+    rest = msgspec.structs.replace(arm.spec, **{k: getattr(ArmSpec(), k) for k in _NOT_POLICY})
+    return ArmEntry(
+        arm=arm.name,
+        kind=arm.kind,
+        model=joined(arm.models),
+        judge=arm.spec.judge,
+        questions=list(arm.questions),
+        hashes={
+            "question": short_hash([short_hash(arm.worded), plan.shuffle_seed]),
+            "state": short_hash([columns, plan.cases.hashes["states"]]),
+            "policy": short_hash([arm.kind, rest, arm.code, arm.describe_gates(), study.gate]),
+        },
+        spec=arm.spec,
+    )
+
+
+def _limit_entry(limit: Limit) -> LimitEntry:
+    return LimitEntry(
+        measure=limit.measure,
+        maximum=limit.max,
+        minimum=limit.min,
+        arms=limit.arms,
+        cohort=fold(limit.cohort or "") or None,
+        slice=fold(limit.slice or "") or None,
+        question=limit.question,
+        label_set=limit.label_set,
+        bound=limit.bound,
+    )
+
+
+class CaseRows:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        file, spec = plan.cases.file, plan.spec.cases
+        self._state_of = file.getter(spec.state)
+        self._extra_of = file.getter(listed(spec.keep))
+        self._subtype_column = file.column(spec.subtype) if spec.subtype else None
+        self._stored_labels: dict[Any, tuple[list[LabelEntry], str | None]] = {}
+
+    def of(self, record: Record) -> CaseRow:
+        plan, file = self._plan, self._plan.cases.file
+        labels, subtype = self._labels(record)
+        state = orjson.dumps(plan.redact(self._state_of(record.cells)))
+        row = CaseRow.of(plan.study.name, record.id, labels, record.stratum)
+        row.state_hash = hashlib.blake2b(state, digest_size=8, key=plan.hash_key).hexdigest()
+        if self._subtype_column:
+            written = fold(answer_text(record.cells[self._subtype_column] or ""))
+            subtype = written.replace(" ", "_").replace("-", "_") or subtype
+        row.subtype = subtype
+        group = file.group_of(record)
+        if plan.spec.data.sensitive:
+            row.case_group = group and hidden(group, plan.hash_key)
+            return row
+        row.case_group = group
+        if len(state) <= MAX_STORED_STATE_BYTES:
+            row.state = msgspec.Raw(state)
+        if plan.spec.cases.facts:
+            row.facts = plan.redact(file.facts(record))
+        if plan.spec.cases.keep:
+            row.extra = plan.redact(self._extra_of(record.cells))
+        return row
+
+    def _labels(self, record: Record) -> tuple[list[LabelEntry], str | None]:
+        """The case's label entries, and its subtype if no column gives one."""
+        plan = self._plan
+        labels = tuple(plan.cases.labels(record))
+        if (stored := self._stored_labels.get(labels)) is None:
+            questions, entries = plan.cases.questions, []
+            for each in labels:
+                right = [each.label, *each.also]
+                if plan.spec.data.sensitive and questions[each.question].options is None:
+                    right = [hidden(label, plan.hash_key) for label in right]
+                entries.append(
+                    LabelEntry(
+                        question=each.question,
+                        label_set=each.label_set,
+                        label=right[0],
+                        also=right[1:] or None,
+                    )
+                )
+            needs_review = any(each.label in questions[each.question].review for each in labels)
+            stored = entries, "out_of_scope" if needs_review and not self._subtype_column else None
+            if len(self._stored_labels) < 5000:
+                self._stored_labels[labels] = stored
+        return stored

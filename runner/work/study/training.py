@@ -1,0 +1,64 @@
+"""Fits a study's baselines, on training cases that are never the ones scored."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from runner.arms.arm import Arm
+from runner.arms.baselines import Example, Fitted, fit, learns
+from specs.cases.case_set import CaseSet
+from specs.decision import state_text
+from specs.errors import UserError
+from specs.tables.tabular import fold
+
+
+class Trained(NamedTuple):
+    fitted: Mapping[str, Fitted]
+    notes: list[str]
+
+
+def train(arm: Arm, cases: CaseSet, scored_splits: Collection[str]) -> Trained:
+    if not learns(arm):
+        return Trained(fit(arm, {}), [])
+    if not cases.training_file and all(each.split != "train" for each in cases.strata):
+        note = (
+            f"{arm.name} had no rules and no training cases, so it matched the words of the "
+            "options themselves. --train FILE lets it learn."
+        )
+        return Trained(fit(arm, {}), [note])
+    examples, notes = {}, []
+    for question in arm.questions:
+        kept, left_out = _examples(arm, question, cases, scored_splits)
+        overlap = f", leaving out {left_out:,} that are also among those scored" if left_out else ""
+        notes.append(f"{arm.name} learnt from {len(kept):,} training cases{overlap}.")
+        examples[question] = kept
+    return Trained(fit(arm, examples), notes)
+
+
+def _examples(
+    arm: Arm, question: str, cases: CaseSet, scored_splits: Collection[str]
+) -> tuple[list[Example], int]:
+    """Those that share no text or group with a scored case, and the number that do."""
+    state_of = (cases.training_file or cases.file).getter(arm.state)
+    examples = []
+    for file, record, labels in cases.training():
+        if label := next((each.label for each in labels if each.question == question), None):
+            text = state_text(arm.redact(state_of(record.cells)))
+            examples.append((Example(text, label), fold(text), file.group_of(record)))
+    texts = {folded for _, folded, _ in examples}
+    groups = {group for _, _, group in examples if group}
+    scored_state = cases.file.getter(arm.state)
+    for record in cases:
+        if record.stratum.split in scored_splits:
+            texts.discard(fold(state_text(arm.redact(scored_state(record.cells)))))
+            groups.discard(cases.file.group_of(record) or "")
+    kept = [
+        example
+        for example, folded, group in examples
+        if folded in texts and (not group or group in groups)
+    ]
+    if not kept:
+        raise UserError(
+            "every training case is also a case that it would be scored on, or has no label: "
+            "train on other cases"
+        )
+    return kept, len(examples) - len(kept)

@@ -1,0 +1,56 @@
+"""What `--arms` may hold beside names: routing policies, and functions by reference."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from specs.errors import UserError
+from specs.files.study import ArmSpec, Names, listed
+from specs.files.usercode import is_reference, load_callable
+
+_POLICY = re.compile(r">=|≥|\s(if|else|agree)\b", re.IGNORECASE)
+_SEPARATOR = re.compile(r",(?!\s*else\s)", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class TypedArms:
+    texts: dict[str, str] = field(default_factory=dict)
+    """What was typed for each arm, by the arm's name."""
+    routes: dict[str, ArmSpec] = field(default_factory=dict)
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict)
+
+
+def read_arms(
+    typed: Names | Mapping[str, str], folder: Path, is_known: Callable[[str], bool]
+) -> TypedArms:
+    """A known name of an arm or a model is only that, whatever it looks like."""
+    arms = TypedArms(dict(typed) if isinstance(typed, Mapping) else _named(typed, is_known))
+    for name, text in arms.texts.items():
+        if text == name and is_known(name):
+            continue
+        if is_reference(text):
+            arms.functions[name] = load_callable(text, folder)
+        elif _POLICY.search(text):
+            if is_known(name):
+                raise UserError(f"{name!r} is already an arm or a model: name the policy otherwise")
+            arms.routes[name] = ArmSpec(route=text)
+        elif text != name:
+            raise UserError(f"the arm {name!r} must be a function, a policy or its own name")
+    return arms
+
+
+def _named(typed: Names, is_known: Callable[[str], bool]) -> dict[str, str]:
+    """A function takes its own name, unless another arm has that too."""
+    parts = (part.strip() for each in listed(typed) for part in _SEPARATOR.split(each))
+    names = {text: text if is_known(text) else _name_of(text) for text in parts if text}
+    uses = Counter(names.values())
+    return {name if uses[name] == 1 else text: text for text, name in names.items()}
+
+
+def _name_of(text: str) -> str:
+    if is_reference(text):
+        return text.rpartition(":")[2]
+    return " ".join(text.replace(",", " ").split()) if _POLICY.search(text) else text

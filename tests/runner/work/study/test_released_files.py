@@ -1,0 +1,48 @@
+"""What release 0.1.0 wrote keeps working. Never remake the fixture: add one.
+
+It is a frozen study with its thresholds, models and job files, and a store of two simulated runs
+of it: `whole`, and `stopped`, whose budget ran out in the middle of a Python arm's case.
+"""
+
+import tarfile
+
+import pytest
+
+from tests.support import ROOT
+
+DECISIONS = """SELECT arm, case_id, answer, outcome, reason, probability, confidence, threshold,
+    measures, details, model, calls, cost_usd FROM decisions WHERE run = $run ORDER BY ALL"""
+PAID = "SELECT unit, request_hash FROM attempts WHERE run = $run ORDER BY ALL"
+
+
+@pytest.fixture
+def released(cli):
+    with tarfile.open(ROOT / "tests/fixtures/study-v1.tar.gz") as archive:
+        archive.extractall(cli.folder, filter="data")
+    return cli
+
+
+def test_a_stopped_study_goes_on_without_paying_again(released):
+    with released.store.database() as database:
+        assert len(database.rows(DECISIONS, run="stopped")) == 18
+        assert len(database.rows(PAID, run="stopped")) == 12
+    # The folder has moved since, so the study is named again.
+    released(
+        *("eval", "study.toml", "--split", "dev", "--run", "stopped"),
+        *("--simulate", "--time-scale", 100, "--budget", 1),
+    )
+    with released.store.database() as database:
+        assert database.rows(PAID, run="stopped") == database.rows(PAID, run="whole")
+        assert database.rows(DECISIONS, run="stopped") == database.rows(DECISIONS, run="whole")
+        hashes = "SELECT arms, cases_hash FROM _study_plans WHERE run = $run"
+        assert database.rows(hashes, run="stopped") == database.rows(hashes, run="whole")
+
+
+def test_the_lock_opens_the_test_split_for_the_job_and_notices_an_edit(released):
+    released("batch", "job.toml")
+    decided = "SELECT count(*) FROM decisions WHERE run = 'job' AND split = 'test'"
+    assert released.value(decided) == 16
+    with (released.folder / "arms.py").open("a") as file:
+        file.write("EDITED = True\n")
+    said = released("freeze", "study.toml", "--check", status=1).stdout
+    assert "differs from its lock in: code of arm twice, code of arm routed." in said
