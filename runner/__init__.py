@@ -8,12 +8,20 @@ if TYPE_CHECKING:
     from policy.deadline import within_deadline as within_deadline
     from policy.steps import code_step as code_step
     from runner.api.evaluation import evaluate as evaluate
+    from runner.api.importing import import_games as import_games
+    from runner.api.importing import import_results as import_results
+    from runner.api.labelling import label_cases as label_cases
+    from runner.api.models import list_models as list_models
+    from runner.api.planning import plan as plan
     from runner.api.result import Result as Result
     from runner.api.result import open_run as open_run
     from runner.api.running import batch as batch
     from runner.api.running import play as play
     from runner.api.running import resume as resume
+    from runner.api.simulation import simulate as simulate
     from runner.api.stores import open_store as open_store
+    from runner.api.studies import freeze as freeze
+    from runner.api.studies import init_study as init_study
     from specs.answers import Answer as Answer
     from specs.answers import Answers as Answers
     from specs.context import Context as Context
@@ -47,10 +55,18 @@ _HOMES = {
     "batch": "runner.api.running",
     "code_step": "policy.steps",
     "evaluate": "runner.api.evaluation",
+    "freeze": "runner.api.studies",
+    "import_games": "runner.api.importing",
+    "import_results": "runner.api.importing",
+    "init_study": "runner.api.studies",
+    "label_cases": "runner.api.labelling",
+    "list_models": "runner.api.models",
     "open_run": "runner.api.result",
     "open_store": "runner.api.stores",
+    "plan": "runner.api.planning",
     "play": "runner.api.running",
     "resume": "runner.api.running",
+    "simulate": "runner.api.simulation",
     "within_deadline": "policy.deadline",
 }
 

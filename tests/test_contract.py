@@ -58,10 +58,18 @@ NAMES = [
     "batch",
     "code_step",
     "evaluate",
+    "freeze",
+    "import_games",
+    "import_results",
+    "init_study",
+    "label_cases",
+    "list_models",
     "open_run",
     "open_store",
+    "plan",
     "play",
     "resume",
+    "simulate",
     "within_deadline",
 ]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -68,7 +68,7 @@ class Result(StoredRun, Displayed):
 
     def _displayed(self) -> Section:
         ending = f": {self.reason}" if self.reason else f" is {self.status}."
-        return replace(self._summary, notes=[*self._summary.notes, f"Run {self.run}{ending}"])
+        return replace(self.summary(), notes=[*self.summary().notes, f"Run {self.run}{ending}"])
 
 
 def open_run(name: str | None = None, *, store: PathName | None = None) -> Result:

@@ -4,17 +4,9 @@ from pathlib import Path
 
 import click
 
-from db.store import Store
-from games.game_files import read_games
+from runner.api.importing import import_games
 from runner.cli.options import format_option, store_option
-from runner.cli.output import reading, show
-from runner.output.tables import printable
-from runner.report.summary.matches import summarise
-from runner.runs.records import imported_run
-from runner.work.othello.transcripts import faults, record_games
-from specs.errors import UserError
-
-_MAX_ROWS_NAMED = 5
+from runner.cli.output import present, say
 
 
 @click.command("games")
@@ -44,28 +36,10 @@ def command(
     Example:
       runner import games games.csv --run club
     """
-    rows, illegal = 0, {}
-    for row, fault in faults(read_games(file, encoding=encoding, sheet=sheet)):
-        rows += 1
-        if fault:
-            illegal[row] = f"row {row}: {fault}"
-    if illegal and (not skip_illegal or len(illegal) == rows):
-        named = "; ".join(list(illegal.values())[:_MAX_ROWS_NAMED])
-        more = len(illegal) - _MAX_ROWS_NAMED
-        rest = f"; and {more:,} more rows" if more > 0 else ""
-        skip = ", or add --skip-illegal" if len(illegal) < rows else ""
-        raise UserError(f"{file} {named}{rest}. Nothing was imported: mend the file{skip}")
-    if not rows:
-        raise UserError(f"{file} has no games: write one a row, such as f5d6c3")
-
-    total = rows - len(illegal)
-    with imported_run(Store(store_path), run, total=total) as journal:
-        games = read_games(file, encoding=encoding, sheet=sheet)
-        record_games((game for game in games if game.row not in illegal), journal)
-    for fault in illegal.values():
-        click.echo(printable(f"skipped {fault}"), err=True)
-    with reading(store_path) as database:
-        summary = summarise(database, journal.run)
-    imported = f"Imported {total:,} of {rows:,} games as run {journal.run}."
-    show(summary.tables, output_format, notes=[*summary.notes, imported])
+    imported = import_games(
+        file, run=run, skip_illegal=skip_illegal, encoding=encoding, sheet=sheet, store=store_path
+    )
+    for row, fault in imported.skipped.items():
+        say(f"skipped row {row}: {fault}")
+    present(imported, output_format)
     return 0

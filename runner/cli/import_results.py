@@ -1,22 +1,13 @@
 """`runner import results`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from db.store import Store
+from runner.api.importing import import_results
 from runner.cli.options import format_option, store_option
-from runner.cli.output import reading, show
-from runner.report.summary import operations
-from runner.report.summary.study import summarise_run
-from runner.runs.records import imported_run
-from runner.work.imported.columns import FIELDS, ResultsFile
-from runner.work.imported.pricing import Pricing
-from runner.work.imported.recording import Recording
-from runner.work.imported.results import gather
-from specs.errors import UserError, unknown
-from specs.files.catalog import load_catalog
+from runner.cli.output import present
+from specs.errors import UserError
 
 
 @click.command("results")
@@ -80,50 +71,24 @@ def command(
     Example:
       runner import results jev.jsonl gpt.jsonl --column answer=predicted --run claims
     """
-    renamed = _renamed(columns)
-    opened = [ResultsFile(path, renamed, encoding, sheet) for path in files]
-    for field, name in renamed.items():
-        if name and not any(field in file.renamed for file in opened):
-            opened[0].rows.column(name)  # raises, and lists the columns
-    chosen = {arm or None: name for arm, _, name in (each.rpartition("=") for each in models)}
-    pricing = Pricing(load_catalog(models_file), chosen)
-    results = gather(opened, _default_arms(opened, arms))
-    recording = Recording(results, pricing, review)
-    with imported_run(Store(store_path), run, total=len(results.replies)) as journal:
-        recording.write(journal)
-    with reading(store_path) as database:
-        parts = [summarise_run(database, journal.run), operations.summarise(database, journal.run)]
-    notes = [note for part in parts for note in part.notes]
-    if unused := dict.fromkeys(column for file in opened for column in file.unused_columns):
-        notes.append(f"Columns left out (--column maps them): {', '.join(list(unused)[:20])}.")
-    notes.append(f"Imported {results.rows:,} rows as run {journal.run}.")
-    show([table for part in parts for table in part.tables], output_format, notes)
+    imported = import_results(
+        files,
+        columns=dict(map(_field_and_column, columns)),
+        arms=arms,
+        models={arm: model for arm, _, model in (each.rpartition("=") for each in models)},
+        review=review,
+        run=run,
+        models_file=models_file,
+        encoding=encoding,
+        sheet=sheet,
+        store=store_path,
+    )
+    present(imported, output_format)
     return 0
 
 
-def _renamed(columns: Sequence[str]) -> dict[str, str]:
-    renamed = {}
-    for pair in columns:
-        field, equals, name = (part.strip() for part in pair.partition("="))
-        if not equals:
-            raise UserError(f"--column {pair}: write FIELD=NAME, such as answer=predicted")
-        key = field.lower()
-        key = next((known for known, others in FIELDS.items() if key in others), key)
-        if key not in FIELDS:
-            if name.lower() in FIELDS:
-                raise UserError(f"--column {pair} is the wrong way round: write {name}={field}")
-            raise unknown("--column field", field, FIELDS)
-        renamed[key] = name
-    return renamed
-
-
-def _default_arms(files: Sequence[ResultsFile], arms: Sequence[str]) -> list[str | None]:
-    if not all(map(str.strip, arms)):
-        raise UserError("--arm needs a name")
-    if not arms:
-        return [None if "arm" in file.places else file.path.stem for file in files]
-    if len(arms) not in (1, len(files)):
-        raise UserError(f"give --arm once, or once for each of the {len(files)} files")
-    if all("arm" in file.places for file in files):
-        raise UserError("the rows name their own arms: drop --arm, or add --column arm=")
-    return [arms[index % len(arms)].strip() for index in range(len(files))]
+def _field_and_column(typed: str) -> tuple[str, str]:
+    field, equals, column = typed.partition("=")
+    if not equals:
+        raise UserError(f"--column {typed}: write FIELD=NAME, such as answer=predicted")
+    return field.strip(), column.strip()

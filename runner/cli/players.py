@@ -13,14 +13,6 @@ from games.defaults import (
 )
 from runner.cli.options import Number
 
-PLAYER_SETTINGS = (
-    "router_model",
-    "router_fallback",
-    "router_threshold",
-    "router_thresholds_file",
-    "gtp_command",
-    "gtp_timeout",
-)
 _OPTIONS = (
     click.option(
         "--router-model",

@@ -1,0 +1,110 @@
+"""`list_models`: what is configured, and what could be called now."""
+
+import os
+from dataclasses import asdict, dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from runner.api.display import Displayed
+from runner.api.options import Names, PathName, listed
+from runner.output.tables import Shown, Table
+from runner.providers import open_provider
+from runner.providers.endpoint import key_variable
+from runner.report.document import Section
+from specs.errors import UserError
+from specs.files.catalog import load_catalog
+from specs.model import Model
+
+KeyState: TypeAlias = Literal["set", "missing", "not needed", "unknown"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedModel:
+    """Prices are US dollars per million tokens. Limits are per minute, and 0 is no limit."""
+
+    model: str
+    provider: str
+    id: str
+    pinned: bool
+    input_usd: float | None
+    output_usd: float | None
+    price_date: date | None
+    rpm: float
+    input_tpm: float
+    output_tpm: float
+    concurrency: int
+    key_variable: str | None
+    key: KeyState
+    problem: str | None
+    """Whatever but a missing key would keep the model from a run."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Models(Displayed):
+    models: list[ListedModel]
+    models_file: Path | None
+
+    def summary(self) -> Section:
+        section = Section.of(Table.of("", [_row(model) for model in self.models]))
+        section.note(
+            "Prices are US dollars per million tokens; limits are per minute, and 0 is no limit.",
+            "Any jev-* id, systemone/ID, anthropic/ID and openai/ID is a name too.",
+        )
+        if self.models_file:
+            section.note(f"With the changes in {self.models_file}.")
+        section.note(*(model.problem for model in self.models if model.problem))
+        return section
+
+
+def list_models(names: Names = (), *, models_file: PathName | None = None) -> Models:
+    """These models, or all that are configured. Nothing is sent, and no key is returned."""
+    catalog = load_catalog(Path(models_file) if models_file else None)
+    models = [catalog.get(name) for name in listed(names)] or catalog.listed()
+    return Models(models=[_listed(model) for model in models], models_file=catalog.user_file)
+
+
+def _listed(model: Model) -> ListedModel:
+    variable, problem = model.key_variable, None
+    key: KeyState = "unknown"
+    try:
+        variable = key_variable(model)
+        key = _key_state(variable)
+        if key != "missing":
+            open_provider(model)
+    except UserError as error:
+        problem = str(error)
+    price = model.price
+    return ListedModel(
+        model=model.name,
+        provider=model.provider,
+        id=model.id,
+        pinned=model.pinned,
+        input_usd=price.input if price else None,
+        output_usd=price.output if price else None,
+        price_date=price.as_of if price else None,
+        rpm=model.rpm,
+        input_tpm=model.input_tpm,
+        output_tpm=model.output_tpm,
+        concurrency=model.concurrency,
+        key_variable=variable,
+        key=key,
+        problem=problem,
+    )
+
+
+def _key_state(variable: str | None) -> KeyState:
+    if not variable:
+        return "not needed"
+    return "set" if os.environ.get(variable) else "missing"
+
+
+def _row(model: ListedModel) -> dict[str, Any]:
+    row = asdict(model)
+    del row["problem"]
+    return row | {name: _limit(row[name]) for name in ("rpm", "input_tpm", "output_tpm")}
+
+
+def _limit(per_minute: float) -> Shown:
+    value = int(per_minute) if per_minute % 1 == 0 else per_minute
+    return Shown(value, f"{value:,}")

@@ -1,0 +1,221 @@
+"""`plan`: how many games or cases are needed, and what they would cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Unpack
+
+import msgspec
+
+from policy.power import MAX_N, Design, independent_discordance
+from runner.api.display import Displayed
+from runner.api.options import (
+    LimitOptions,
+    Names,
+    PathName,
+    PlayerOptions,
+    given,
+    keywords,
+    listed,
+    refuse_unknown,
+)
+from runner.output import figures
+from runner.output.tables import Shown, Table
+from runner.report.document import Section
+from runner.runs.settings import Settings
+from specs.errors import UserError
+from specs.files.tomlfile import convert
+
+if TYPE_CHECKING:
+    from runner.work.planning import Outlay
+
+USUAL_WIN_RATES = (0.55, 0.6, 0.65, 0.7, 0.8)
+
+_Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_Size: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_N)]
+_OF_A_MATCH = ("win_rate", "draws", "games", "pairing", *keywords(PlayerOptions))
+_OF_A_STUDY = ("accuracy", "target", "versus", "discordant", "cases", "study", "arms")
+
+
+class PlanOptions(PlayerOptions, LimitOptions, total=False):
+    win_rate: float | Sequence[float] | None
+    draws: float | None
+    games: int | None
+    pairing: str | None
+    accuracy: float | None
+    target: float | None
+    versus: float | None
+    discordant: float | None
+    cases: int | None
+    study: PathName | None
+    arms: Names | None
+    power: float | None
+    alpha: float | None
+
+
+class _Asked(msgspec.Struct, frozen=True, kw_only=True):
+    win_rate: _Share | list[_Share] = []
+    draws: Annotated[float, msgspec.Meta(ge=0, le=0.99)] = 0.0
+    games: _Size | None = None
+    pairing: str | None = None
+    accuracy: _Share | None = None
+    target: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    versus: _Share | None = None
+    discordant: _Share | None = None
+    cases: _Size | None = None
+    study: str | None = None
+    arms: str | list[str] = []
+    power: Annotated[float, msgspec.Meta(ge=0.1, le=0.999)] = 0.8
+    alpha: Annotated[float, msgspec.Meta(ge=1e-6, le=0.5)] = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    """A number of games or cases, under one assumption."""
+
+    assumed: dict[str, float]
+    n: int
+    power: float
+    first_enough: int | None
+    """The least n with enough power, though a larger one may dip. None if n was given."""
+    outlay: "Outlay | None" = None
+    """`calls`, `cost_usd` and `seconds`, if a pairing or a study was given."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Displayed):
+    unit: Literal["games", "cases"]
+    sizes: list[Size]
+    least_win_rate: float | None
+    """The least that a given number of games detects."""
+    notes: list[str]
+
+    def summary(self) -> Section:
+        rows = [_row(size, self.unit) for size in self.sizes]
+        return Section.of(Table.of("", rows), notes=self.notes)
+
+
+def plan(**options: Unpack[PlanOptions]) -> Plan:
+    """The games or cases needed to detect a difference, or the power of a given number.
+
+    The keywords are the flags of `runner plan`, and shares are fractions. Nothing is sent.
+    """
+    refuse_unknown(options, PlanOptions)
+    chosen = {name: value for name, value in given(options, options).items() if value != []}
+    asked = convert(chosen, _Asked, "plan")
+    of_match = [name for name in _OF_A_MATCH if name in chosen]
+    of_study = [name for name in _OF_A_STUDY if name in chosen]
+    if of_match and of_study:
+        flag = of_match[0].replace("_", "-")
+        raise UserError(f"--{flag} plans a match and --{of_study[0]} a study: plan one at a time")
+    if asked.arms and not asked.study:
+        raise UserError("--arms needs --study")
+    found = _for_a_study(asked) if of_study else _for_a_match(asked)
+    notes = list(found.notes)
+    if not (asked.games or asked.cases):
+        notes.append(
+            f"Every number of {found.unit} from the one given has at least "
+            f"{_percent(asked.power).text} power. Exact power is a saw-tooth: it first gets there "
+            "at first_enough, and can dip."
+        )
+    sizes = found.sizes
+    if asked.pairing or asked.study:
+        outlays = {size.n: _outlay(asked, size.n, options) for size in sizes}
+        sizes = [replace(size, outlay=outlays[size.n]) for size in sizes]
+        notes += _about_the_estimate(outlays[max(outlays)])
+    return replace(found, sizes=sizes, notes=notes)
+
+
+def _for_a_match(asked: _Asked) -> Plan:
+    notes = [f"Exact two-sided binomial test of the decided games, at {asked.alpha:g}."]
+    least = None
+    if asked.games:
+        least = Design.match(1, asked.draws, asked.alpha).detectable(asked.games, asked.power)
+        chance = f"{_percent(asked.power).text} of the time"
+        notes.append(
+            f"The least win rate that {asked.games:,} games detect {chance} is "
+            f"{_percent(least).text}."
+            if least
+            else f"No win rate is detected {chance} in so few games."
+        )
+    rates = asked.win_rate if isinstance(asked.win_rate, list) else [asked.win_rate]
+    sizes = [
+        _size(Design.match(rate, asked.draws, asked.alpha), asked, win_rate=rate, draws=asked.draws)
+        for rate in rates or USUAL_WIN_RATES
+    ]
+    return Plan(unit="games", sizes=sizes, least_win_rate=least, notes=notes)
+
+
+def _for_a_study(asked: _Asked) -> Plan:
+    accuracy, target, versus = asked.accuracy, asked.target, asked.versus
+    discordant = asked.discordant
+    if accuracy is not None and target is not None and versus is None:
+        if discordant is not None:
+            raise UserError("--discordant is for two arms: give --versus in place of --target")
+        design = Design.against_target(accuracy, target, asked.alpha)
+        size = _size(design, asked, accuracy=accuracy, target=target)
+        level, side = _percent(1 - asked.alpha).text, "above" if accuracy > target else "below"
+        notes = [f"Detection is an exact {level} interval wholly {side} the target."]
+    elif accuracy is not None and versus is not None and target is None:
+        notes = [f"McNemar's exact two-sided test on the same cases, at {asked.alpha:g}."]
+        if discordant is None:
+            discordant = independent_discordance(accuracy, versus)
+            notes.append(
+                "This takes the arms' errors as unrelated. Arms that miss the same cases need "
+                "fewer: give --discordant from a pilot run."
+            )
+        design = Design.paired(accuracy, versus, discordant, asked.alpha)
+        size = _size(design, asked, accuracy=accuracy, versus=versus, discordant=discordant)
+    else:
+        raise UserError(
+            "a study's plan needs --accuracy, and one of --target (a fixed accuracy) and "
+            "--versus (a second arm's): try --accuracy 0.95 --target 0.9"
+        )
+    return Plan(unit="cases", sizes=[size], least_win_rate=None, notes=notes)
+
+
+def _size(design: Design, asked: _Asked, **assumed: float) -> Size:
+    if n := asked.games or asked.cases:
+        return Size(assumed=assumed, n=n, power=design.power(n), first_enough=None)
+    needed = design.needed(asked.power)
+    power = design.power(needed.safe)
+    return Size(assumed=assumed, n=needed.safe, power=power, first_enough=needed.first)
+
+
+def _outlay(asked: _Asked, n: int, options: PlanOptions) -> "Outlay":
+    from runner.work import planning
+
+    settings = convert(given(options, keywords(LimitOptions)), Settings, "plan")
+    if asked.study:
+        return planning.of_study(asked.study, ",".join(listed(asked.arms)), n, settings)
+    players = given(options, keywords(PlayerOptions))
+    return planning.of_match(asked.pairing or "", players, n, settings)
+
+
+def _about_the_estimate(outlay: "Outlay") -> list[str]:
+    if not outlay.calls:
+        return ["No model is asked, so the cost is nothing and the time depends on the machine."]
+    notes = [
+        "Calls, cost and time are estimates, from a simulated sample at list prices. Real replies "
+        f"may be longer or slower. The time is the least allowed by {outlay.bound_by}."
+    ]
+    if outlay.unpriced:
+        notes.append(f"The cost is unknown: give {outlay.unpriced[0]} a price in models.toml.")
+    return notes
+
+
+def _row(size: Size, unit: str) -> dict[str, Any]:
+    row: dict[str, Any] = {name: _percent(share) for name, share in size.assumed.items()}
+    row[unit] = size.n
+    row["power"] = Shown(size.power, ">99.9%" if size.power > 0.999 else f"{size.power:.1%}")
+    if size.first_enough is not None:
+        row["first_enough"] = size.first_enough
+    if size.outlay:
+        row["calls"] = size.outlay.calls
+        row["cost_usd"] = figures.dollars(size.outlay.cost_usd)
+        row["least_time"] = figures.duration(size.outlay.seconds)
+    return row
+
+
+def _percent(share: float) -> Shown:
+    """As typed, with no rounding to whole numbers."""
+    return Shown(share, f"{share * 100:.6g}%")

@@ -1,0 +1,101 @@
+"""`simulate`: the simulator, served for other programs."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from runner.api.options import Names, PathName, listed
+from runner.simulator import launch
+from runner.simulator.faults import FAULT_KINDS
+from specs.errors import UserError
+from specs.model import DEFAULT_TIME_SCALE
+
+if TYPE_CHECKING:
+    from runner.simulator.service import Options
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that point each provider's SDK here."""
+        return {
+            "TYPESAFE_BASE_URL": self.url,
+            "TYPESAFE_API_KEY": "simulated",
+            "ANTHROPIC_BASE_URL": self.url,
+            "ANTHROPIC_API_KEY": "simulated",
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OPENAI_API_KEY": "simulated",
+            "CLOUDFLARE_BASE_URL": f"{self.url}/client/v4",
+            "CLOUDFLARE_ACCOUNT_ID": "simulated",
+            "CLOUDFLARE_API_TOKEN": "simulated",
+        }
+
+
+class Simulator:
+    """In a `with` block it serves from a process of its own, on a free port."""
+
+    def __init__(self, options: "Options") -> None:
+        self._options = options
+        self._running = ExitStack()
+
+    def __enter__(self) -> Address:
+        return Address(self._running.enter_context(launch.serve(**self._options)))
+
+    def __exit__(self, *details: object) -> None:
+        self._running.close()
+
+    def serve(self, on_ready: Callable[[Address], None], *, port: int = 0) -> None:
+        """Serve from this process, until Ctrl-C or SIGTERM. Port 0 takes a free one."""
+        from runner.simulator.server import run_server
+        from runner.simulator.service import Service
+
+        service = Service(**self._options)
+        try:
+            run_server(service, port, lambda url: on_ready(Address(url)))
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+            raise UserError(
+                f"cannot listen on port {port} ({cause}): choose another, or use --port 0"
+            ) from None
+
+
+def simulate(
+    *,
+    time_scale: float = DEFAULT_TIME_SCALE,
+    latency: float | None = None,
+    faults: float = 0.0,
+    fault_kinds: Names = (),
+    seed: int = 0,
+    rpm: float | None = None,
+    tpm: float | None = None,
+    models_file: PathName | None = None,
+) -> Simulator:
+    """A loopback server in every provider's format: `with runner.simulate() as server:`.
+
+    `latency` is in milliseconds.
+    """
+    kinds = " ".join(listed(fault_kinds)).lower().replace(",", " ").split()
+    if kinds and not faults:
+        raise UserError("--fault-kinds needs a share of attempts to fail: add --faults 0.05")
+    if not (time_scale > 0 and 0 <= faults <= 1):
+        raise UserError("time_scale must be above 0, and faults a share from 0 to 1")
+    options: Options = {
+        "time_scale": time_scale,
+        "latency_ms": latency,
+        "faults": faults,
+        "fault_kinds": kinds or list(FAULT_KINDS),
+        "seed": seed,
+        "rpm": rpm,
+        "tpm": tpm,
+        "models_file": Path(models_file) if models_file else None,
+        "any_model": False,
+    }
+    return Simulator(options)

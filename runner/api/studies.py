@@ -1,0 +1,93 @@
+"""`init_study` and `freeze`: a study's own files."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from runner.api.options import PathName
+from runner.bundled import STARTER, bundled
+from specs.errors import UserError, unknown
+
+
+def init_study(name: PathName, *, source: str | None = None) -> Path:
+    """Write a small working study, or a copy of the bundled `source`, in a new folder."""
+    if source is not None and source not in bundled():
+        raise unknown("bundled study", source, bundled())
+    folder = Path(name)
+    original = bundled()[source].parent if source else STARTER
+    # A copy is made to be edited, so it starts unfrozen.
+    left_out = shutil.ignore_patterns("__pycache__", "*.lock")
+    try:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise UserError(f"{folder} already exists: choose another name")
+        shutil.copytree(
+            original, folder, ignore=left_out, copy_function=shutil.copyfile, dirs_exist_ok=True
+        )
+    except OSError as error:
+        raise UserError(f"cannot write {folder}: {error.strerror or error}") from None
+    return folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Freeze:
+    study: str
+    lock: Path
+    frozen: bool
+    """Whether the study now matches its lock."""
+    written: bool
+    """Whether this call wrote the lock."""
+    earlier_at: datetime | None
+    """When the lock that was there before this call was written."""
+    changes: list[str]
+    """The parts that differ from that lock."""
+    test_cases: int
+    limits: int
+    unpinned: list[str]
+    """Models whose version can still move."""
+
+
+def freeze(
+    study: PathName,
+    *,
+    check: bool = False,
+    again: bool = False,
+    models_file: PathName | None = None,
+) -> Freeze:
+    """Lock a study before its test split is opened. With `check`, write nothing."""
+    from runner.work.study import load
+    from specs.files.catalog import load_catalog
+    from specs.files.study_lock import lock_path, write_lock
+
+    catalog = load_catalog(Path(models_file) if models_file else None)
+    plan = load({"study": os.fspath(study)}, Path.cwd(), catalog)[0].plan
+    assert plan.study.path
+    name, parts, earlier = plan.study.name, plan.frozen_parts(), plan.lock
+    changes = list(earlier.changes(parts)) if earlier else []
+    unchanged = earlier is not None and not changes
+    test_cases = sum(n for stratum, n in plan.cases.strata.items() if stratum.split == "test")
+    writes = not (unchanged or check)
+    if writes:
+        if changes and not again:
+            raise UserError(
+                f"{name} is frozen, and these have changed since: {', '.join(changes)}. If its "
+                "test split has been seen, replace those cases first; then add --again"
+            )
+        if not test_cases:
+            raise UserError(
+                f"{name} has no test split to lock: add [splits] or a cases.split column"
+            )
+        write_lock(plan.study.path, parts, earlier)
+    models = [part.removeprefix("version of ") for part in parts if part.startswith("version of ")]
+    return Freeze(
+        study=name,
+        lock=lock_path(plan.study.path),
+        frozen=unchanged or writes,
+        written=writes,
+        earlier_at=earlier.frozen_at if earlier else None,
+        changes=changes,
+        test_cases=test_cases,
+        limits=len(plan.spec.limits),
+        unpinned=[model for model in models if not catalog.get(model).pinned],
+    )
