@@ -96,7 +96,7 @@ def _router(name: str, model: str | None, catalog: Catalog, options: PlayerOptio
     if threshold is None and options.router_thresholds_file:
         [measured] = load_thresholds(
             options.folder / options.router_thresholds_file,
-            arm="python-atomic" + f"@{first}" * (first != DEFAULT_MODEL),
+            arm="python-atomic" if first == DEFAULT_MODEL else f"python-atomic@{first}",
             models={first: catalog.get(first).id},
             measure="confidence",
             needed=["move"],

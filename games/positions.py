@@ -114,12 +114,12 @@ def _problem(cells: Mapping[str, Any], default_id: str) -> Problem:
         history = bytes(parse_moves(text["moves"]))
         position = position_after(history)
     return Problem(
-        text.get("id") or default_id,
-        position,
-        _scores(text.get("scores", ""), position),
-        fold(text.get("split", "")) or None,
-        text.get("game") or None,
-        history,
+        id=text.get("id") or default_id,
+        position=position,
+        scores=_scores(text.get("scores", ""), position),
+        split=fold(text.get("split", "")) or None,
+        game=text.get("game") or None,
+        history=history,
     )
 
 

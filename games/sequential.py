@@ -45,7 +45,8 @@ class SequentialTest:
         """Count one game, or one pair, by each game's winner: a, b or draw."""
         unit = winners.count("a"), winners.count("b")
         self._all[unit] += 1
-        self._distinct[unit] += not is_copy
+        if not is_copy:
+            self._distinct[unit] += 1
 
     def decision(self) -> Decision | None:
         if self._beats("a", 0.5):

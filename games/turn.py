@@ -47,7 +47,7 @@ class Turn:
             number, chosen = divmod(number, last + 1)
             squares[last], squares[chosen] = squares[chosen], squares[last]
         names = [_OPTION_NAMES[square] for square in squares]
-        return cls(position, squares, names, number, history)
+        return cls(position, squares, legal_moves=names, seed=number, history=history)
 
     @property
     def board(self) -> list[str]:

@@ -78,7 +78,13 @@ class UserPlayer(Player):
 def _answer_in(result: object) -> Answer | None:
     if isinstance(result, Decision):
         chances = {str(move).upper(): p for move, p in (result.probabilities or {}).items()}
-        return Answer("choice", result.answer, result.probability, result.confidence, chances)
+        return Answer(
+            "choice",
+            result.answer,
+            probability=result.probability,
+            confidence=result.confidence,
+            probabilities=chances,
+        )
     return result if isinstance(result, Answer) else None
 
 

@@ -45,7 +45,8 @@ def widest_threshold(accepted: Mapping[float, Accepted], max_error: float) -> fl
     """
     risk, best = 0.0, None
     for threshold in GRID:
-        risk += _SHARE * (threshold in STARTS)
+        if threshold in STARTS:
+            risk += _SHARE
         if not risk or accepted[threshold].p_value(max_error) > risk:
             risk = 0.0
         elif best is None or accepted[threshold].cases > accepted[best].cases:

@@ -27,7 +27,7 @@ class Stage:
     def __str__(self) -> str:
         names = " and ".join(map(_quoted, self.arms))
         if self.threshold is None:
-            return names + " agree" * (len(self.arms) > 1)
+            return f"{names} agree" if len(self.arms) > 1 else names
         gated = f" if {_quoted(self.measure)}" if self.measure else ""
         return f"{names}{gated} >= {self.threshold!r}"
 

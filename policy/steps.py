@@ -80,7 +80,7 @@ class Steps:
             # If the call fails, the step is left with no facts, which is how blame finds it.
             self._keep(step, {})
         if given and len(given) == len(questions):
-            answers = Answers(given, "code", None, step, Usage())
+            answers = Answers(given, model="code", served_model=None, step=step, usage=Usage())
         else:
             # The request stays whole, so the other answers are those of the unswapped arm.
             answers = await self._ctx.ask(
@@ -159,7 +159,7 @@ def _answer(question: Question, value: Any) -> Answer:
         choice = text if text in question.options else options.get(fold(text))
         if choice is None:
             raise ValueError(f"{text!r:.80} is not one of {', '.join(question.options)}")
-        spread = {option: float(option == choice) for option in question.options}
+        spread = dict.fromkeys(question.options, 0.0) | {choice: 1.0}
         return Answer("choice", choice, probabilities=spread, **certain)
     if isinstance(question, Noul):
         yes = parse_bool(answer_text(value))
@@ -168,7 +168,7 @@ def _answer(question: Question, value: Any) -> Answer:
         levels = [str(level) for level in range(len(question.levels))]
         if (text := answer_text(value)) not in levels:
             raise ValueError(f"{text!r:.80} is not a level from 0 to {levels[-1]}")
-        spread = {level: float(level == text) for level in levels}
+        spread = dict.fromkeys(levels, 0.0) | {text: 1.0}
         return Answer("score", int(text), probabilities=spread, score=float(text), **certain)
     return Answer("field", _like(_EXAMPLES.get(question.type), value), details={}, **certain)
 

@@ -17,7 +17,10 @@ def shared_data(*parts):
     """A path under the outside data, which is not part of the project."""
     path = ROOT.parent.joinpath("shared", "data", *parts)
     if not path.exists():
-        pytest.skip(f"../shared/data/{'/'.join(parts)} is absent")
+        absent = f"../shared/data/{'/'.join(parts)} is absent"
+        if os.environ.get("RUNNER_TEST_NEEDS_DATA"):
+            pytest.fail(absent)
+        pytest.skip(absent)
     return path
 
 

@@ -48,12 +48,13 @@ class Classifier:
         features = sparse.hstack(parts, format="csr")
         weights, offsets = _fit_svm(features, targets)
         sharpness = _fit_sharpness(features, targets)
+        scaled = (weights * sharpness).astype(np.float32, order="C")
         return cls(
-            names.tolist(),
-            vectorisers,
-            np.split((weights * sharpness).astype(np.float32, order="C"), [parts[0].shape[1]]),
-            offsets * sharpness,
-            hashlib.sha256(orjson.dumps(examples)).hexdigest(),
+            labels=names.tolist(),
+            vectorisers=vectorisers,
+            weights=np.split(scaled, [parts[0].shape[1]]),
+            offsets=offsets * sharpness,
+            training_hash=hashlib.sha256(orjson.dumps(examples)).hexdigest(),
         )
 
     def answer(self, text: str) -> Answer:

@@ -19,7 +19,7 @@ class Outlay:
     unpriced: list[str]
 
 
-_FREE = Outlay(0, 0.0, None, None, [])
+_FREE = Outlay(calls=0, cost_usd=0.0, seconds=None, bound_by=None, unpriced=[])
 
 
 def of_match(pairing: str, players: dict[str, Any], games: int, settings: Settings) -> Outlay:
@@ -37,8 +37,8 @@ def of_study(study: str, arms: str | None, cases: int, settings: Settings) -> Ou
     """For `cases` cases like the study's own, however many of those it has."""
     from runner.work import study as studies
 
-    names = [name.strip() for name in arms.split(",")] if arms else []
-    spec, catalog = {"study": study, "arms": names}, load_catalog(settings.models_path)
+    spec: dict[str, Any] = {"study": study, "arms": arms or []}
+    catalog = load_catalog(settings.models_path)
     (work,) = studies.load(spec, Path(), catalog)
     others = {stratum.split for stratum in work.plan.cases.strata} - {"test", "train"}
     if work.plan.opens_test and others:
@@ -55,9 +55,9 @@ def _scaled(found: Estimate, factor: float) -> Outlay:
     by_limit, by_replies = slowest.seconds * factor, found.seconds * min(1, factor)
     limit = f"{slowest.model}'s {slowest.bound_by}"
     return Outlay(
-        round(sum(model.calls for model in found.models) * factor),
-        None if found.cost_usd is None else found.cost_usd * factor,
-        max(by_limit, by_replies),
-        limit if by_limit >= by_replies else "the models' reply times",
-        [model.model for model in found.models if model.cost_usd is None],
+        calls=round(sum(model.calls for model in found.models) * factor),
+        cost_usd=None if found.cost_usd is None else found.cost_usd * factor,
+        seconds=max(by_limit, by_replies),
+        bound_by=limit if by_limit >= by_replies else "the models' reply times",
+        unpriced=[model.model for model in found.models if model.cost_usd is None],
     )

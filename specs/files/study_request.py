@@ -97,7 +97,7 @@ def overridden(study: Study, request: StudyRequest) -> Study:
         spec, notes = _on_other_cases(spec, request.cases)
     _check_splits(spec, where)
     name = _checked(request.name or study.name)
-    return Study(name, spec, study.folder, study.path, notes)
+    return Study(name, spec, study.folder, path=study.path, notes=notes)
 
 
 def _with(spec: StudyFile, request: StudyRequest) -> StudyFile:

@@ -89,7 +89,7 @@ def load_thresholds(
     listed = {key for each in entries for key in (*each.values, *each.withheld) if every_key}
     if not (wanted := {*needed, *listed} - set(exempt)):
         return []
-    own = _entries_for(entries, path, arm, models, measure)
+    own = _entries_for(entries, path, arm=arm, models=models, measure=measure)
     used = [each for each in own if wanted & each.values.keys()]
     keys = [key for each in used for key in each.values if key in wanted]
     if len(set(keys)) < len(keys) or len({each.arm for each in used}) > 1:
@@ -110,6 +110,7 @@ def load_thresholds(
 def _entries_for(
     entries: Sequence[Thresholds],
     path: Path,
+    *,
     arm: str,
     models: Mapping[str, str],
     measure: str | None,

@@ -148,7 +148,7 @@ def load_function(reference: str, folder: Path) -> UserFunction:
         folder = path.parent
     sources = _sources(folder, [path])
     relative = path.relative_to(folder).as_posix()
-    function = UserFunction(relative, name, folder, sources, _hash(sources))
+    function = UserFunction(relative, name, folder, sources=sources, code_hash=_hash(sources))
     function.load()
     return function
 

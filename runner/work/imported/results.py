@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from runner.work.case_rows import GOLD
 from runner.work.imported.columns import Cells, ResultsFile
-from specs.cases.case_file import split_name
+from specs.cases.case_file import GOLD, split_name
 from specs.cases.spellings import best_spelling, doubts, keys_of, label_key, written_labels
 from specs.cases.values import structure_in, value_text
 from specs.decision import answer_text
@@ -209,21 +208,21 @@ class Results:
         answer, distribution = cells.text("answer"), cells.distribution()
         model, served_model = cells.text("model"), cells.text("served_model")
         return Reply(
-            place,
-            (label_set,),
-            None if answer is None else self._answer(question, answer),
-            cells.share("confidence"),
-            cells.share("probability"),
-            cells.share("p_yes"),
-            orjson.dumps(distribution) if distribution else None,
-            (cells.text("error") or "no answer was recorded") if answer is None else None,
-            Call(
-                model and intern(model),
-                served_model and intern(served_model),
-                cells.latency_ms(),
-                cells.count("input_tokens"),
-                cells.count("output_tokens"),
-                cells.amount("cost_usd"),
+            place=place,
+            label_sets=(label_set,),
+            answer=None if answer is None else self._answer(question, answer),
+            confidence=cells.share("confidence"),
+            probability=cells.share("probability"),
+            p_yes=cells.share("p_yes"),
+            probabilities=orjson.dumps(distribution) if distribution else None,
+            error=(cells.text("error") or "no answer was recorded") if answer is None else None,
+            call=Call(
+                model=model and intern(model),
+                served_model=served_model and intern(served_model),
+                latency_ms=cells.latency_ms(),
+                input_tokens=cells.count("input_tokens"),
+                output_tokens=cells.count("output_tokens"),
+                cost_usd=cells.amount("cost_usd"),
             ),
         )
 

@@ -43,7 +43,8 @@ class CaseTask:
     approved: frozenset[str] | None
     """The only models that may be asked. None allows any."""
 
-    async def __call__(self, session: Session, item: Item) -> None:
+    async def __call__(self, session: Session, item: Item) -> str | None:
+        """Returns what went wrong, as it is stored, if anything did."""
         ctx = session.context(
             item.unit, self.arm.name, sensitive=self.sensitive, hash_key=self.hash_key
         )
@@ -52,7 +53,9 @@ class CaseTask:
         if self.shuffle_seed is not None:
             item.case.questions = self._shuffled(item.case)
         decided = await self.arm.decide(ctx, item.case)
-        session.append("decisions", self._row(item, decided, ctx.usage))
+        row = self._row(item, decided, ctx.usage)
+        session.append("decisions", row)
+        return row.error
 
     def _row(self, item: Item, decided: Decided, usage: Usage) -> DecisionRow:
         arm, case = self.arm, item.case

@@ -31,7 +31,7 @@ def read_arms(
     for name, text in arms.texts.items():
         if text == name and is_known(name):
             continue
-        if is_reference(text):
+        if _is_function(text):
             arms.functions[name] = load_callable(text, folder)
         elif _POLICY.search(text):
             if is_known(name):
@@ -50,7 +50,11 @@ def _named(typed: Names, is_known: Callable[[str], bool]) -> dict[str, str]:
     return {name if uses[name] == 1 else text: text for text, name in names.items()}
 
 
+def _is_function(text: str) -> bool:
+    return is_reference(text) and " else " not in text.lower()
+
+
 def _name_of(text: str) -> str:
-    if is_reference(text):
+    if _is_function(text):
         return text.rpartition(":")[2]
     return " ".join(text.replace(",", " ").split()) if _POLICY.search(text) else text

@@ -111,7 +111,9 @@ def test_the_best_arm_of_each_range_is_the_cheapest_there():
         rates = {
             arm: (Fraction(draws.randrange(6)), Fraction(draws.randrange(6))) for arm in "abcde"
         }
-        for best, start, end in best_arms(rates):
+        ranges = best_arms(rates)
+        assert [*(start for _, start, _ in ranges), None] == [0, *(end for *_, end in ranges)]
+        for best, start, end in ranges:
             price = start + 1 if end is None else (start + end) / 2
             costs = {arm: first + price * second for arm, (first, second) in rates.items()}
             assert best == [arm for arm in rates if costs[arm] == min(costs.values())]

@@ -157,7 +157,7 @@ class PositionsWork:
                         start.journal.append("cases", self._case_row(problem))
                         recorded.add(problem.id)
                     if (revision := earlier.get((problem.id, repeat), 0)) is not None:
-                        yield Item(self.name, problem, place, repeat, revision)
+                        yield Item(self.name, problem, place, repeat=repeat, revision=revision)
 
         return Lane(
             f"{self.name}: {player.name}",

@@ -1,0 +1,128 @@
+"""An arm on its own, as a service would hold it: no case file, no run and no store."""
+
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from runner.arms.baselines import Example, fit
+from runner.arms.brief import Brief
+from runner.arms.build import build_arm
+from specs.answers import Answer, Answers, Usage
+from specs.cases.case_labels import ScoredQuestion
+from specs.errors import CallFailed
+from specs.files.catalog import load_catalog
+from specs.files.study import ArmSpec, GateSpec, QuestionSpec, Redaction
+
+pytestmark = pytest.mark.anyio
+
+TEAM = QuestionSpec(instructions="Which team?", options=["billing", "technical"])
+ROUTE = ArmSpec(route="jev if confidence >= 0.8 else haiku")
+SURE = Answer("choice", "billing", probability=0.95, confidence=0.9)
+UNSURE = Answer("choice", "billing", probability=0.6, confidence=0.2)
+LLM = Answer("choice", "technical")
+DOWN = CallFailed("timeout", "no reply")
+
+
+class Models:
+    """A context in which each model has one reply."""
+
+    def __init__(self, **replies):
+        self.replies, self.states = replies, []
+        self.unit, self.usage, self.asked = "unit", Usage(), []
+
+    async def ask(self, model, *, state, questions, **_):
+        self.states.append(state)
+        if isinstance(reply := self.replies[model], Exception):
+            raise reply
+        self.asked.append(Answers({"q": reply}, model, f"{model}-1", "ask", Usage()))
+        return self.asked[-1]
+
+
+def brief(spec=None, question=TEAM, **further):
+    return Brief(
+        questions={"q": ScoredQuestion.of("q", question)},
+        state="body",
+        catalog=load_catalog(),
+        arms={"arm": spec} if spec else {},
+        **further,
+    )
+
+
+async def decide(arm, ctx, text="my invoice"):
+    return (await arm.decide(ctx, arm.admit("1", text))).by_question["q"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "replies", "expected"),
+    [
+        (ArmSpec(model="jev", threshold=0.5), {"jev": SURE}, ("billing", 0.95, None, "arm", "jev")),
+        (
+            ArmSpec(model="jev", threshold=0.5),
+            {"jev": UNSURE},
+            ("billing", 0.6, "under_threshold", "arm", "jev"),
+        ),
+        (ArmSpec(model="jev"), {"jev": DOWN}, (None, None, "timeout", None, None)),
+        (ROUTE, {"jev": SURE}, ("billing", 0.95, None, "jev", "jev")),
+        (ROUTE, {"jev": UNSURE, "haiku": LLM}, ("technical", None, None, "haiku", "haiku")),
+        (ROUTE, {"jev": DOWN, "haiku": LLM}, ("technical", None, None, "haiku", "haiku")),
+        (ROUTE, {"jev": UNSURE, "haiku": DOWN}, (None, None, "timeout", None, None)),
+        (
+            ArmSpec(route="jev >= 0.8 else person"),
+            {"jev": UNSURE},
+            ("billing", 0.6, "person", "jev", "jev"),
+        ),
+        (
+            ArmSpec(model="jev", deadline_ms=100, default="technical"),
+            {"jev": DOWN},
+            ("technical", None, None, "default", None),
+        ),
+    ],
+)
+async def test_a_decision_is_that_of_the_stage_that_made_it(spec, replies, expected):
+    arm = pickle.loads(pickle.dumps(build_arm("arm", brief(spec))))
+    gated = await decide(arm, Models(**replies))
+    assert (
+        gated.answer,
+        gated.probability,
+        gated.reason,
+        gated.decided_by,
+        gated.model,
+    ) == expected
+    assert gated.outcome == ("review" if gated.reason else "auto")
+
+
+async def test_the_block_reads_the_text_that_no_model_is_sent():
+    guards = {"gate": GateSpec(block=["lawyer"]), "redact": [Redaction(pattern="lawyer")]}
+    ctx = Models(jev=SURE)
+    gated = await decide(build_arm("jev", brief(**guards)), ctx, "my lawyer")
+    assert (gated.reason, ctx.states) == ("high_impact", ["my [redacted]"])
+
+
+async def test_a_baseline_is_fitted_from_examples_and_rebuilt_from_its_fitted_form():
+    examples = [Example("refund my invoice", "billing"), Example("it crashes", "technical")] * 3
+    unfitted = brief()
+    fitted = fit(build_arm("keywords", unfitted), {"q": examples})
+    arm = build_arm("keywords", replace(unfitted, fitted={"keywords": fitted}))
+    gated = await decide(arm, Models(), "crashes again")
+    assert (gated.answer, gated.outcome, gated.model) == ("technical", "auto", None)
+
+
+@pytest.mark.parametrize(
+    ("spec", "reply"),
+    [
+        (ROUTE, Answer("score", 2, confidence=0.9)),
+        (ArmSpec(model="jev", deadline_ms=100, default="3"), DOWN),
+    ],
+)
+async def test_a_level_that_is_passed_on_is_not_read_again_as_a_name(spec, reply):
+    stars = QuestionSpec(kind="score", instructions="Stars?", levels=["1", "2", "3"])
+    gated = await decide(build_arm("arm", brief(spec, stars)), Models(jev=reply))
+    assert gated.answer == "2"
+
+
+def test_building_arms_loads_no_store():
+    program = "import sys, runner.arms.build; print({'db', 'duckdb'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
