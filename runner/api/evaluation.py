@@ -80,8 +80,8 @@ def evaluate(
     if study is not None:
         spec["study"] = os.fspath(study) if isinstance(study, os.PathLike) else study
     if is_about_positions(spec):
-        if functions:
-            raise UserError("a player of your own is named by its file, as in mine.py:choose")
+        if functions or isinstance(names, dict):
+            raise UserError("list the players by name, and your own as in mine.py:choose")
         works = position_works(spec, launch.store, launch.catalog)
         return launch.start(works, kind="eval", dry_run=dry_run)
     # Rows in memory pass through a file outside the store, since they may be sensitive.
@@ -134,17 +134,20 @@ def _earlier_identities(launch: Launch) -> list[dict[str, str]]:
     return list(orjson.loads(stored or "{}").values())
 
 
-def _named_arms(arms: Arms) -> tuple[list[str], dict[str, Function]]:
-    if not isinstance(arms, Mapping):
-        listed = [arms] if isinstance(arms, str) or callable(arms) else list(arms)
-        # A name given twice runs once, but two functions of one name would hide each other.
-        listed = [arm for place, arm in enumerate(listed) if arm not in listed[:place]]
-        names = [arm if isinstance(arm, str) else getattr(arm, "__name__", "") for arm in listed]
-        functions = [name for name, arm in zip(names, listed, strict=True) if callable(arm)]
-        if len(set(names)) < len(names) or {"", "<lambda>"} & set(functions):
+def _named_arms(arms: Arms) -> tuple[list[str] | dict[str, str], dict[str, Function]]:
+    """The arms as text, where a function stands as its name, and the functions by name."""
+    if isinstance(arms, Mapping):
+        texts = {name: name if callable(arm) else arm for name, arm in arms.items()}
+        return texts, {name: arm for name, arm in arms.items() if callable(arm)}
+    listed = [arms] if isinstance(arms, str) or callable(arms) else list(arms)
+    names = [arm if isinstance(arm, str) else getattr(arm, "__name__", "") for arm in listed]
+    functions = {}
+    for name, arm in zip(names, listed, strict=True):
+        if isinstance(arm, str):
+            continue
+        if not callable(arm):
+            raise UserError(f"the arm {arm!r} must be a name, a policy or a function")
+        if name in ("", "<lambda>") or names.count(name) > 1:
             raise UserError('give each arm a name of its own, as in arms={"mine": function}')
-        arms = dict(zip(names, listed, strict=True))
-    for name, arm in arms.items():
-        if not callable(arm) and arm != name:
-            raise UserError(f"the arm {name!r} must be a function, or its own name")
-    return list(arms), {name: arm for name, arm in arms.items() if callable(arm)}
+        functions[name] = arm
+    return names, functions
