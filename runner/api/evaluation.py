@@ -32,6 +32,7 @@ class StudyOptions(TypedDict, total=False):
     label: str | None
     id: str | None
     options: Sequence[str] | Mapping[str, object] | None
+    multi: bool | None
     instructions: str | None
     review: Names | None
     name: str | None

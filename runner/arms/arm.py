@@ -12,6 +12,8 @@ from policy.gates import Block, Gate, Redactor
 from policy.steps import Steps, Swaps
 from runner.arms.deadline import Deadline
 from runner.arms.decided import Decided, Gated, Stage, StagedDecision
+from runner.arms.examples import Examples, with_examples
+from runner.arms.multi import with_sets
 from runner.arms.returned import decisions_from, reason_for
 from runner.arms.watch import Watched
 from specs.answers import Answers
@@ -56,7 +58,7 @@ class Arm:
     questions: Mapping[str, ScoredQuestion]
     """Those that it answers."""
     worded: Mapping[str, Question]
-    """Those that are not open, in its own words."""
+    """What it asks, in its own words: no open question, and a Noul for each option of a multi."""
     state: Names
     images: list[str]
     """With `state`, the columns that it reads."""
@@ -69,6 +71,7 @@ class Arm:
     """Whether it may ask models beyond `models`."""
     code: str | None = None
     """A hash of whatever decides its answers, beyond its spec and its training."""
+    examples: Examples | None = None
     swaps: Swaps = field(default_factory=dict)
     members: tuple["Arm", ...] = ()
     """A route's arms."""
@@ -112,6 +115,8 @@ class Arm:
         }
         if self.code:
             parts[f"code of arm {self.name}"] = self.code
+        if self.examples:
+            parts[f"examples of arm {self.name}"] = self.examples.hash
         return parts
 
     def admit(
@@ -124,10 +129,14 @@ class Arm:
 
     async def decide(self, ctx: Context, case: Admitted) -> Decided:
         """Whatever goes wrong in the arm, the case goes to review with a reason."""
+        asking = case.questions or self.worded
+        if self.examples:
+            shown = self.examples.for_case(case.id, case.state)
+            asking = with_examples(asking, self.questions, shown)
         given = Case(
             id=case.id,
             state=case.state,
-            questions=case.questions or self.worded,
+            questions=asking,
             model=self.model,
             images=case.images,
             thresholds=self.thresholds,
@@ -175,16 +184,22 @@ class Arm:
 
     async def _answer(self, ctx: Context, case: Case) -> Mapping[str, Decision]:
         if not self.is_plain_model:
-            answering = self.answerer(ctx, case)
+            answering = self._returned(ctx, case)
             returned = await (self.deadline.keep(ctx, answering) if self.deadline else answering)
             return decisions_from(returned, self.questions)
         if not case.images and _is_empty(case.state):
             raise CallFailed("error", "the case has no text")
         answers = await ask_model(ctx, case)
+        if answers.by_question.keys() != self.questions.keys():
+            gathered = with_sets(answers, self.questions, self.thresholds)
+            return decisions_from(gathered, self.questions)
         decisions = {name: Decision.of(answer) for name, answer in answers.by_question.items()}
         for decision in decisions.values():
             decision.answer = answer_text(decision.answer)
         return decisions
+
+    async def _returned(self, ctx: Context, case: Case) -> Any:
+        return with_sets(await self.answerer(ctx, case), self.questions, self.thresholds)
 
     def _gated(
         self,
@@ -199,12 +214,14 @@ class Arm:
             decision.measures = {**lowest, **decision.measures} if decision.measures else lowest
         if self.swaps and TRUTH in self.swaps.values():
             decision.flags = [*decision.flags, "saw_truth"]
-        gate = self.gates[question]
+        gate, scored = self.gates[question], self.questions[question]
+        if scored.nouls and not decision.review and scored.needs_review(decision.answer):
+            decision.review = "review_chosen"
         threshold = gate.threshold_for(decision)
         passed_on = decision.stage if isinstance(decision, StagedDecision) else None
         return Gated(
             question=question,
-            kind=self.questions[question].kind,
+            kind=scored.kind,
             decision=decision,
             reason=gate.reason(decision, blocked=blocked, time_ms=time_ms),
             stage=passed_on or Stage.of(self.name, asked),

@@ -12,6 +12,7 @@ from policy.baselines import Classifier, Keywords, MiniLM
 from runner.arms.arm import Arm
 from runner.arms.returned import as_returned
 from specs.cases.case_labels import ScoredQuestion
+from specs.cases.multi import members_of
 from specs.context import Context
 from specs.decision import Case, Decision, state_text
 from specs.errors import UserError, unknown
@@ -46,7 +47,11 @@ def baseline_arm(arm: Arm, fitted: Mapping[str, Fitted] | None) -> Arm:
     for name, question in arm.questions.items():
         if question.options is None or question.spec.open:
             raise UserError(f"a baseline needs fixed options: leave {name!r} out with `only`")
-    return replace(arm, answerer=_Baseline(arm.questions, fitted, slow=arm.kind != "keywords"))
+        if question.nouls and arm.kind == "minilm":
+            raise UserError(f"it answers only a Choice: leave {name!r} out with `only`")
+    asked = {name: each for name, each in arm.questions.items() if not each.nouls}
+    asked |= {noul.id: noul for each in arm.questions.values() for noul in each.nouls.values()}
+    return replace(arm, answerer=_Baseline(asked, fitted, slow=arm.kind != "keywords"))
 
 
 def learns(arm: Arm) -> bool:
@@ -55,12 +60,14 @@ def learns(arm: Arm) -> bool:
 
 
 def fit(arm: Arm, examples: Mapping[str, Sequence[Example]]) -> dict[str, Fitted]:
-    """Both `examples` and the result are by question."""
+    """Both `examples` and the result are by question, with a multi's result by its Nouls."""
     fitted = {}
     for name, question in arm.questions.items():
         texts = [each.text for each in examples.get(name, ())]
         labels = [each.label for each in examples.get(name, ())]
-        if arm.kind == "keywords":
+        if question.nouls:
+            fitted |= _for_each_option(arm, question, texts, labels)
+        elif arm.kind == "keywords":
             fitted[name] = _keywords(arm, question, texts, labels)
         elif arm.kind == "minilm":
             fitted[name] = _minilm(arm, name)
@@ -110,6 +117,32 @@ def _keywords(arm: Arm, question: ScoredQuestion, texts: list[str], labels: list
     return Fitted(Keywords.from_rules(rules, default), (question.options or ())[0])
 
 
+def _for_each_option(
+    arm: Arm, question: ScoredQuestion, texts: list[str], labels: list[str]
+) -> dict[str, Fitted]:
+    """A baseline that says yes or no, for each option of a multi."""
+    if arm.kind == "classifier" and not texts:
+        raise UserError("it needs training cases: give --train FILE, or a train split")
+    if arm.spec.rules is not None:
+        rules = {_option(question, label): words for label, words in arm.spec.rules.items()}
+    else:
+        rules = {} if texts else _own_words(arm, question)
+    sets = list(map(members_of, labels))
+    fitted = {}
+    for option, noul in question.nouls.items():
+        sides = ["yes" if option in each else "no" for each in sets]
+        baseline: Keywords | Classifier
+        if len(set(sides)) < 2:
+            always = sides[0] if sides else "no"
+            baseline = Keywords.from_rules({"yes": rules.get(option, [])}, always)
+        elif arm.kind == "keywords":
+            baseline = Keywords.learn(texts, sides, "no")
+        else:
+            baseline = Classifier.fit(texts, sides)
+        fitted[noul.id] = Fitted(baseline, "no")
+    return fitted
+
+
 def _minilm(arm: Arm, question: str) -> Fitted:
     asked = arm.worded[question]
     if not isinstance(asked, Choice):
@@ -119,14 +152,14 @@ def _minilm(arm: Arm, question: str) -> Fitted:
 
 
 def _option(question: ScoredQuestion, label: str) -> str:
-    if (option := question.match(label)) is None:
+    if (option := question.option(label)) is None:
         raise unknown("option", label, question.choices())
     return option
 
 
 def _own_words(arm: Arm, question: ScoredQuestion) -> dict[str, list[str]]:
     """The words of each option's name and description, less those that every option has."""
-    asked: Any = arm.worded[question.id]
+    asked: Any = question.worded(arm.spec.questions.get(question.id))
     if question.kind == "noul":
         described = {"yes": asked.yes, "no": asked.no}
     elif question.kind == "score":

@@ -1,11 +1,12 @@
 """What arms are built from. All of it is values, so a study or a saved policy can supply it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from runner.arms.baselines import Fitted
+from runner.arms.examples import Shown
 from specs.cases.case_labels import ScoredQuestion
 from specs.files.catalog import Catalog
 from specs.files.study import ArmSpec, GateSpec, Names, Redaction
@@ -33,6 +34,8 @@ class Brief:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     fitted: Mapping[str, Mapping[str, Fitted]] = field(default_factory=dict)
     """What `baselines.fit` gave, by arm."""
+    examples: Mapping[str, Sequence[Shown]] = field(default_factory=dict)
+    """For each arm that has `examples`, those and their spares."""
     folder: Path = Path()
     """Where the files that the specs name are."""
     gate: GateSpec = field(default_factory=GateSpec)

@@ -10,12 +10,14 @@ from runner.arms.arm import Arm
 from runner.arms.baselines import baseline_arm
 from runner.arms.brief import Brief
 from runner.arms.deadline import Deadline
+from runner.arms.examples import Examples
 from runner.arms.gating import with_gates
 from runner.arms.python import python_arm
 from runner.arms.route import route_arm
 from runner.arms.watch import patience_s
 from specs.errors import UserError, unknown
 from specs.files.study import BASELINES, TRUTH, ArmSpec, listed
+from specs.questions import Question
 
 KINDS = ("model", "python", *BASELINES, "route")
 
@@ -65,15 +67,27 @@ def _outline(name: str, brief: Brief) -> Arm:
         if question not in every:
             raise unknown("question", question, every)
     questions = {key: each for key, each in every.items() if key in (spec.only or every)}
-    worded = {key: each.worded(spec.questions.get(key)) for key, each in questions.items()}
+    worded: dict[str, Question] = {}
+    for key, question in questions.items():
+        asked = question.asked(spec.questions.get(key))
+        if question.nouls and (both := asked.keys() & every.keys()):
+            raise UserError(f"{min(both)!r} names both a question and an option of {key}")
+        worded |= asked
+    images = listed(brief.images if spec.images is None else spec.images)
+    if spec.examples and kind not in ("model", "python"):
+        raise UserError(f"`examples` are shown to a model, and this is a {kind} arm")
+    if spec.examples and images:
+        raise UserError("`examples` are text, and this arm reads images: remove one of the two")
+    pool = brief.examples.get(name)
     return Arm(
         name=name,
         kind=kind,
         spec=spec,
         questions=questions,
-        worded={key: each for key, each in worded.items() if each is not None},
+        worded=worded,
+        examples=Examples(pool, spec.examples) if pool else None,
         state=brief.state if spec.state is None else spec.state,
-        images=listed(brief.images if spec.images is None else spec.images),
+        images=images,
         block=Block(brief.gate.block, brief.gate.block_patterns),
         redact=Redactor((rule.pattern, rule.replace) for rule in brief.redact),
         policy=brief.policy,

@@ -1,10 +1,13 @@
 """Settles each arm's thresholds, from the study, its thresholds file and the command line."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from policy.gates import Gate
 from runner.arms.arm import Arm
 from runner.arms.brief import Brief
+from specs.cases.case_labels import ScoredQuestion
+from specs.cases.multi import threshold_key
 from specs.errors import UserError, unknown
 from specs.files.study import BASELINES
 from specs.files.thresholds import Thresholds, load_thresholds
@@ -17,8 +20,9 @@ def with_gates(arm: Arm, brief: Brief) -> Arm:
     measure = typed.measure or spec.measure
     entries = _from_file(arm, brief, measure)
     measures = {key: each.measure for each in entries for key in each.values}
-    # A key that is no question may gate any of them.
-    measure = next((measures[key] for key in measures if key not in brief.questions), measure)
+    # A key that is no question, and no option of one, may gate any of them.
+    own_keys = {*brief.questions, *option_keys(brief.questions)}
+    measure = next((measures[key] for key in measures if key not in own_keys), measure)
     named = dict(brief.thresholds)
     named |= {key: value for each in entries for key, value in each.values.items()}
     if isinstance(spec.threshold, dict):
@@ -35,7 +39,9 @@ def with_gates(arm: Arm, brief: Brief) -> Arm:
     timeout_s = brief.gate.timeout_s
     gates = {}
     for name, question in questions.items():
-        usual = "probability" if question.kind == "noul" or arm.kind in BASELINES else "confidence"
+        has_confidence = question.kind not in ("noul", "multi") and arm.kind not in BASELINES
+        usual = "confidence" if has_confidence else "probability"
+        _check_option_keys(question, named)
         gates[name] = gate = Gate(
             review=question.review,
             measure=measures.get(name, measure) or usual,
@@ -46,6 +52,18 @@ def with_gates(arm: Arm, brief: Brief) -> Arm:
         if arm.kind == "model" and gate.threshold and gate.measure not in _MODEL_MEASURES:
             raise unknown("measure", gate.measure, _MODEL_MEASURES)
     return replace(arm, gates=gates, thresholds=named, measured=(*arm.measured, *entries))
+
+
+def option_keys(questions: Mapping[str, ScoredQuestion]) -> list[str]:
+    """The keys of the thresholds at which the options of multi questions apply."""
+    return [threshold_key(name, key) for name, each in questions.items() for key in each.nouls]
+
+
+def _check_option_keys(question: ScoredQuestion, keys: Collection[str]) -> None:
+    known = [threshold_key(question.id, option) for option in question.nouls]
+    for key in keys:
+        if known and key.startswith(f"{question.id}.") and key not in known:
+            raise unknown("threshold key", key, known)
 
 
 def _one_threshold(arm: Arm, brief: Brief) -> float | None:
@@ -68,12 +86,13 @@ def _from_file(arm: Arm, brief: Brief, measure: str | None) -> list[Thresholds]:
         exempt.update(arm.questions)
     # A Python arm may read any key, which only the file can list.
     reads_keys = arm.kind == "python"
+    needed = [name for name, each in arm.questions.items() if not each.spec.open]
     return load_thresholds(
         brief.folder / spec.thresholds_file,
         arm=arm.name,
         models={name: brief.catalog.get(name).id for name in arm.models},
         measure=measure,
-        needed=list(brief.thresholds if reads_keys else arm.worded),
+        needed=list(brief.thresholds if reads_keys else needed),
         every_key=reads_keys,
         exempt=exempt,
     )

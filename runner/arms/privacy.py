@@ -17,7 +17,7 @@ from specs.context import Context
 from specs.decision import Decision
 from specs.errors import CallFailed, UserError
 
-_REASONS = frozenset({"no_match", "person"})
+_REASONS = frozenset({"no_match", "person", "review_chosen"})
 """Those that our own arms give for holding an answer back."""
 
 

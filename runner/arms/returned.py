@@ -26,7 +26,7 @@ def decisions_from(returned: Any, questions: Mapping[str, ScoredQuestion]) -> di
     """A decision for each question answered, with its answer in the form that is stored."""
     if isinstance(returned, Mapping) and (len(questions) > 1 or returned.keys() & questions.keys()):
         return {
-            name: _checked(returned[name], question)
+            name: checked(returned[name], question)
             for name, question in questions.items()
             if name in returned
         }
@@ -39,7 +39,7 @@ def decisions_from(returned: Any, questions: Mapping[str, ScoredQuestion]) -> di
         isinstance(value, Answer | Decision) for value in returned.values()
     ):
         raise InvalidAnswer(f"the arm returned answers, but none named {name!r}")
-    return {name: _checked(returned, question)}
+    return {name: checked(returned, question)}
 
 
 def as_returned(answer: str, question: ScoredQuestion) -> str | int:
@@ -66,14 +66,14 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _checked(value: Any, question: ScoredQuestion) -> Decision:
+def checked(value: Any, question: ScoredQuestion) -> Decision:
     if isinstance(value, Decision):
         decision = replace(value)
     else:
         decision = Decision.of(value) if isinstance(value, Answer) else Decision(value)
     given = decision.answer
-    if hasattr(given, "item") and not isinstance(given, str):
-        given = given.item()  # a NumPy scalar
+    if hasattr(given, "tolist") and not isinstance(given, str):
+        given = given.tolist()  # a NumPy scalar or array
     answer = question.match(given)
     if answer is None:
         options = ", ".join(question.choices()[:20])

@@ -23,6 +23,7 @@ from specs.tables.tabular import parse_number
 @click.option(
     "--options", "typed_options", metavar="A,B", help="The options.  [default: the labels found]"
 )
+@click.option("--multi", is_flag=True, help="A case may have several labels, as in a;b.")
 @click.option("--instructions", metavar="TEXT", help="The question to ask.")
 @click.option("--review", metavar="LABEL", multiple=True, help="The out-of-scope label.")
 @click.option("--train", metavar="FILE", help="Training cases, for keywords and classifier.")

@@ -1,9 +1,10 @@
 """Matching labels and answers, as people and arms write them, to a question's options."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from specs.cases.multi import members_of, members_written, noul_for, noul_ids, set_text
 from specs.cases.spellings import label_key, written_labels
 from specs.cases.values import value_text
 from specs.decision import answer_text
@@ -20,11 +21,13 @@ class ScoredQuestion:
     id: str
     spec: QuestionSpec
     options: tuple[str, ...] | None
-    """Every possible answer, as stored. None where any text is."""
+    """Every possible answer as stored, or what a multi's sets hold. None where any text is."""
     review: frozenset[str]
     _spellings: dict[str, str]
     _loose: dict[str | bool, str]
     """The options by `label_key`, and by True and False where they are a yes and a no."""
+    nouls: Mapping[str, "ScoredQuestion"] = field(default_factory=dict)
+    """What a multi asks about each of its options."""
 
     @classmethod
     def of(cls, name: str, spec: QuestionSpec, found: Iterable[str] = ()) -> "ScoredQuestion":
@@ -42,10 +45,15 @@ class ScoredQuestion:
         question = cls(name, spec, options, frozenset(), spellings, _loosely(spellings))
         review = []
         for label in listed(spec.review):
-            if (option := question.match(label)) is None:
+            if (option := question.option(label)) is None:
                 raise UserError(f"{name}: review: {unknown('label', label, options or ())}")
             review.append(option)
-        return cls(name, spec, options, frozenset(review), spellings, question._loose)
+        nouls = {}
+        if spec.kind == "multi":
+            yes_or_no_spec = QuestionSpec(kind="noul", instructions=spec.instructions)
+            ids = noul_ids(name, options or ())
+            nouls = {option: cls.of(key, yes_or_no_spec) for option, key in ids.items()}
+        return replace(question, review=frozenset(review), nouls=nouls)
 
     @property
     def kind(self) -> str:
@@ -53,6 +61,20 @@ class ScoredQuestion:
 
     def match(self, value: Any) -> str | None:
         """A label or an answer as it is stored, or None if it is not one of the options."""
+        if not self.nouls:
+            return self.option(value)
+        written = members_written(value, self.nouls)
+        chosen = [option for option in map(self.option, written or ()) if option]
+        if written is None or len(chosen) < len(written):
+            return None
+        return set_text(chosen, list(self.nouls))
+
+    def needs_review(self, stored: str) -> bool:
+        """Whether a stored label or answer is, or holds, one that means "ask a person"."""
+        return not self.review.isdisjoint(members_of(stored) if self.nouls else [stored])
+
+    def option(self, value: Any) -> str | None:
+        """The one option that `value` spells, or the value itself where there are no options."""
         if self.options is None:
             return value_text(value, self.spec.type)
         if value is None:
@@ -68,7 +90,7 @@ class ScoredQuestion:
 
     def labels_in(self, cell: Any) -> list[str]:
         """The right answers that a cell of a label column gives, as they are stored."""
-        labels = map(self.match, labels_written(cell, self.spec))
+        labels = map(self.match, [cell] if self.nouls else labels_written(cell, self.spec))
         return list(dict.fromkeys(label for label in labels if label is not None))
 
     def choices(self) -> list[str]:
@@ -77,8 +99,18 @@ class ScoredQuestion:
             return list(self._spellings)
         return list(self.options or ())
 
+    def asked(self, wording: Wording | None = None) -> dict[str, Question]:
+        """What to ask, by id: the question, a Noul for each option of a multi, or nothing."""
+        worded = self.worded(wording)
+        if not (self.nouls and isinstance(worded, Choice)):
+            return {} if worded is None else {self.id: worded}
+        return {
+            noul.id: noul_for(worded.instructions, option, worded.options[option])
+            for option, noul in self.nouls.items()
+        }
+
     def worded(self, wording: Wording | None = None) -> Question | None:
-        """The question to ask, in an arm's own words if it has any. None if it is open."""
+        """The question, in an arm's own words if it has any. None if it is open."""
         spec = self.spec
         if spec.open:
             return None
@@ -103,6 +135,8 @@ class ScoredQuestion:
 
 def labels_written(cell: Any, spec: QuestionSpec) -> list[str]:
     """A list means that any of its labels is right, except where a list can be the answer."""
+    if spec.kind == "multi":
+        return members_written(cell, spec.options or ()) or []
     is_one_value = spec.kind == "field" or (spec.open and not isinstance(cell, list))
     if is_one_value or (isinstance(cell, str) and cell in (spec.options or ())):
         return [text] if cell is not None and fold(text := answer_text(cell)) else []
@@ -126,6 +160,8 @@ def _options(name: str, spec: QuestionSpec, found: Iterable[str]) -> tuple[str, 
         raise UserError(f'question {name!r} needs a `type`, such as "text" or "date"')
     if spec.kind != "field" and not spec.open and not spec.instructions:
         raise UserError(f"question {name!r} needs `instructions`")
+    if spec.kind == "multi" and spec.open:
+        raise UserError(f"question {name!r} is a multi, which needs fixed options: remove `open`")
     if spec.kind == "noul":
         return ("yes", "no")
     if spec.open or spec.kind == "field":

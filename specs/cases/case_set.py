@@ -55,6 +55,7 @@ class CaseSet:
         if self.training_file:
             tallies.append(self._scan_training(self.training_file))
         self.questions = settled_questions(study, tallies)
+        self.blank_sets = tallies[0].blank_sets
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.file if self._kept is None else self._kept)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from specs.cases.case_file import CaseFile, Record
 from specs.cases.case_labels import ScoredQuestion, labels_written
+from specs.cases.multi import members_written
 from specs.cases.problems import rows_named, some
 from specs.cases.spellings import doubts, options_found
 from specs.cases.values import checked_value_text, structure_in
@@ -15,7 +16,10 @@ from specs.tables.cells import Ambiguous
 
 MAX_LABEL_SPELLINGS = 5_000
 
-_SEVERAL = 'Where any of several labels is right, write a list: ["a", "b"]'
+_SEVERAL = (
+    'Where a case has several labels at once, add --multi (kind = "multi" in a study). Where any '
+    'one of several is right, write a list: ["a", "b"]'
+)
 
 
 class LabelColumn(NamedTuple):
@@ -44,6 +48,8 @@ class LabelTally:
         self.spellings: dict[str, Counter[str]] = {name: Counter() for name in study.questions}
         self.fewest: dict[str, int] = {}
         """For each question, the fewest labels that any labelled cell has."""
+        self.blank_sets: Counter[str] = Counter()
+        """The empty cells of each label column of a multi question."""
         self._study = study
         self._columns = label_columns(study, file)
         self._counted = [each for each in self._columns if _has_options(self._spec(each))]
@@ -63,6 +69,8 @@ class LabelTally:
                         f"{self.file.path} has over {MAX_LABEL_SPELLINGS:,} different values in "
                         f"{each.column!r}: is it the label column?"
                     )
+            elif self._spec(each).kind == "multi" and members_written(cell, ()) is None:
+                self.blank_sets[each.column] += 1
         for each in self._typed:
             try:
                 checked_value_text(record.cells[each.column], self._spec(each).type)
@@ -89,12 +97,18 @@ def settled_questions(study: StudyFile, tallies: Sequence[LabelTally]) -> dict[s
     questions = {}
     for name, spec in study.questions.items():
         spellings = sum((tally.spellings[name] for tally in tallies), Counter[str]())
-        if spec.kind == "choice" and not spec.options:
-            _refuse_doubts(name, spellings, tallies)
+        if spec.kind in ("choice", "multi") and not spec.options:
+            _refuse_doubts(name, spec.kind, spellings, tallies)
         question = questions[name] = ScoredQuestion.of(name, spec, options_found(spellings))
         for tally in tallies:
             _refuse_strays(question, tally)
-        if question.options and tallies[0].fewest.get(name, 0) >= len(question.options):
+        if spec.kind == "multi" and not spec.options and question.options == ("0", "1"):
+            raise UserError(
+                f"{tallies[0].file.path} has only 0 and 1 as labels for {name}. If the lists are "
+                "vectors, write the names of the labels that apply instead"
+            )
+        lists_all = question.options and tallies[0].fewest.get(name, 0) >= len(question.options)
+        if lists_all and spec.kind != "multi":
             raise UserError(
                 f"{tallies[0].file.path} lists every option of {name} for every case, so no "
                 "answer could be wrong. If the lists are vectors of 0 and 1, write names instead"
@@ -106,8 +120,11 @@ def _has_options(spec: QuestionSpec) -> bool:
     return spec.kind != "field" and (spec.kind == "noul" or not spec.open)
 
 
-def _refuse_doubts(name: str, spellings: Counter[str], tallies: Sequence[LabelTally]) -> None:
+def _refuse_doubts(
+    name: str, kind: str, spellings: Counter[str], tallies: Sequence[LabelTally]
+) -> None:
     why = dict(doubts(spellings))
+    several = "" if kind == "multi" else f" {_SEVERAL}"
     for tally in tallies:
         if structure := next(filter(structure_in, tally.spellings[name]), None):
             raise UserError(
@@ -121,12 +138,12 @@ def _refuse_doubts(name: str, spellings: Counter[str], tallies: Sequence[LabelTa
             raise UserError(
                 f"{tally.file.path} has labels for {name} that are unclear: "
                 f"{some(problems, len(problems))}. Correct them, or list the options if each is "
-                f"a label of its own (--options, or `options` in a study). {_SEVERAL}"
+                f"a label of its own (--options, or `options` in a study).{several}"
             )
 
 
 def _refuse_strays(question: ScoredQuestion, tally: LabelTally) -> None:
-    strays = {text for text in tally.spellings[question.id] if question.match(text) is None}
+    strays = {text for text in tally.spellings[question.id] if question.option(text) is None}
     if strays:
         rows = tally.rows_with(question.id, strays)
         problems = [f"{text[:60]!r} in {rows_named(numbers)}" for text, numbers in rows.items()]

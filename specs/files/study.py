@@ -10,6 +10,7 @@ from specs.files.tomlfile import convert, read_toml
 
 BASELINES = ("keywords", "classifier", "minilm")
 MAX_REPEAT = 1000
+MAX_EXAMPLES = 500
 TRUTH = "truth"
 
 Fraction: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -64,7 +65,7 @@ class Wording(_Table, frozen=True, kw_only=True):
 
 
 class QuestionSpec(Wording, frozen=True, kw_only=True):
-    kind: Literal["choice", "noul", "score", "field"] = "choice"
+    kind: Literal["choice", "noul", "score", "field", "multi"] = "choice"
     type: str | None = None
     field_options: dict[str, Any] = {}
     open: bool = False
@@ -87,6 +88,7 @@ class ArmSpec(_Table, frozen=True, kw_only=True):
     images: Names | None = None
     only: list[str] | None = None
     questions: dict[str, Wording] = {}
+    examples: Annotated[int, msgspec.Meta(ge=0, le=MAX_EXAMPLES)] = 0
     rules: dict[str, list[str]] | None = None
     default: str | None = None
     deadline_ms: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
@@ -185,6 +187,7 @@ class StudyRequest(_Table, frozen=True, kw_only=True):
     options: list[str] | dict[str, Any] | None = None
     instructions: str | None = None
     review: Names = []
+    multi: bool = False
     functions: list[str] = []
     """The arms that were given to `runner.evaluate` as functions, which no file holds."""
     folder: str | None = None
@@ -208,6 +211,8 @@ def parse_study(data: dict[str, Any], where: str) -> StudyFile:
     arms = data.get("arms")
     if isinstance(arms, dict) and all(isinstance(arm, dict) for arm in arms.values()):
         data = data | {"arms": {name: _inherit(arms, name, where) for name in arms}}
+    if isinstance(data.get("thresholds"), dict):
+        data = data | {"thresholds": _dotted(data["thresholds"])}
     return convert(data, StudyFile, where)
 
 
@@ -216,8 +221,9 @@ def _inherit(
 ) -> dict[str, Any]:
     """An arm's table on top of the one that it is `like`."""
     own = dict(arms[name])
-    if isinstance(own.get("swap"), dict):
-        own["swap"] = _dotted(own["swap"])
+    for key in ("swap", "threshold"):
+        if isinstance(own.get(key), dict):
+            own[key] = _dotted(own[key])
     if (like := own.pop("like", None)) is None:
         return own
     if not isinstance(like, str) or like not in arms:
@@ -237,10 +243,12 @@ def _inherit(
     return base | own
 
 
-def _dotted(swap: dict[str, Any]) -> dict[str, Any]:
+def _dotted(table: dict[str, Any]) -> dict[str, Any]:
     """TOML reads `read.wish = "truth"` as a table inside a table."""
     flat: dict[str, Any] = {}
-    for step, source in swap.items():
-        is_table = isinstance(source, dict)
-        flat |= {f"{step}.{k}": v for k, v in source.items()} if is_table else {step: source}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": each for inner, each in value.items()}
+        else:
+            flat[key] = value
     return flat

@@ -9,9 +9,12 @@ from typing import Any
 import msgspec
 
 from policy.gates import Block, Redactor
+from runner.arms.arm import Arm
 from runner.arms.brief import Brief, Overrides
 from runner.arms.build import about_arm, build_arm
+from runner.arms.gating import option_keys
 from runner.arms.privacy import hash_key
+from runner.work.study.examples import choose_examples
 from runner.work.study.training import train
 from specs.cases.case_file import Stratum, split_name
 from specs.cases.case_set import CaseSet
@@ -50,6 +53,12 @@ class Plan:
         self.cases = CaseSet(spec, study.folder)
         self.lock: Lock | None = read_lock(study.path) if study.path else None
         self.notes = [*filter(None, [spec.note]), *study.notes]
+        for column, count in self.cases.blank_sets.items():
+            have = "1 case has" if count == 1 else f"{count:,} cases have"
+            self.notes.append(
+                f"{have} an empty {column}, which counts as not labelled. Where no option "
+                "applies, write none or []."
+            )
         self._refuse_redrawn_splits()
         self.splits = self._choose_splits()
         self.brief = Brief(
@@ -68,7 +77,7 @@ class Plan:
                 threshold=request.threshold, thresholds=request.thresholds, measure=request.measure
             ),
         )
-        self.arms = [build_arm(name, self.brief) for name in self.arm_names]
+        self.arms = [self._built(name) for name in self.arm_names]
         self._check_names()
 
     def fit_baselines(self) -> None:
@@ -119,13 +128,26 @@ class Plan:
         """What `runner freeze` locks: every arm of the file, whichever are being run."""
         parts = self.parts() | {"limits": msgspec.json.encode(self.spec.limits).decode()}
         for name in dict.fromkeys((*self.spec.arms, *self.arm_names)):
-            arm = build_arm(name, self.brief)
+            arm = self._built(name)
             parts |= arm.parts()
             for model in map(self._catalog.get, arm.models):
                 parts[f"version of {model.name}"] = f"{model.provider} {model.id}"
                 if model.options:
                     parts[f"options of {model.name}"] = short_hash(model.options)
         return parts
+
+    def _built(self, name: str) -> Arm:
+        """The arm, once the brief holds its examples and those of its stages."""
+        arm = build_arm(name, self.brief)
+        chosen = {}
+        for each in (arm, *arm.members):
+            if each.spec.examples and not each.examples:
+                with about_arm(each.name):
+                    chosen[each.name] = choose_examples(each, self.cases, self.spec.seed)
+        if not chosen:
+            return arm
+        self.brief = replace(self.brief, examples={**self.brief.examples, **chosen})
+        return build_arm(name, self.brief)
 
     def _choose_arms(self) -> list[str]:
         names = self.spec.default_arms or list(self.spec.arms)
@@ -203,6 +225,7 @@ class Plan:
                 if name not in (*self.spec.arms, *self._given_arms) and name not in self.arm_names:
                     raise UserError(f"limits: {unknown('arm', name, self.spec.arms)}")
         keys = {*questions, *self.arm_names, *self.spec.arms, *self.spec.thresholds}
+        keys.update(option_keys(questions))
         for arm in self.spec.arms.values():
             keys |= set(arm.threshold) if isinstance(arm.threshold, dict) else set()
         has_file = any(arm.spec.thresholds_file for arm in self.arms)

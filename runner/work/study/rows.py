@@ -29,7 +29,16 @@ from specs.tables.tabular import fold
 MAX_STORED_STATE_BYTES = 4000
 """A longer state is in `calls.request`, and a second copy would double the store."""
 
-_NOT_POLICY = ("kind", "model", "state", "images", "questions", "threshold", "thresholds_file")
+_NOT_POLICY = (
+    "kind",
+    "model",
+    "state",
+    "images",
+    "questions",
+    "examples",
+    "threshold",
+    "thresholds_file",
+)
 """The keys of an arm's spec that are hashed elsewhere."""
 
 
@@ -72,6 +81,9 @@ def _arm_entry(arm: Arm, plan: Plan) -> ArmEntry:
     study = plan.spec
     columns = short_hash([arm.state, arm.images, study.data.redact])
     rest = msgspec.structs.replace(arm.spec, **{k: getattr(ArmSpec(), k) for k in _NOT_POLICY})
+    wording = [short_hash(arm.worded), plan.shuffle_seed]
+    if arm.examples:
+        wording += [arm.examples.hash, arm.examples.count]
     return ArmEntry(
         arm=arm.name,
         kind=arm.kind,
@@ -79,7 +91,7 @@ def _arm_entry(arm: Arm, plan: Plan) -> ArmEntry:
         judge=arm.spec.judge,
         questions=list(arm.questions),
         hashes={
-            "question": short_hash([short_hash(arm.worded), plan.shuffle_seed]),
+            "question": short_hash(wording),
             "state": short_hash([columns, plan.cases.hashes["states"]]),
             "policy": short_hash([arm.kind, rest, arm.code, arm.describe_gates(), study.gate]),
         },
@@ -151,7 +163,7 @@ class CaseRows:
                         also=right[1:] or None,
                     )
                 )
-            needs_review = any(each.label in questions[each.question].review for each in labels)
+            needs_review = any(questions[each.question].needs_review(each.label) for each in labels)
             stored = entries, "out_of_scope" if needs_review and not self._subtype_column else None
             if len(self._stored_labels) < 5000:
                 self._stored_labels[labels] = stored
