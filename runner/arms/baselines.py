@@ -61,7 +61,7 @@ def learns(arm: Arm) -> bool:
 
 def fit(arm: Arm, examples: Mapping[str, Sequence[Example]]) -> dict[str, Fitted]:
     """Both `examples` and the result are by question, with a multi's result by its Nouls."""
-    fitted = {}
+    fitted: dict[str, Fitted] = {}
     for name, question in arm.questions.items():
         texts = [each.text for each in examples.get(name, ())]
         labels = [each.label for each in examples.get(name, ())]

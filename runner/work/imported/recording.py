@@ -168,7 +168,7 @@ class Recording:
         return QuestionEntry(
             question=self.names["question"][question],
             kind=self.results.kinds[question],
-            options=sorted(self.options[question].values()),
+            options=sorted(set(self.options[question].values())),
             review=sorted(self.gates[question].review),
         )
 
@@ -179,9 +179,8 @@ class Recording:
     def _notes(self) -> list[str]:
         notes = []
         for question, options in self.options.items():
-            if strays := [
-                text for key, text in options.items() if key not in self.labels[question]
-            ]:
+            labels = {options[key] for key in self.labels[question]}
+            if strays := [text for text in dict.fromkeys(options.values()) if text not in labels]:
                 listed = ", ".join(repr(text[:40]) for text in strays[:5])
                 more = f" and {len(strays) - 5:,} more" if strays[5:] else ""
                 notes.append(f"No case has these answers as its label: {listed}{more}.")
