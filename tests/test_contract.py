@@ -1,44 +1,17 @@
 """The names that users' scripts and queries are written against, and the docs that list them."""
 
+import json
 import re
 
-import click
 import pytest
 
 import runner
-from db.store import Store
-from runner.cli import cli as command_group
-from scripts import reference
+from scripts import contract, reference
 from tests.support import ROOT
 
-VIEWS = {
-    "runs": "kind status simulated started_at",
-    "attempts": "unit step attempt model served_model http_status outcome started_at wait_ms "
-    "service_ms backoff_ms input_tokens output_tokens cost_usd error",
-    "calls": "request answers total_ms",
-    "games": "match game black white moves black_score white_score",
-    "moves": "match game move_number player move forced",
-    "win_rates": "match player_a player_b wins draws losses forfeits unfinished distinct_games "
-    "win_rate ci_low ci_high p_value",
-    "latency": "model served_model n p50_ms p95_ms p99_ms errors timeouts retries",
-    "costs": "model input_tokens output_tokens cost_usd",
-    "decisions": "question label_set split arm case_id repeat answer label correct probability "
-    "confidence outcome reason",
-    "accuracy": "question label_set split arm n correct errors cases accuracy ci_low ci_high",
-    "comparisons": "question label_set split arm_a arm_b both_right only_a only_b neither p_value",
-    "move_quality": "match game move_number player move empties discs_lost",
-    "coverage('r', 'a', 'confidence', 0.5)": "accepted correct n",
-}
-CALLING = "store run simulate concurrency rpm retries timeout budget dry-run format"
-FLAGS = {
-    "games": f"pairing games seed {CALLING}",
-    "eval": f"arms repeat split cases text label id train {CALLING}",
-    "batch": CALLING,
-    "resume": CALLING.replace(" run ", " "),
-    **dict.fromkeys(("runs", "sql", "calibrate", "route", "grade", "report"), "store format"),
-    **dict.fromkeys(("export", "label"), "store"),
-    **dict.fromkeys(("plan", "models"), "format"),
-}
+RELEASES = [
+    json.loads(path.read_text()) for path in sorted(ROOT.glob("tests/fixtures/contract-*.json"))
+]
 NAMES = [
     "Answer",
     "Answers",
@@ -75,17 +48,56 @@ NAMES = [
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize(("view", "columns"), VIEWS.items())
-def test_a_view_keeps_its_columns(tmp_path, view, columns):
-    with Store(tmp_path).database() as database:
-        assert database.rows(f"SELECT run, {', '.join(columns.split())} FROM {view}") == []
+def released(part):
+    promises = [(name, was) for release in RELEASES for name, was in release[part].items()]
+    return pytest.mark.parametrize(("name", "was"), promises, ids=[name for name, _ in promises])
 
 
-@pytest.mark.parametrize(("name", "flags"), FLAGS.items())
-def test_a_command_keeps_its_flags(name, flags):
-    command = command_group.get_command(click.Context(command_group), name)
-    offered = {flag.removeprefix("--") for option in command.params for flag in option.opts}
-    assert set(flags.split()) <= offered
+def lost(was, now, key):
+    return [word for word in was.get(key, "").split() if word not in now.get(key, "").split()]
+
+
+@pytest.fixture(scope="module")
+def now():
+    return contract.describe()
+
+
+def test_the_first_release_is_among_the_fixtures():
+    sizes = [{part: len(entries) for part, entries in release.items()} for release in RELEASES]
+    assert {"commands": 23, "views": 64, "macros": 15, "names": 18} in sizes
+
+
+@released("commands")
+def test_a_command_keeps_its_arguments_and_flags(now, name, was):
+    command = now["commands"][name]
+    assert len(command["arguments"]) >= len(was["arguments"])
+    for place, kind in enumerate(command["arguments"]):
+        earlier = was["arguments"][place] if place < len(was["arguments"]) else "optional"
+        assert kind == earlier or (kind, earlier) in contract.WIDENINGS
+    for flag, earlier in was["flags"].items():
+        kind, *choices = re.split("[ |]", command["flags"][flag])
+        earlier_kind, *earlier_choices = re.split("[ |]", earlier)
+        assert kind == earlier_kind or (kind, earlier_kind) in contract.WIDENINGS, flag
+        assert not choices or (earlier_choices and set(earlier_choices) <= set(choices)), flag
+
+
+@released("views")
+def test_a_view_keeps_its_columns(now, name, was):
+    assert set(was.split()) <= set(now["views"][name].split())
+
+
+@released("macros")
+def test_a_macro_keeps_its_parameters_and_columns(now, name, was):
+    parameters = was["parameters"].split()
+    assert now["macros"][name]["parameters"].split()[: len(parameters)] == parameters
+    assert lost(was, now["macros"][name], "columns") == []
+
+
+@released("names")
+def test_a_public_name_keeps_its_parameters_and_attributes(now, name, was):
+    current, positional = now["names"][name], was.get("positional", "").split()
+    assert current.get("positional", "").split()[: len(positional)] == positional
+    assert lost(was, current, "parameters") + lost(was, current, "attributes") == []
 
 
 def test_the_public_names_are_these_and_each_is_documented():

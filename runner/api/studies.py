@@ -56,12 +56,12 @@ def freeze(
     models_file: PathName | None = None,
 ) -> Freeze:
     """Lock a study before its test split is opened. With `check`, write nothing."""
-    from runner.work.study import load
+    from runner.work.study import load_plan
     from specs.files.catalog import load_catalog
     from specs.files.study_lock import lock_path, write_lock
 
     catalog = load_catalog(Path(models_file) if models_file else None)
-    plan = load({"study": os.fspath(study)}, Path.cwd(), catalog)[0].plan
+    plan = load_plan({"study": os.fspath(study)}, Path.cwd(), catalog)
     assert plan.study.path
     name, parts, earlier = plan.study.name, plan.frozen_parts(), plan.lock
     changes = list(earlier.changes(parts)) if earlier else []

@@ -9,6 +9,7 @@ from typing import Any
 from runner.output import figures
 from runner.output.tables import printable
 from runner.runs.lane import Lane
+from runner.runs.notebook import NotebookBars, in_a_notebook
 
 FIRST_LINE_S = 5
 SLOWEST_LINE_S = 60
@@ -22,6 +23,7 @@ class Progress:
         self._shown = shown
         self._bars: list[tuple[Lane, Any]] = []
         self._heading: Any = None
+        self._notebook: NotebookBars | None = None
         self._lanes: Sequence[Lane] = ()
         self._began = time.monotonic()
         self._next_line_s: float = FIRST_LINE_S
@@ -32,7 +34,9 @@ class Progress:
             return
         done = sum(lane.done for lane in lanes)
         self.notify(f"run {self._label}" + (f": going on from {done:,} done" if done else ""))
-        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        if in_a_notebook():
+            self._notebook = NotebookBars(lanes)
+        elif sys.stderr.isatty():
             from tqdm import tqdm
 
             width = max((len(lane.name) for lane in lanes), default=0)
@@ -58,6 +62,9 @@ class Progress:
             f"{done:,} of {total:,} done in {figures.duration(elapsed_s).text}, "
             f"{attempts:,} calls, {figures.dollars(spent_usd).text}"
         )
+        if self._notebook is not None:
+            self._notebook.update(so_far)
+            return
         with suppress(OSError):
             if self._heading is not None:
                 self._heading.set_description_str(so_far)

@@ -57,7 +57,11 @@ class Parquet:
 
         try:
             with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as db:
-                db.execute("SET enable_progress_bar = false")
+                # In a notebook without ipywidgets the bar is off, and setting it is an error.
+                if db.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (
+                    True,
+                ):
+                    db.execute("SET enable_progress_bar = false")
                 yield db
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]

@@ -1,0 +1,103 @@
+"""Whatever a command does, Python does too. A new command adds its function here."""
+
+import inspect
+import re
+import subprocess
+import sys
+from functools import reduce
+from typing import Unpack, get_origin
+
+import pytest
+
+import runner
+from runner.api.simulation import Simulator
+from runner.api.stores import OpenStore
+from scripts import contract
+from tests.support import ROOT
+
+FUNCTIONS = {
+    "games": "play",
+    "eval": "evaluate",
+    "batch": "batch",
+    "resume": "resume",
+    "runs": "open_store OpenStore.runs",
+    "sql": "open_store OpenStore.stream",
+    "report": "open_store OpenStore.report",
+    "calibrate": "open_run Result.calibrate",
+    "route": "open_run Result.route",
+    "judges": "open_run Result.judges",
+    "errors": "open_run Result.errors",
+    "compare": "open_run Result.compare",
+    "grade": "open_run Result.grade",
+    "plan": "plan",
+    "init": "init_study",
+    "freeze": "freeze",
+    "sheet": "open_run Result.sheet",
+    "label": "label_cases",
+    "import games": "import_games",
+    "import results": "import_results",
+    "export": "open_store OpenStore.export",
+    "models": "list_models",
+    "simulate": "simulate Simulator.serve",
+}
+"""The calls that do what each command does. Between them, they take all of its flags."""
+UNCONVERTED = {"calibrate", "route", "judges", "errors", "compare"}
+RENAMED = {("label", "no_open"): "open_browser"}
+ONLY_FOR_PRINTING = "output_format"
+CLASSES = {"OpenStore": OpenStore, "Simulator": Simulator}
+COMMANDS = dict(contract.commands())
+CONVERTED = [name for name in COMMANDS if name not in UNCONVERTED]
+
+
+def functions(command):
+    for path in FUNCTIONS[command].split():
+        first, *rest = path.split(".")
+        yield reduce(getattr, rest, CLASSES.get(first) or getattr(runner, first))
+
+
+def test_every_command_has_a_function():
+    assert sorted(FUNCTIONS) == sorted(COMMANDS)
+
+
+@pytest.mark.parametrize("name", CONVERTED)
+def test_every_flag_has_a_parameter(name):
+    offered = {each for function in functions(name) for each in contract.parameters(function)}
+    missing = []
+    for flag in COMMANDS[name].params:
+        spellings = {flag.name, RENAMED.get((name, flag.name))}
+        spellings |= {each.lstrip("-").replace("-", "_") for each in flag.opts}
+        if flag.name != ONLY_FOR_PRINTING and not spellings & offered:
+            missing.append(flag.opts[0])
+    assert missing == []
+
+
+@pytest.mark.parametrize("name", CONVERTED)
+def test_every_function_is_typed_and_documented(name):
+    page = (ROOT / "docs" / "python.md").read_text()
+    for path, function in zip(FUNCTIONS[name].split(), functions(name), strict=True):
+        assert inspect.getdoc(function)
+        assert re.search(rf"\b{path.rpartition('.')[2]}\(", page), f"docs/python.md lacks {path}"
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                assert get_origin(parameter.annotation) is Unpack
+
+
+def test_the_commands_hold_no_sql_and_no_untyped_options():
+    for path in (ROOT / "runner" / "cli").glob("*.py"):
+        if path.stem in {*UNCONVERTED, "findings"}:
+            continue
+        assert not re.search(r"\*\*\w+: Any|database\.", path.read_text()), path.name
+
+
+def test_help_and_the_start_of_a_run_import_nothing_heavy():
+    script = """
+import sys
+from runner.cli import cli
+cli.main(["--help"], standalone_mode=False)
+assert not {"msgspec", "db", "runner.api"} & set(sys.modules)
+cli.main(["eval", "--help"], standalone_mode=False)
+heavy = {"duckdb", "jinja2", "matplotlib", "numba", "numpy", "pandas", "polars", "sklearn"}
+assert not heavy & set(sys.modules), heavy & set(sys.modules)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
+    assert ran.returncode == 0, ran.stderr
