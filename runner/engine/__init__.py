@@ -1,1 +1,1 @@
-"""Workers, limits, retries, the budget and replay: everything behind `ctx.ask`."""
+"""Everything behind `ctx.ask`: channels, limits, retries and the budget. It needs no store."""

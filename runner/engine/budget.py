@@ -1,13 +1,7 @@
-"""The cap on a run's spend: reserve before sending, settle afterwards."""
+"""The cap on spend, as a channel sees it: reserve before sending, settle afterwards."""
 
-import asyncio
-import secrets
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count
-from typing import Any, Protocol
 
-from runner.engine.halt import Halt
 from specs.model import Model
 
 UNCAPPED_OUTPUT_TOKENS = 4096
@@ -22,73 +16,21 @@ class Hold:
     reservation: str | None = None
 
 
-class Budget(Protocol):
-    @property
-    def is_capped(self) -> bool: ...
+class Budget:
+    """This one has no cap, and counts nothing."""
+
+    is_capped = False
 
     async def hold(self, model: str, usd: float) -> Hold:
-        """Wait until `usd` fits under the cap. Stop the run if it never can."""
+        """Wait until `usd` fits under the cap. Raise if it never can."""
+        return Hold(model, usd)
 
     def reserve(self, hold: Hold) -> str | None:
         """Journal the hold, so that a call lost to a kill still counts as spent."""
-
-    def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None: ...
-
-
-class Ledger:
-    """The run's one `Budget`."""
-
-    def __init__(
-        self,
-        cap_usd: float | None,
-        spent_usd: float,
-        halt: Halt,
-        record: Callable[[str, dict[str, Any]], None],
-    ) -> None:
-        self.is_capped = cap_usd is not None
-        self.spent_usd = spent_usd
-        self._cap_usd = cap_usd or 0.0
-        self._halt = halt
-        self._record = record
-        self._held_usd = 0.0
-        self._holds = 0
-        self._queue = asyncio.Lock()
-        self._settled = asyncio.Event()
-        prefix = secrets.token_hex(6)
-        self._names = (f"{prefix}-{number}" for number in count())
-
-    async def hold(self, model: str, usd: float) -> Hold:
-        async with self._queue:
-            while self.spent_usd + self._held_usd + usd > self._cap_usd:
-                if not self._holds:
-                    raise self._halt.stop(
-                        f"the budget of ${self._cap_usd:g} is used up: ${self.spent_usd:.6g} is "
-                        f"spent, and the next call could cost ${usd:.3g}; raise it with --budget"
-                    )
-                self._settled.clear()
-                await self._settled.wait()
-            self._held_usd += usd
-            self._holds += 1
-        return Hold(model, usd)
-
-    def reserve(self, hold: Hold) -> str:
-        reservation = next(self._names)
-        self._write(reservation, hold.model, hold.usd)
-        hold.reservation = reservation
-        return reservation
+        return hold.reservation
 
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
-        self.spent_usd += charged_usd
-        if hold:
-            self._held_usd -= hold.usd
-            self._holds -= 1
-            self._settled.set()
-            if hold.reservation and not sent:
-                self._write(hold.reservation, hold.model, -hold.usd)
-
-    def _write(self, reservation: str, model: str, usd: float) -> None:
-        row = {"reservation": reservation, "model": model, "reserved_usd": usd}
-        self._record("reservations", row)
+        """Count what an attempt cost, and free its hold."""
 
 
 class Forecast:
@@ -97,7 +39,7 @@ class Forecast:
     SMOOTHING = 0.1
     MARGIN = 1.25
 
-    def __init__(self, model: Model, worst_input_ratio: float | None) -> None:
+    def __init__(self, model: Model, worst_input_ratio: float | None = None) -> None:
         self._model = model
         self.has_seen_usage = worst_input_ratio is not None
         self._worst_input_ratio = max(1.0, worst_input_ratio or 0)

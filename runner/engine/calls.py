@@ -1,23 +1,25 @@
 """One request to a model, and how it ended."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from math import nan
 
+from runner.engine.rows import Attempt, Status
 from specs.answers import Answer, Usage
-from specs.errors import FailureReason
+from specs.errors import CallFailed
 from specs.questions import Request
 
 PRIVATE = "private"
 """The flag on an answer whose free text was kept out of the store."""
 
-FAILURE_REASONS: dict[str, FailureReason] = {
-    "invalid": "invalid_reply",
-    "mismatch": "version_mismatch",
-    "timeout": "timeout",
-}
+
+class FatalError(CallFailed):
+    """Every later call would fail alike, as with a bad key. A run stops, and a service goes on."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("error", message)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Call:
     """An `ask`, or one part of an `ask` that was split."""
 
@@ -26,27 +28,28 @@ class Call:
     step: str
     model: str
     request_hash: str
-    occurrence: int
-    part: int
+    occurrence: int = 0
+    part: int = 0
     request: Request
     body: bytes
-    sensitive: bool
+    sensitive: bool = False
 
     @property
     def key(self) -> str:
         """Identifies the call within its unit."""
         return call_key(self.model, self.request_hash, self.occurrence, self.part)
 
-    def row(self) -> dict[str, Any]:
-        return {
-            "unit": self.unit,
-            "arm": self.arm,
-            "step": self.step,
-            "model": self.model,
-            "request_hash": self.request_hash,
-            "occurrence": self.occurrence,
-            "part": self.part,
-        }
+    def attempt(self, number: int) -> Attempt:
+        return Attempt(
+            unit=self.unit,
+            arm=self.arm,
+            step=self.step,
+            model=self.model,
+            request_hash=self.request_hash,
+            occurrence=self.occurrence,
+            part=self.part,
+            attempt=number,
+        )
 
 
 def call_key(model: str, request_hash: str, occurrence: int, part: int) -> str:
@@ -57,38 +60,38 @@ def call_key(model: str, request_hash: str, occurrence: int, part: int) -> str:
 class Outcome:
     """The attempt that ended a call."""
 
-    outcome: str
+    status: Status
     answers: dict[str, Answer] | None
     error: str | None
     served_model: str | None
     usage: Usage
     arm: str
-    reused: bool = False
+    reused: bool
 
     @classmethod
-    def of(cls, attempt: dict[str, Any], answers: dict[str, Answer] | None) -> "Outcome":
-        """From an `_attempts` row, so that a replayed call reads exactly as the live one did."""
-        reported_ms = attempt["reported_ms"]
-        # A refused request used nothing, whereas what a lost reply used is unknown.
-        refused = attempt["cost_usd"] is None and attempt["charged_usd"] == 0
-        refused = refused and attempt["outcome"] != "ok"
+    def of(cls, attempt: Attempt) -> "Outcome":
+        """From the row alone, so that a replayed call reads exactly as the live one did."""
+        service_ms = attempt.service_ms if attempt.reported_ms is None else attempt.reported_ms
+        # A time that is unknown is NaN: it survives an arm's arithmetic, and is stored as NULL.
         usage = Usage(
-            1,
-            attempt["attempt"] - 1,
-            attempt["service_ms"] if reported_ms is None else reported_ms,
-            attempt["elapsed_ms"],
-            0 if refused else attempt["input_tokens"],
-            0 if refused else attempt["output_tokens"],
-            0.0 if refused else attempt["cost_usd"],
+            calls=1,
+            retries=attempt.attempt - 1,
+            service_ms=nan if service_ms is None else service_ms,
+            total_ms=nan if attempt.elapsed_ms is None else attempt.elapsed_ms,
         )
+        # A refused request used nothing, whereas what a lost reply used is unknown.
+        is_refused = attempt.outcome != "ok" and attempt.charged_usd == 0
+        if attempt.cost_usd is not None or not is_refused:
+            usage.input_tokens, usage.output_tokens = attempt.input_tokens, attempt.output_tokens
+            usage.cost_usd = attempt.cost_usd
         return cls(
-            attempt["outcome"],
-            answers,
-            attempt["error"],
-            attempt["served_model"],
-            usage,
-            attempt["arm"],
-            attempt.get("reused_from") is not None,
+            status=attempt.outcome,
+            answers=attempt.answers,
+            error=attempt.error,
+            served_model=attempt.served_model,
+            usage=usage,
+            arm=attempt.arm,
+            reused=attempt.reused_from is not None,
         )
 
 

@@ -4,26 +4,42 @@ import base64
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
-import orjson
+import msgspec
 
-from runner.engine.calls import FAILURE_REASONS, Call, Outcome, call_key, closed_set
+from runner.engine.calls import Call, FatalError, Outcome, closed_set
+from runner.engine.channel import Channel
+from runner.engine.rows import Ask
+from runner.engine.shared import Shared
 from specs.answers import Answer, Answers, Usage
-from specs.errors import BadRequest, CallFailed
+from specs.errors import BadRequest, CallFailed, FailureReason
 from specs.questions import Image, Json, Question, Request
 
-if TYPE_CHECKING:
-    from runner.engine.engine import Engine
-
 MAX_STORED_REQUEST_BYTES = 16 * 2**20
+
+_FAILURE_REASONS: dict[str, FailureReason] = {
+    "invalid": "invalid_reply",
+    "mismatch": "version_mismatch",
+    "timeout": "timeout",
+}
+
+
+class _Engine(Protocol):
+    shared: Shared
+
+    def channel(self, name: str) -> Channel: ...
+
+    async def outcome(self, channel: Channel, call: Call) -> tuple[Outcome, bool]: ...
+
+    def on_fatal(self, error: FatalError) -> None: ...
 
 
 class ArmContext:
     __slots__ = ("_arm", "_engine", "_hash_key", "_sensitive", "_sent", "asked", "unit", "usage")
 
     def __init__(
-        self, engine: "Engine", unit: str, arm: str, sensitive: bool, hash_key: bytes
+        self, engine: _Engine, unit: str, arm: str, sensitive: bool, hash_key: bytes
     ) -> None:
         self._engine = engine
         self._arm = arm
@@ -45,79 +61,94 @@ class ArmContext:
         reference_date: date | None = None,
         counted: bool = True,
     ) -> Answers:
-        engine, unit, arm = self._engine, self.unit, self._arm
-        channel = engine.channel(model)
-        row: dict[str, Any] = {
-            "unit": unit,
-            "arm": arm,
-            "step": step,
-            "model": model,
-            "started_at": datetime.now(UTC),
-            "counted": counted,
-        }
-        try:
-            parts = channel.provider.split(Request(state, questions, images, reference_date))
-            bodies = [channel.provider.encode(part) for part in parts]
-            stored_request = _stored(bodies, images)
-        except BadRequest as refusal:
-            error = f"{model} cannot take this request"
-            error += "" if self._sensitive else f": {refusal}"
-            engine.append("calls", row | {"outcome": "error", "error": error})
-            raise CallFailed("error", error) from refusal
-
-        request_hash = blake2b(b"\n".join(bodies), digest_size=16, key=self._hash_key).hexdigest()
-        occurrence = self._sent.get((model, request_hash), 0)
-        self._sent[model, request_hash] = occurrence + 1
-
+        row = Ask(
+            unit=self.unit,
+            arm=self._arm,
+            step=step,
+            model=model,
+            started_at=datetime.now(UTC),
+            counted=counted,
+        )
+        request = Request(state, questions, images, reference_date)
         answers: dict[str, Answer] = {}
         usage: Usage | None = None
-        any_sent = False
-        for index, part in enumerate(parts):
-            call = Call(
-                unit, arm, step, model, request_hash, occurrence, index, part, bodies[index],
-                self._sensitive,
-            )  # fmt: skip
-            outcome, sent = await engine.outcome(channel, call)
-            any_sent = any_sent or sent
-            usage = outcome.usage if usage is None else usage + outcome.usage
-            if outcome.outcome != "ok":
-                break
-            answers.update(outcome.answers or ())
+        needs_row = False
+        try:
+            channel = self._engine.channel(model)
+            for call in self._calls(channel, request, row):
+                outcome, is_new = await self._engine.outcome(channel, call)
+                needs_row = needs_row or is_new
+                usage = outcome.usage if usage is None else usage + outcome.usage
+                if outcome.status != "ok":
+                    break
+                answers.update(outcome.answers or ())
+        except FatalError as error:
+            self._engine.on_fatal(error)
+            raise
         assert usage is not None
         if counted:
             self.usage += usage
-
-        key = call_key(model, request_hash, occurrence, 0)
-        if any_sent or not engine.replay.is_logged(unit, arm, key):
-            row["request_hash"], row["occurrence"] = request_hash, occurrence
-            row["request"] = None if self._sensitive else orjson.Fragment(stored_request)
+        if needs_row:
             self._log(row, outcome, usage, answers)
-        if outcome.outcome != "ok":
-            reason = FAILURE_REASONS.get(outcome.outcome, "error")
-            raise CallFailed(reason, f"{model}: {outcome.error}")
+        if outcome.status != "ok":
+            raise CallFailed(_failure_reason(outcome), f"{model}: {outcome.error}")
         result = Answers(answers, model, outcome.served_model, step, usage)
         self.asked.append(result)
         return result
 
-    def _log(
-        self, row: dict[str, Any], last: Outcome, usage: Usage, answers: dict[str, Answer]
-    ) -> None:
-        succeeded = last.outcome == "ok"
-        row.update(
-            outcome="ok" if succeeded else FAILURE_REASONS.get(last.outcome, "error"),
-            error=last.error,
-            served_model=last.served_model,
-            source="reused" if last.reused else "sent" if last.arm == self._arm else "shared",
-            retries=usage.retries,
-            service_ms=usage.service_ms,
-            total_ms=usage.total_ms,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cost_usd=usage.cost_usd,
-        )
-        if succeeded:
-            row["answers"] = closed_set(answers) if self._sensitive else answers
-        self._engine.append("calls", row)
+    def _calls(self, channel: Channel, request: Request, row: Ask) -> list[Call]:
+        """The request in the parts that the model takes, under the name that a resume finds."""
+        try:
+            parts = channel.provider.split(request)
+            bodies = [channel.provider.encode(part) for part in parts]
+            stored = _stored(bodies, request.images)
+        except BadRequest as refusal:
+            row.error = f"{row.model} cannot take this request"
+            if not self._sensitive:
+                row.error += f": {refusal}"
+            self._engine.shared.listener.append("calls", row)
+            raise CallFailed("error", row.error) from refusal
+        request_hash = blake2b(b"\n".join(bodies), digest_size=16, key=self._hash_key).hexdigest()
+        occurrence = self._sent.get((row.model, request_hash), 0)
+        self._sent[row.model, request_hash] = occurrence + 1
+        row.request_hash, row.occurrence = request_hash, occurrence
+        if not self._sensitive:
+            row.request = msgspec.Raw(stored)
+        return [
+            Call(
+                unit=row.unit,
+                arm=row.arm,
+                step=row.step,
+                model=row.model,
+                request_hash=request_hash,
+                occurrence=occurrence,
+                part=index,
+                request=part,
+                body=bodies[index],
+                sensitive=self._sensitive,
+            )
+            for index, part in enumerate(parts)
+        ]
+
+    def _log(self, row: Ask, last: Outcome, usage: Usage, answers: dict[str, Answer]) -> None:
+        if last.status == "ok":
+            row.outcome = "ok"
+            row.answers = closed_set(answers) if self._sensitive else answers
+        else:
+            row.outcome = _failure_reason(last)
+        if last.reused:
+            row.source = "reused"
+        else:
+            row.source = "sent" if last.arm == self._arm else "shared"
+        row.error, row.served_model = last.error, last.served_model
+        row.retries, row.service_ms, row.total_ms = usage.retries, usage.service_ms, usage.total_ms
+        row.input_tokens, row.output_tokens = usage.input_tokens, usage.output_tokens
+        row.cost_usd = usage.cost_usd
+        self._engine.shared.listener.append("calls", row)
+
+
+def _failure_reason(outcome: Outcome) -> FailureReason:
+    return _FAILURE_REASONS.get(outcome.status, "error")
 
 
 def _stored(bodies: list[bytes], images: Sequence[Image]) -> bytes:

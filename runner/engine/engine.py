@@ -1,67 +1,34 @@
-"""Opens each model once, and decides whether a call is replayed, shared, reused or sent."""
+"""Opens each model once, and sends its calls.
 
-import asyncio
+By itself an engine keeps nothing, waits out no outage and never stops, which suits a service.
+`runner.runs.engine` adds what a run needs.
+"""
+
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
-
-import msgspec
+from typing import TypeAlias
 
 from runner.engine.budget import Forecast
-from runner.engine.calls import Call, Outcome, closed_set
+from runner.engine.calls import Call, FatalError, Outcome
 from runner.engine.channel import Channel
 from runner.engine.context import ArmContext
-from runner.engine.halt import Stopped
-from runner.engine.limits import OpenFiles, Rates
-from runner.engine.replay import Replay, Reusable
+from runner.engine.limits import Rates
+from runner.engine.live import LiveChannel
+from runner.engine.patience import Patience
 from runner.engine.shared import Shared
 from runner.providers.base import Provider
 from specs.errors import UserError
 from specs.model import Model
 
-
-@dataclass(slots=True)
-class Memory:
-    """What a run knows when it starts."""
-
-    replay: Replay = field(default_factory=Replay)
-    reusable: Reusable | None = None
-    spent_usd: float = 0.0
-    worst_input_ratios: dict[str, float] = field(default_factory=dict)
-    simulated: bool | None = None
-    """Whether the answers that the run already has are simulated. None if it has none."""
-
-    def close(self) -> None:
-        self.replay.close()
-        if self.reusable:
-            self.reusable.close()
-
-
-def request_identity(model: Model, request_hash: str, part: int) -> str:
-    """The same for the same request to the same place, under whatever name."""
-    return f"{request_hash} {part} {model.provider} {model.id} {model.base_url}"
+OpenModel: TypeAlias = Callable[[str], tuple[Model, Provider]]
 
 
 class Engine:
-    def __init__(
-        self,
-        shared: Shared,
-        memory: Memory,
-        open_model: Callable[[str], tuple[Model, Provider]],
-        *,
-        shares_calls: bool,
-    ) -> None:
+    def __init__(self, open_model: OpenModel, shared: Shared) -> None:
         self.shared = shared
-        shared.had_simulated = memory.simulated
-        self.replay = memory.replay
-        self.append = shared.journal.append
-        self._memory = memory
+        self.append = shared.listener.append
         self._open_model = open_model
-        self._shares_calls = shares_calls
         self._channels: dict[str, Channel] = {}
         self._rates: dict[str, Rates] = {}
-        self._open_files = OpenFiles()
-        self._pending: dict[tuple[str, str], asyncio.Event] = {}
 
     def context(
         self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
@@ -69,62 +36,29 @@ class Engine:
         return ArmContext(self, unit, arm, sensitive, hash_key)
 
     def channel(self, name: str) -> Channel:
-        return self._channels.get(name) or self._open(name)
-
-    def _open(self, name: str) -> Channel:
-        shared = self.shared
-        try:
-            model, provider = self._open_model(name)
-        except UserError as error:
-            # An arm's own code names this model, and every later case would fail alike.
-            raise shared.halt.stop(str(error)) from error
-        if (granted := self._open_files.grant(model.concurrency)) < model.concurrency:
-            shared.notify(
-                f"lowered the concurrency of {name} from {model.concurrency} to {granted}: the "
-                "system allows too few open files (raise `ulimit -Hn`)"
-            )
-            model = msgspec.structs.replace(model, concurrency=granted)
-        group = model.limit_group or name
-        if group not in self._rates:
-            self._rates[group] = Rates(model.rpm, model.input_tpm, model.output_tpm, shared.scale)
-        forecast = Forecast(model, self._memory.worst_input_ratios.get(name))
-        self._channels[name] = Channel(model, provider, self._rates[group], forecast, shared)
+        if name not in self._channels:
+            try:
+                model, provider = self._open_model(name)
+            except UserError as error:
+                # An arm's own code names this model, and every later case would fail alike.
+                raise FatalError(str(error)) from error
+            self.shared.listener.opened(model)
+            self._channels[name] = self.open_channel(model, provider)
         return self._channels[name]
 
+    def rates(self, model: Model) -> Rates:
+        group = model.limit_group or model.name
+        if group not in self._rates:
+            self._rates[group] = Rates(model, self.shared.scale)
+        return self._rates[group]
+
+    def open_channel(self, model: Model, provider: Provider) -> Channel:
+        forecast, rates = Forecast(model), self.rates(model)
+        return LiveChannel(model, provider, self.shared, forecast, rates=rates, patience=Patience())
+
     async def outcome(self, channel: Channel, call: Call) -> tuple[Outcome, bool]:
-        """The call's outcome, and whether it is new."""
-        if not self._shares_calls:
-            known = None if self.replay.is_empty else self.replay.outcome(call.unit, call.key)
-            return (known, False) if known else (await self._obtain(channel, call), True)
+        """The call's outcome, and whether the arm's `ask` still needs its row."""
+        return await channel.call(call), True
 
-        identity = (call.unit, call.key)
-        while other_arm := self._pending.get(identity):
-            await other_arm.wait()
-        if known := self.replay.outcome(*identity):
-            return known, False
-        ended = self._pending[identity] = asyncio.Event()
-        try:
-            outcome = await self._obtain(channel, call)
-            self.replay.keep(*identity, outcome)
-            return outcome, True
-        finally:
-            del self._pending[identity]
-            ended.set()
-
-    async def _obtain(self, channel: Channel, call: Call) -> Outcome:
-        if self.shared.halt.status:
-            raise Stopped
-        if reusable := self._memory.reusable:
-            request = request_identity(channel.model, call.request_hash, call.part)
-            if earlier := reusable.take(request, call.unit):
-                return self._reuse(call, earlier)
-        return await channel.call(call)
-
-    def _reuse(self, call: Call, earlier: dict[str, Any]) -> Outcome:
-        row = earlier | call.row()
-        outcome = Outcome.of(row, row["answers"])
-        if call.sensitive:
-            self.shared.journal.keep_private(call.unit, call.key, outcome.answers)
-            row.update(answers=closed_set(outcome.answers), reply=None)
-        self.append("attempts", row)
-        return outcome
+    def on_fatal(self, error: FatalError) -> None:
+        """Told before the arm is. It may raise something else in the error's place."""

@@ -1,9 +1,10 @@
 """How many calls may be in flight, and how fast they may start."""
 
 import asyncio
-import resource
 import time
 from collections import deque
+
+from specs.model import Model
 
 BURST_S = 0.05
 """Providers also enforce their limits per second, so a bucket holds only this much of a rate."""
@@ -102,7 +103,8 @@ class RequestBucket:
 class Rates:
     """The request and token limits of one model, or of a group that shares them. 0 is none."""
 
-    def __init__(self, rpm: float, input_tpm: float, output_tpm: float, scale: float) -> None:
+    def __init__(self, model: Model, scale: float) -> None:
+        rpm, input_tpm, output_tpm = model.rpm, model.input_tpm, model.output_tpm
         self.unlimited = not (rpm or input_tpm or output_tpm)
         self._requests = RequestBucket(rpm, scale) if rpm else None
         self._input = TokenBucket(input_tpm, scale) if input_tpm else None
@@ -128,25 +130,3 @@ def _bucket(per_minute: float, scale: float, *, smallest: float) -> tuple[float,
     capacity = max(smallest, min(per_minute / 100, per_minute * scale / 60 * BURST_S))
     # A bucket of one is even spacing, with no burst to make up for.
     return capacity, (per_minute * HEADROOM - (capacity - smallest)) * scale / 60
-
-
-class OpenFiles:
-    """Each call in flight needs a descriptor, and many systems start a process with only 1,024."""
-
-    SPARE = 200
-
-    def __init__(self) -> None:
-        self._granted = 0
-
-    def grant(self, wanted: int) -> int:
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        needed = self._granted + wanted + self.SPARE
-        if soft != resource.RLIM_INFINITY and soft < needed:
-            soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
-            try:
-                resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-            except (ValueError, OSError):
-                soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-            wanted = min(wanted, max(8, soft - self.SPARE - self._granted))
-        self._granted += wanted
-        return wanted

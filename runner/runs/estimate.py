@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from typing import Any
@@ -11,24 +10,24 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from db.journal import Row
 from db.store import Store
-from runner.engine.budget import Ledger
-from runner.engine.engine import Engine, Memory
-from runner.engine.halt import Halt, Stopped
+from runner.engine.budget import Budget
+from runner.engine.engine import Engine
 from runner.engine.limits import HEADROOM
-from runner.engine.shared import Shared
+from runner.engine.rows import Attempt
+from runner.engine.shared import Listener
 from runner.providers.base import Reply
-from runner.runs.history import carry_over, load_reusable, recall
+from runner.runs.engine import open_engine
+from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Lane
 from runner.runs.loop import run_loop
 from runner.runs.models import RunModels
-from runner.runs.records import RunRecord
-from runner.runs.run import check, earlier_record
 from runner.runs.settings import Settings
-from runner.runs.work import Start, Work
+from runner.runs.start import Order, Run, begin
+from runner.runs.work import Work
 from runner.simulator.service import Service
 from specs.errors import UserError
-from specs.files.catalog import load_catalog
 
 SAMPLE_ITEMS = 200
 SAMPLE_CALLS = 1000
@@ -59,13 +58,13 @@ class Estimate:
     notes: Sequence[str] = ()
 
 
-class _Rehearsal:
+class _Rehearsal(Listener):
     """Stands in for both the network and the journal."""
 
     def __init__(self, settings: Settings) -> None:
         self._service = Service(time_scale=1, rpm=0, models_file=settings.models_path)
         self._delay_s = 0.0
-        self.attempts: list[dict[str, Any]] = []
+        self.attempts: list[Attempt] = []
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
         sent = {name.lower(): value for name, value in headers.items()}
@@ -73,91 +72,70 @@ class _Rehearsal:
         self._delay_s = response.delay_s
         return Reply(response.status, response.headers, response.body)
 
-    def append(self, table: str, row: Any) -> None:
-        if table == "attempts" and not row.get("reused_from"):
-            self.attempts.append(row | {"service_s": self._delay_s})
-
-    def keep_private(self, unit: str, key: str, answers: object) -> None:
-        pass
+    def append(self, table: str, row: Row) -> None:
+        if isinstance(row, Attempt) and not row.reused_from:
+            self.attempts.append(msgspec.structs.replace(row, service_ms=self._delay_s * 1000))
 
 
-def estimate(
-    works: Sequence[Work],
-    settings: Settings,
-    *,
-    store: Store | None = None,
-    run: str | None = None,
-    retry_errors: bool = False,
-) -> Estimate:
+def estimate(works: Sequence[Work], settings: Settings) -> Estimate:
+    """For works that belong to no run."""
+    order = Order(name="", kind="plan", works=works, settings=settings, dry_run=True)
+    order.check()
+    return rehearse(order, None)
+
+
+def rehearse(order: Order, store: Store | None) -> Estimate:
     """What is left to send, given the store. Times are real ones, even under --simulate."""
-    run = run or ""
     notes: list[str] = []
     totals: dict[str, ModelEstimate] = {}
-    with closing(Memory()) as memory, ExitStack() as stack:
-        earlier = history = None
-        if store:
-            database = stack.enter_context(store.database())
-            if earlier := earlier_record(database, run):
-                history = database
-                record = RunRecord.of(earlier.kind, works, settings)
-                record.check_continues(earlier, run, load_catalog(settings.models_path))
-            settings = carry_over(settings, earlier, store, lambda _: None)
-            if settings.reuse:
-                memory.reusable = load_reusable(
-                    database, settings.reuse, run, simulated=settings.simulate, notify=notes.append
-                )
-        models = check(works, settings, keys=False)
-        rehearsal = _Rehearsal(settings)
-        start = Start(run, rehearsal, history, settings.simulate, retry_errors, dry_run=True)
-        lanes = [lane for work in works for lane in work.lanes(start)]
-        if store and history:
-            recall(memory, history, works, start, store.private_file(run))
-        lane_s = run_loop(lambda: _rehearse(lanes, rehearsal, memory, settings, models, totals))
-    _add_times(list(totals.values()), models)
+    with begin(order, store, notes.append) as run:
+        rehearsal = _Rehearsal(run.settings)
+        run.open_lanes(rehearsal)
+        lane_s = run_loop(lambda: _rehearse_lanes(run, rehearsal, totals))
+    _add_times(list(totals.values()), run.models)
     costs = [total.cost_usd for total in totals.values()]
     known_usd = sum(cost or 0 for cost in costs)
-    if settings.budget is not None and memory.spent_usd + known_usd > settings.budget:
-        left = f"${max(0, settings.budget - memory.spent_usd):.3g} left of the " * bool(history)
-        notes.append(f"Warning: that is more than the {left}budget of ${settings.budget:g}.")
+    budget_usd, spent_usd = run.settings.budget, run.memory.spent_usd
+    if budget_usd is not None and spent_usd + known_usd > budget_usd:
+        left = f"${max(0, budget_usd - spent_usd):.3g} left of the " if run.history else ""
+        notes.append(f"Warning: that is more than the {left}budget of ${budget_usd:g}.")
     return Estimate(
-        list(totals.values()),
-        None if None in costs else known_usd,
-        max([lane_s, *(total.seconds for total in totals.values())]),
-        history is not None,
-        notes,
+        models=list(totals.values()),
+        cost_usd=None if None in costs else known_usd,
+        seconds=max([lane_s, *(total.seconds for total in totals.values())]),
+        goes_on=run.history is not None,
+        notes=notes,
     )
 
 
-async def _rehearse(
-    lanes: list[Lane],
-    rehearsal: _Rehearsal,
-    memory: Memory,
-    settings: Settings,
-    models: RunModels,
-    totals: dict[str, ModelEstimate],
+async def _rehearse_lanes(
+    run: Run, rehearsal: _Rehearsal, totals: dict[str, ModelEstimate]
 ) -> float:
     """Add each lane's use of each model to `totals`, and return the slowest lane's time."""
-    unlimited = msgspec.structs.replace(settings, simulate=True, rpm=0, tpm=None, budget=None)
-    stand_ins = RunModels(load_catalog(settings.models_path), unlimited)
+    unlimited = msgspec.structs.replace(
+        run.settings, simulate=True, rpm=0, tpm=None, budget=None, retries=0
+    )
+    stand_ins = RunModels(run.models.catalog, unlimited)
     stand_ins.simulator_url = "http://127.0.0.1"
+    run.memory.simulated = None  # These answers are never mixed with the run's own.
     halt = Halt()
-    ledger = Ledger(None, 0, halt, rehearsal.append)
-    shared = Shared(rehearsal, rehearsal, ledger, halt, lambda _: None, 0, 0, 1)
     slowest_s = 0.0
-    engine = Engine(shared, memory, stand_ins.open, shares_calls=True)
-    for lane in lanes:
-        rehearsal.attempts.clear()
-        try:
-            item_times = await _perform_sample(lane, engine, rehearsal)
-        except Stopped:
-            raise UserError(str(halt.reason)) from None
-        if item_times:
-            weight = (lane.total - lane.done) / len(item_times)
-            for attempt in rehearsal.attempts:
-                name = attempt["model"]
-                _add(totals.setdefault(name, ModelEstimate(name)), attempt, weight)
-            pooled_s = sum(item_times) * weight / models.pool_size(lane)
-            slowest_s = max(slowest_s, pooled_s, *item_times)
+    async with open_engine(
+        stand_ins, run.memory, halt, listener=rehearsal, budget=Budget(), transport=rehearsal
+    ) as engine:
+        for lane in run.lanes:
+            rehearsal.attempts.clear()
+            try:
+                item_times = await _perform_sample(lane, engine, rehearsal)
+            except Stopped:
+                raise UserError(str(halt.reason)) from None
+            if item_times:
+                weight = (lane.total - lane.done) / len(item_times)
+                for attempt in rehearsal.attempts:
+                    total = totals.setdefault(attempt.model, ModelEstimate(attempt.model))
+                    _add(total, attempt, weight)
+                pooled_s = sum(item_times) * weight / run.models.pool_size(lane)
+                slowest_s = max(slowest_s, pooled_s, *item_times)
     return slowest_s
 
 
@@ -168,7 +146,7 @@ async def _perform_sample(lane: Lane, engine: Engine, rehearsal: _Rehearsal) -> 
     for item in sample:
         before = len(rehearsal.attempts)
         await lane.task(engine, item)
-        item_times.append(sum(attempt["service_s"] for attempt in rehearsal.attempts[before:]))
+        item_times.append(sum(map(_service_s, rehearsal.attempts[before:])))
         if len(rehearsal.attempts) > SAMPLE_CALLS or time.monotonic() > give_up_at:
             break
     return item_times
@@ -185,13 +163,17 @@ def _sample(lane: Lane) -> list[Any]:
     return [spaced[rank] for rank in ranks]
 
 
-def _add(total: ModelEstimate, attempt: dict[str, Any], weight: float) -> None:
+def _service_s(attempt: Attempt) -> float:
+    return (attempt.service_ms or 0) / 1000
+
+
+def _add(total: ModelEstimate, attempt: Attempt, weight: float) -> None:
     total.calls += weight
-    total.service_s += weight * attempt["service_s"]
-    total.input_tokens += weight * (attempt["input_tokens"] or 0)
-    total.output_tokens += weight * (attempt["output_tokens"] or 0)
-    if total.cost_usd is not None and attempt["outcome"] in ("ok", "invalid"):
-        cost_usd = attempt["cost_usd"]
+    total.service_s += weight * _service_s(attempt)
+    total.input_tokens += weight * (attempt.input_tokens or 0)
+    total.output_tokens += weight * (attempt.output_tokens or 0)
+    if total.cost_usd is not None and attempt.outcome in ("ok", "invalid"):
+        cost_usd = attempt.cost_usd
         total.cost_usd = None if cost_usd is None else total.cost_usd + weight * cost_usd
 
 
@@ -200,21 +182,16 @@ def _add_times(totals: list[ModelEstimate], models: RunModels) -> None:
     for total in totals:
         groups[models.get(total.model).limit_group or total.model].append(total)
     for group in groups.values():
+        calls = sum(each.calls for each in group)
+        input_tokens = sum(each.input_tokens for each in group)
+        output_tokens = sum(each.output_tokens for each in group)
         for total in group:
             model = models.get(total.model)
             bounds = {"concurrency": total.service_s / model.concurrency}
             for name, used, per_minute in (
-                ("requests a minute", sum(each.calls for each in group), model.rpm),
-                (
-                    "input tokens a minute",
-                    sum(each.input_tokens for each in group),
-                    model.input_tpm,
-                ),
-                (
-                    "output tokens a minute",
-                    sum(each.output_tokens for each in group),
-                    model.output_tpm,
-                ),
+                ("requests a minute", calls, model.rpm),
+                ("input tokens a minute", input_tokens, model.input_tpm),
+                ("output tokens a minute", output_tokens, model.output_tpm),
             ):
                 if per_minute:
                     bounds[name] = used / (per_minute * HEADROOM) * 60

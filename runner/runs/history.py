@@ -1,6 +1,7 @@
 """Reads back what a run's earlier parts, or another run, have already paid for."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +9,20 @@ import msgspec
 import orjson
 
 from db.database import Database
+from db.schema import literal
 from db.store import Store
 from runner.engine.calls import PRIVATE, Outcome, call_key
-from runner.engine.engine import Memory, request_identity
-from runner.engine.replay import Reusable
+from runner.engine.rows import Attempt
 from runner.runs.records import LATEST, RunRecord, find_run
+from runner.runs.replay import Memory, Reusable, request_identity
 from runner.runs.settings import Settings
-from runner.runs.work import Start, Work
+from runner.runs.work import Unfinished
 from specs.answers import Answer
 from specs.errors import UserError
 
-_OUTCOME_COLUMNS = """unit, arm, model, request_hash, occurrence, part, attempt, outcome, error,
-    served_model, started_at, service_ms, reported_ms, elapsed_ms, input_tokens, output_tokens,
-    cost_usd, charged_usd, answers, reused_from"""
+_OUTCOME_COLUMNS = """unit, arm, step, model, request_hash, occurrence, part, attempt, outcome,
+    error, served_model, started_at, service_ms, reported_ms, elapsed_ms, input_tokens,
+    output_tokens, cost_usd, charged_usd, answers, reused_from"""
 
 
 def carry_over(
@@ -40,21 +42,30 @@ def carry_over(
     return msgspec.structs.replace(settings, budget=budget, reuse=reuse)
 
 
+def has_answers(database: Database, run: str) -> bool:
+    answered = "SELECT true FROM _attempts WHERE run = $run AND outcome = 'ok' LIMIT 1"
+    return bool(database.value(answered, run=run))
+
+
 def recall(
-    memory: Memory, database: Database, works: Sequence[Work], start: Start, private_file: Path
+    memory: Memory,
+    database: Database,
+    run: str,
+    unfinished: Sequence[Unfinished],
+    private_file: Path,
 ) -> None:
     """Fill `memory` from the run's earlier parts."""
-    run = start.run
     private = _private_answers(private_file)
-    for work in works:
-        replayed = f"FROM _attempts WHERE run = $run AND ({work.replay(start)})"
+    for _, together in groupby(unfinished, key=lambda each: each.prefix):
+        stands = " OR ".join(f"({_stands(each)})" for each in together)
+        replayed = f"FROM _attempts WHERE run = $run AND ({stands})"
         # A call may have several outcomes. The last one kept stands: a success, else the newest.
         ordered = f"SELECT {_OUTCOME_COLUMNS} {replayed} ORDER BY outcome = 'ok', started_at"
-        for row in _dicts(database, ordered, run=run):
-            key = call_key(row["model"], row["request_hash"], row["occurrence"], row["part"])
-            answers = _answers(private.get((row["unit"], key)) or _loads(row["answers"]))
-            if not _is_withheld(answers):
-                memory.replay.keep(row["unit"], key, Outcome.of(row, answers))
+        for attempt in _attempts(database, ordered, run=run):
+            key = call_key(attempt.model, attempt.request_hash, attempt.occurrence, attempt.part)
+            attempt.answers = _answers(private.get((attempt.unit, key))) or attempt.answers
+            if not _is_withheld(attempt.answers):
+                memory.replay.keep(attempt.unit, key, Outcome.of(attempt))
         logged = f"""SELECT unit, arm, model, request_hash, occurrence FROM _calls
             SEMI JOIN (SELECT unit, model, request_hash, occurrence {replayed})
             USING (unit, model, request_hash, occurrence) WHERE run = $run"""
@@ -65,6 +76,21 @@ def recall(
     ratios = """SELECT model, max(input_tokens / estimated_tokens) FROM _attempts
         WHERE run = $run AND input_tokens IS NOT NULL AND estimated_tokens > 0 GROUP BY model"""
     memory.worst_input_ratios = dict(database.execute(ratios, run=run).fetchall())
+
+
+def _stands(unfinished: Unfinished) -> str:
+    """A condition on `_attempts`."""
+    if unfinished.failures_stand:
+        stands = "final AND outcome NOT IN ('stop', 'cancelled')"
+    else:
+        stands = "outcome IN ('ok', 'invalid')"
+    if unfinished.finished:
+        stands += f" AND unit NOT IN ({unfinished.finished})"
+    if unfinished.retried:
+        stands = f"if(unit IN ({unfinished.retried}), outcome = 'ok', {stands})"
+    if unfinished.models is not None:
+        stands += f" AND model IN ({', '.join(map(literal, unfinished.models))})"
+    return f"starts_with(unit, {literal(unfinished.prefix)}) AND {stands}"
 
 
 def load_reusable(
@@ -91,15 +117,13 @@ def load_reusable(
         QUALIFY row_number() OVER (PARTITION BY unit, model, request_hash, occurrence, part
             ORDER BY started_at DESC) = 1
         ORDER BY occurrence"""
-    for row in _dicts(database, query, source=source, run=run):
-        model = models[row["model"]]
-        row.update(answers=_answers(_loads(row["answers"])), reused_from=source)
-        if not _is_withheld(row["answers"]):
-            reusable.add(
-                request_identity(model, row["request_hash"], row["part"]), row["unit"], row
-            )
+    for attempt in _attempts(database, query, source=source, run=run):
+        model = models[attempt.model]
+        attempt.reused_from = source
+        if not _is_withheld(attempt.answers):
+            reusable.add(request_identity(model, attempt.request_hash, attempt.part), attempt)
             if not model.pinned:
-                unpinned.add((model.name, row["served_model"] or "an unknown version"))
+                unpinned.add((model.name, attempt.served_model or "an unknown version"))
     for name, version in sorted(unpinned):
         notify(
             f"{name} is not pinned: its reused answers are from {version}, and it may have moved"
@@ -107,12 +131,15 @@ def load_reusable(
     return reusable
 
 
-def _dicts(database: Database, sql: str, **parameters: Any) -> Iterator[dict[str, Any]]:
+def _attempts(database: Database, sql: str, **parameters: str) -> Iterator[Attempt]:
     with database.steady():
         result = database.execute(sql, **parameters)
         names = [column[0] for column in result.description]
         while batch := result.fetchmany(1024):
-            yield from (dict(zip(names, row, strict=True)) for row in batch)
+            for values in batch:
+                row = dict(zip(names, values, strict=True))
+                row["answers"] = _answers(orjson.loads(row["answers"] or "null"))
+                yield Attempt(**row)
 
 
 def _private_answers(path: Path) -> dict[tuple[str, str], Any]:
@@ -124,10 +151,6 @@ def _private_answers(path: Path) -> dict[tuple[str, str], Any]:
             continue  # Torn by a kill, so its attempt was never recorded either.
         found[unit, key] = answers
     return found
-
-
-def _loads(text: str | None) -> Any:
-    return text and orjson.loads(text)
 
 
 def _answers(stored: dict[str, Any] | None) -> dict[str, Answer] | None:

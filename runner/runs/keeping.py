@@ -28,12 +28,14 @@ class Keeper:
         self._upkeep = threading.Thread(target=self._keep_up, name="store upkeep")
 
     def append(self, table: str, row: Row) -> None:
-        self.attempts += table == "attempts"
+        if table == "attempts":
+            self.attempts += 1
         self.journal.append(table, row)
 
     def write(self, table: str, lines: list[bytes]) -> None:
         """Append records that another process has encoded."""
-        self.attempts += len(lines) * (table == "attempts")
+        if table == "attempts":
+            self.attempts += len(lines)
         self.journal.write(table, b"".join(lines))
 
     def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:

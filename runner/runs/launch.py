@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from db.store import Store, StoreError
-from runner.runs.estimate import Estimate, estimate
-from runner.runs.run import Ended, check, execute
+from runner.runs.estimate import Estimate, rehearse
+from runner.runs.records import run_name
+from runner.runs.run import Ended, carry_out
 from runner.runs.settings import Settings
+from runner.runs.start import Order
 from runner.runs.work import Work
 
 
@@ -22,21 +24,21 @@ def start_run(
     progress: bool = True,
 ) -> Ended | Estimate:
     """Do what is left of the works. A name that the store knows goes on with that run."""
-    if dry_run:
-        try:
-            existing = Store(store, create=False)
-        except StoreError:
-            if settings.reuse:
-                raise
-            existing = None
-        return estimate(works, settings, store=existing, run=run, retry_errors=retry_errors)
-    check(works, settings)
-    return execute(
-        works,
+    order = Order(
+        name=run_name(run, kind),
         kind=kind,
-        store=Store(store),
+        works=works,
         settings=settings,
-        run=run,
         retry_errors=retry_errors,
-        progress=progress,
+        dry_run=dry_run,
     )
+    order.check()
+    if not dry_run:
+        return carry_out(order, Store(store), progress=progress)
+    try:
+        existing = Store(store, create=False)
+    except StoreError:
+        if settings.reuse:
+            raise
+        existing = None
+    return rehearse(order, existing)

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import anyio
 
-from runner.engine.halt import Halt
+from runner.runs.halt import Halt
 
 T = TypeVar("T")
 

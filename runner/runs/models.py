@@ -1,6 +1,6 @@
 """The models of one run: the catalog's entries under the run's settings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -8,6 +8,7 @@ from runner.providers import open_provider
 from runner.providers.base import Provider
 from runner.runs.lane import Lane
 from runner.runs.settings import Settings
+from runner.runs.work import Work
 from specs.errors import UserError
 from specs.files.catalog import Catalog
 from specs.model import Model
@@ -21,13 +22,12 @@ class RunModels:
     def __init__(self, catalog: Catalog, settings: Settings, *, shares: int = 1) -> None:
         """`shares` processes each open the models with an equal part of their limits."""
         self.catalog = catalog
-        self._settings = settings
+        self.settings = settings
         self._shares = shares
         self.simulator_url: str | None = None
-        self.on_open: Callable[[Model], None] = lambda model: None
 
     def get(self, name: str) -> Model:
-        model, settings = self.catalog.get(name), self._settings
+        model, settings = self.catalog.get(name), self.settings
         if settings.budget is not None and model.price is None:
             raise UserError(
                 f"{name} has no price, so it cannot run under --budget: give it one in models.toml"
@@ -48,31 +48,35 @@ class RunModels:
             changes["timeout_s"] = max(scaled_s, SHORTEST_SIMULATED_TIMEOUT_S)
         return msgspec.structs.replace(model, **changes)
 
+    def named_by(self, works: Sequence[Work]) -> dict[str, Model]:
+        return {name: self.get(name) for work in works for name in work.models}
+
     def check_keys(self, models: Iterable[Model]) -> None:
-        if not self._settings.simulate:
+        if not self.settings.simulate:
             for model in models:
                 open_provider(model)
 
     def open(self, name: str) -> tuple[Model, Provider]:
-        assert self.simulator_url or not self._settings.simulate
+        assert self.simulator_url or not self.settings.simulate
         model = self.get(name)
-        provider = open_provider(model, simulator_url=self.simulator_url)
-        self.on_open(model)
-        return _share(model, self._shares) if self._shares > 1 else model, provider
+        return model, open_provider(model, simulator_url=self.simulator_url)
+
+    def share(self, model: Model) -> Model:
+        """The model with this process's part of its limits."""
+        shares = self._shares
+        if shares == 1:
+            return model
+        return msgspec.structs.replace(
+            model,
+            concurrency=max(1, model.concurrency // shares),
+            # Whole requests, or each process would round its own minute up.
+            rpm=model.rpm // shares or model.rpm / shares,
+            input_tpm=model.input_tpm / shares,
+            output_tpm=model.output_tpm / shares,
+        )
 
     def pool_size(self, lane: Lane) -> int:
         """Enough workers to fill the slots of every model that the lane asks."""
         slots = sum(self.get(name).concurrency for name in set(lane.models))
-        size = slots or self._settings.concurrency or DEFAULT_WORKERS
+        size = slots or self.settings.concurrency or DEFAULT_WORKERS
         return max(1, min(size, lane.workers or size, lane.total - lane.done))
-
-
-def _share(model: Model, shares: int) -> Model:
-    return msgspec.structs.replace(
-        model,
-        concurrency=max(1, model.concurrency // shares),
-        # Whole requests, or each process would round its own minute up.
-        rpm=model.rpm // shares or model.rpm / shares,
-        input_tpm=model.input_tpm / shares,
-        output_tpm=model.output_tpm / shares,
-    )

@@ -1,38 +1,15 @@
 """Where a run's items are performed: in this process, unless `runner.runs.cluster` spreads them."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from runner.engine.budget import Budget, Ledger
-from runner.engine.engine import Engine, Memory
-from runner.engine.halt import Halt
-from runner.engine.shared import Shared, Sink
-from runner.providers.http.network import open_transport
-from runner.runs.keeping import Keeper
+from runner.runs.engine import RunEngine, open_engine
 from runner.runs.lane import Item, Lane
+from runner.runs.live import LiveRun
 from runner.runs.models import RunModels
 from runner.runs.settings import Settings
-
-
-@dataclass(frozen=True, slots=True)
-class Site:
-    """A live run, as a performer sees it."""
-
-    settings: Settings
-    models: RunModels
-    lanes: Sequence[Lane]
-    memory: Memory
-    keeper: Keeper
-    ledger: Ledger
-    halt: Halt
-    notify: Callable[[str], None]
-    on_simulated: Callable[[], None]
-
-    @property
-    def shares_calls(self) -> bool:
-        return any(lane.shares_calls for lane in self.lanes)
 
 
 class Performer(Protocol):
@@ -49,7 +26,7 @@ class Performer(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class _Here:
-    engine: Engine
+    engine: RunEngine
     models: RunModels
 
     def pool_size(self, lane: Lane) -> int:
@@ -66,33 +43,10 @@ class _Here:
 
 
 @asynccontextmanager
-async def perform_here(site: Site) -> AsyncIterator[Performer]:
-    async with open_shared(
-        site.settings, site.keeper, site.ledger, site.halt, site.notify
-    ) as shared:
-        shared.on_simulated = site.on_simulated
-        engine = Engine(shared, site.memory, site.models.open, shares_calls=site.shares_calls)
-        yield _Here(engine, site.models)
-
-
-@asynccontextmanager
-async def open_shared(
-    settings: Settings, journal: Sink, budget: Budget, halt: Halt, notify: Callable[[str], None]
-) -> AsyncIterator[Shared]:
-    transport = open_transport(settings.http, use_proxy=not settings.simulate)
-    try:
-        yield Shared(
-            journal,
-            transport,
-            budget,
-            halt,
-            notify,
-            settings.retries,
-            settings.outage_wait,
-            settings.scale,
-        )
-    finally:
-        await transport.aclose()
+async def perform_here(live: LiveRun) -> AsyncIterator[Performer]:
+    models, memory = live.run.models, live.run.memory
+    async with open_engine(models, memory, live.halt, listener=live, budget=live.ledger) as engine:
+        yield _Here(engine, models)
 
 
 def simulator(settings: Settings) -> AbstractContextManager[str]:

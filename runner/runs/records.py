@@ -17,7 +17,7 @@ from db.journal import Journal
 from db.store import Store
 from runner.providers.endpoint import find_endpoint
 from runner.runs.settings import Settings
-from runner.runs.work import Work
+from runner.runs.work import Recorder, Work
 from runner.version import VERSION
 from specs.errors import UserError, unknown
 from specs.files.catalog import Catalog
@@ -25,6 +25,7 @@ from specs.model import Model
 
 LATEST = "latest"
 MAX_NAME_CHARS = 100
+SHORTEST_HASH_CHARS = 16
 
 
 def run_name(name: str | None, kind: str) -> str:
@@ -52,6 +53,26 @@ def find_run(database: Database, name: str | None) -> dict[str, Any]:
     return runs[name]
 
 
+class RunRow(msgspec.Struct, kw_only=True):
+    """A row of `runs`."""
+
+    recorded_at: datetime
+    kind: str
+    status: str
+    reason: str | None
+    simulated: bool
+    time_scale: float
+    done: int
+    total: int
+    command: str
+    runner_version: str
+    settings: Settings | None
+    works: list[dict[str, Any]]
+    identity: dict[str, dict[str, str]]
+    models: dict[str, Model]
+    addresses: dict[str, str]
+
+
 @dataclass(slots=True)
 class RunRecord:
     kind: str
@@ -75,21 +96,22 @@ class RunRecord:
         if not row["settings"] or not orjson.loads(row["works"]):
             raise UserError(f"run {row['run']!r} was not made by a runner job, so it cannot go on")
         return cls(
-            row["kind"],
-            msgspec.json.decode(row["settings"], type=Settings),
-            orjson.loads(row["works"]),
-            orjson.loads(row["identity"]),
-            msgspec.json.decode(row["models"], type=dict[str, Model]),
-            row["simulated"],
-            orjson.loads(row["addresses"] or "{}"),
+            kind=row["kind"],
+            settings=msgspec.json.decode(row["settings"], type=Settings),
+            works=orjson.loads(row["works"]),
+            identity=orjson.loads(row["identity"]),
+            models=msgspec.json.decode(row["models"], type=dict[str, Model]),
+            simulated=row["simulated"],
+            addresses=orjson.loads(row["addresses"] or "{}"),
         )
 
     def locate(self, models: Iterable[Model]) -> list[str]:
         """Note where each model is, and return a warning for each that has moved."""
         assert self.settings
+        if self.settings.simulate or self.settings.scheduler:
+            return []  # A cluster's workers have their own environment.
         moves = []
-        # A cluster's workers have their own environment.
-        for model in () if self.settings.simulate or self.settings.scheduler else models:
+        for model in models:
             now = find_endpoint(model, None).base_url
             if (was := self.addresses.get(model.name, now)) != now:
                 moves.append(f"Warning: {model.name} was at {was} in this run, and is now at {now}")
@@ -97,36 +119,37 @@ class RunRecord:
         return moves
 
     def write(
-        self, journal: Journal, status: str, done: int, total: int, reason: str | None = None
+        self, journal: Recorder, status: str, done: int, total: int, reason: str | None = None
     ) -> None:
-        settings = self.settings
-        row = {
-            "recorded_at": datetime.now(UTC),
-            "kind": self.kind,
-            "status": status,
-            "reason": reason,
-            "simulated": self.simulated,
-            "time_scale": settings.scale if settings else 1.0,
-            "done": done,
-            "total": total,
-            "command": _command(),
-            "runner_version": VERSION,
-            "settings": msgspec.to_builtins(settings),
-            "works": self.works,
-            "identity": self.identity,
-            "models": msgspec.to_builtins(self.models),
-            "addresses": self.addresses,
-        }
+        row = RunRow(
+            recorded_at=datetime.now(UTC),
+            kind=self.kind,
+            status=status,
+            reason=reason,
+            simulated=self.simulated,
+            time_scale=self.settings.scale if self.settings else 1.0,
+            done=done,
+            total=total,
+            command=_command(),
+            runner_version=VERSION,
+            settings=self.settings,
+            works=self.works,
+            identity=self.identity,
+            models=self.models,
+            addresses=self.addresses,
+        )
         journal.append("runs", row)
 
-    def check_continues(self, earlier: "RunRecord", run: str, catalog: Catalog) -> None:
-        """Refuse to mix results that were not obtained the same way."""
+    def go_on_from(self, earlier: "RunRecord", run: str, catalog: Catalog) -> None:
+        """Take over what it knew, but refuse to mix results that were obtained another way."""
         changes = list(self._changes(earlier, catalog))
         if changes:
             raise UserError(
                 f"run {run!r} cannot go on, because {'; '.join(changes)}. Undo that, or start a "
                 f"new run with another --run (--reuse {shlex.quote(run)} keeps its paid answers)"
             )
+        self.kind, self.models = earlier.kind, earlier.models
+        self.simulated, self.addresses = earlier.simulated, earlier.addresses
 
     def _changes(self, earlier: "RunRecord", catalog: Catalog) -> Iterator[str]:
         assert self.settings
@@ -143,15 +166,21 @@ class RunRecord:
                 now = self.identity[work].get(name)
                 if now is None:
                     yield f"the {name} of {work} is missing"
+                elif now != was and max(len(was), len(now)) < SHORTEST_HASH_CHARS:
+                    yield f"the {name} of {work} changed from {was} to {now}"
                 elif now != was:
-                    readable = max(len(was), len(now)) < 16
-                    yield f"the {name} of {work} changed" + (f" from {was} to {now}" * readable)
+                    yield f"the {name} of {work} changed"
         for name, model in earlier.models.items():
             current = catalog.get(name) if name in catalog else model
             for setting in ("provider", "id", "options", "max_output_tokens", "max_questions"):
                 was, now = getattr(model, setting), getattr(current, setting)
                 if now != was:
                     yield f"the {setting} of {name} changed from {was} to {now}"
+
+
+def earlier_record(database: Database, run: str) -> RunRecord | None:
+    rows = database.rows("FROM runs WHERE run = $run", run=run)
+    return RunRecord.stored(rows[0]) if rows else None
 
 
 @contextmanager
@@ -170,6 +199,8 @@ def imported_run(store: Store, name: str | None, *, total: int) -> Iterator[Jour
 
 
 def _command() -> str:
-    is_runner = sys.argv[0].endswith(("runner", "runner/__main__.py"))
-    command = shlex.join(["runner" if is_runner else "python", *sys.argv[is_runner:]])
-    return command.encode(errors="replace").decode()
+    if sys.argv[0].endswith(("runner", "runner/__main__.py")):
+        words = ["runner", *sys.argv[1:]]
+    else:
+        words = ["python", *sys.argv]
+    return shlex.join(words).encode(errors="replace").decode()

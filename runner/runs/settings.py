@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from specs.errors import UserError
+from specs.extras import require
 from specs.model import DEFAULT_TIME_SCALE, NonNegative
 
 MAX_CONCURRENCY = 20_000
@@ -28,6 +30,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     http: Literal["httpx", "fast"] = "httpx"
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
     scheduler: str | None = None
+
+    def check(self) -> None:
+        """Refuse settings that cannot go together, or need an extra that is not installed."""
+        if self.http == "fast":
+            require("pyreqwest", "fast")
+        if self.is_distributed:
+            require("distributed", "cluster")
+            if self.workers and self.scheduler:
+                raise UserError("give --workers or --scheduler, not both")
+            if self.reuse:
+                raise UserError("--reuse works in one process: leave out --workers and --scheduler")
+        if self.faults and not self.simulate:
+            raise UserError("--faults is for the simulator: add --simulate")
 
     @property
     def scale(self) -> float:

@@ -29,6 +29,25 @@ class Start:
     """Nothing is sent, and what is given to `journal` is dropped."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unfinished:
+    """Units that have no result yet, for which `ask` returns what it returned before.
+
+    The queries give units, from the work's own tables. They may use `$run`.
+    """
+
+    prefix: str
+    """What the units begin with."""
+    finished: str | None = None
+    """A query for those that have a result, and so are left out."""
+    retried: str | None = None
+    """A query for finished ones that are done again. Only their successful calls stand."""
+    models: tuple[str, ...] | None = None
+    """None is any model."""
+    failures_stand: bool = True
+    """Whether a call that got no reply from the model stays failed, or is sent again."""
+
+
 class Work(Protocol):
     """One match or one study."""
 
@@ -56,8 +75,5 @@ class Work(Protocol):
     def lanes(self, start: Start) -> list[Lane]:
         """What is left to do."""
 
-    def replay(self, start: Start) -> str:
-        """A SQL condition on `_attempts` for the earlier attempts that `ask` returns again.
-
-        It may use `$run`. It names this work's unfinished units, and the outcomes that stand.
-        """
+    def replay(self, start: Start) -> list[Unfinished]:
+        """Where earlier calls are still needed."""

@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from db.journal import JournalFull
-from runner.engine.halt import Halt, Stopped
+from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Item, Lane
 from specs.errors import UserError
 

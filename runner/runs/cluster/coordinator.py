@@ -16,12 +16,13 @@ from anyio.abc import TaskGroup
 
 from db.journal import JournalFull
 from runner.engine.budget import Hold
-from runner.engine.halt import Stopped
 from runner.runs.cluster import messages, shard
 from runner.runs.cluster.client import connect
 from runner.runs.cluster.messages import Brief, FromShard, ToShard
+from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
-from runner.runs.performer import Performer, Site
+from runner.runs.live import LiveRun
+from runner.runs.performer import Performer
 from specs.extras import require
 
 EXCHANGE_TIMEOUT_S = 120
@@ -44,10 +45,9 @@ class _Link:
 
 
 @asynccontextmanager
-async def coordinate(site: Site, recall: Callable[[], None]) -> AsyncIterator[Performer]:
-    """`recall` reads the run's stored answers into its memory again."""
-    with connect(site.settings.workers, site.settings.scheduler) as client:
-        coordinator = _Coordinator(site, client, recall)
+async def coordinate(live: LiveRun) -> AsyncIterator[Performer]:
+    with connect(live.run.settings.workers, live.run.settings.scheduler) as client:
+        coordinator = _Coordinator(live, client)
         async with anyio.create_task_group() as group:
             coordinator.start(group)
             try:
@@ -57,26 +57,27 @@ async def coordinate(site: Site, recall: Callable[[], None]) -> AsyncIterator[Pe
 
 
 class _Coordinator:
-    def __init__(self, site: Site, client: Any, recall: Callable[[], None]) -> None:
-        self._site, self._client, self._recall = site, client, recall
-        self._lane_numbers = {id(lane): number for number, lane in enumerate(site.lanes)}
+    def __init__(self, live: LiveRun, client: Any) -> None:
+        self._live, self._client = live, client
+        run = self._run = live.run
+        self._lane_numbers = {id(lane): number for number, lane in enumerate(run.lanes)}
         self._tickets = count()
         self._losses = 0
         self.is_ending = False
-        slots = [site.models.get(name).concurrency for lane in site.lanes for name in lane.models]
+        slots = [run.models.get(name).concurrency for lane in run.lanes for name in lane.models]
         shares = min([len(client.nthreads()), *slots])
         self._links = [_Link() for _ in range(shares)]
         brief = Brief(
-            site.keeper.journal.run,
-            site.settings,
-            site.models.catalog,
-            shares,
-            [lane.task for lane in site.lanes],
-            [lane.workers for lane in site.lanes],
-            site.shares_calls,
-            site.models.simulator_url,
-            site.memory.worst_input_ratios,
-            site.memory.simulated,
+            run=run.order.name,
+            settings=run.settings,
+            catalog=run.models.catalog,
+            shares=shares,
+            tasks=[lane.task for lane in run.lanes],
+            caps=[lane.workers for lane in run.lanes],
+            shares_calls=run.memory.shares_calls,
+            simulator_url=run.models.simulator_url,
+            worst_input_ratios=run.memory.worst_input_ratios,
+            had_simulated=run.memory.simulated,
         )
         # Unlike pickle, it can send a function defined in a notebook.
         self._brief = require("cloudpickle", "cluster").dumps(brief)
@@ -87,13 +88,13 @@ class _Coordinator:
 
     def pool_size(self, lane: Lane) -> int:
         ahead = AHEAD_WHEN_CAPPED * len(self._links) if lane.workers else AHEAD
-        return self._site.models.pool_size(lane) * ahead
+        return self._run.models.pool_size(lane) * ahead
 
     def in_flight(self) -> int:
         return 0
 
     def is_busy(self) -> bool:
-        is_halted = self._site.halt.status
+        is_halted = self._live.halt.status
         return any(link.address and (is_halted or link.orders) for link in self._links)
 
     async def perform(self, lane: Lane, item: Item) -> Any:
@@ -102,18 +103,18 @@ class _Coordinator:
         return await result
 
     def _assign(self, lane: int, item: Item, result: asyncio.Future[Any]) -> None:
-        if self._site.lanes[lane].shares_calls:
+        if self._run.lanes[lane].shares_calls:
             # Arms can share a call only where they meet.
             link = max(self._links, key=lambda each: hash((item.unit, id(each))))
         else:
             link = min(self._links, key=lambda each: len(each.orders))
-        replay, ticket = self._site.memory.replay, next(self._tickets)
+        replay, ticket = self._run.memory.replay, next(self._tickets)
         link.orders[ticket] = (lane, item, result)
         entries = [] if replay.is_empty else replay.entries(item.unit)
         link.outbox.append(messages.Perform(ticket, lane, item, entries))
 
     async def _keep_linked(self, link: _Link) -> None:
-        halt = self._site.halt
+        halt = self._live.halt
         while await self._find_worker(link):
             try:
                 await self._converse(link)
@@ -128,7 +129,7 @@ class _Coordinator:
             self._forget_leases(link)
             if halt.status or self.is_ending:
                 return
-            self._site.notify(f"lost the worker at {lost_address} ({cause}): its work goes on")
+            self._live.notify(f"lost the worker at {lost_address} ({cause}): its work goes on")
             self._losses += 1
             if self._losses >= MAX_LOSSES:
                 halt.stop(f"workers were lost {MAX_LOSSES} times, last with {cause}")
@@ -139,7 +140,7 @@ class _Coordinator:
 
     async def _find_worker(self, link: _Link) -> bool:
         give_up_at = time.monotonic() + REPLACEMENT_WAIT_S
-        while not (self._site.halt.status or self.is_ending) and time.monotonic() < give_up_at:
+        while not (self._live.halt.status or self.is_ending) and time.monotonic() < give_up_at:
             try:
                 addresses = set(await self._ask(self._client.nthreads))
             except OSError:
@@ -152,14 +153,15 @@ class _Coordinator:
 
     def _give_up(self, link: _Link) -> None:
         if len(self._links) == 1:
-            self._site.halt.stop("the cluster has no worker left")
+            self._live.halt.stop("the cluster has no worker left")
         else:
             self._links.remove(link)
             self._reassign(link)
 
     def _reassign(self, link: _Link) -> None:
         """The lost shard's stored answers are replayed, so only its calls in flight repeat."""
-        self._recall()
+        with self._live.keeper.store.database() as database:
+            self._run.recall(database)
         orders, link.orders, link.outbox = link.orders, {}, []
         for order in orders.values():
             self._assign(*order)
@@ -169,11 +171,11 @@ class _Coordinator:
             task.cancel()
         holds, link.holds = link.holds, {}
         for hold in holds.values():
-            self._site.ledger.settle(hold, hold.usd, sent=True)
+            self._live.ledger.settle(hold, hold.usd, sent=True)
 
     async def _converse(self, link: _Link) -> None:
         """Return when the shard has ended in good order."""
-        name, halt = f"shard-{secrets.token_hex(8)}", self._site.halt
+        name, halt = f"shard-{secrets.token_hex(8)}", self._live.halt
         await self._call(link, shard.start, name, self._brief)
         while True:
             if halt.status or self.is_ending:
@@ -200,14 +202,14 @@ class _Coordinator:
                 for table, line in message.records:
                     lines[table].append(line)
             elif isinstance(message, messages.Private):
-                self._site.keeper.keep_private(*message)
+                self._live.keeper.keep_private(*message)
         # Attempts go first, so that no result is ever stored without what was paid for it.
         for table, table_lines in lines.items():
             if table_lines:
-                self._site.keeper.write(table, table_lines)
+                self._live.keeper.write(table, table_lines)
 
     def _act_on(self, link: _Link, message: FromShard) -> None:
-        site = self._site
+        live = self._live
         match message:
             case messages.Performed():
                 result = link.orders.pop(message.ticket)[2]
@@ -215,33 +217,33 @@ class _Coordinator:
                     result.set_result(message.result)
             case messages.Settle():
                 hold = None if message.lease is None else link.holds.pop(message.lease)
-                site.ledger.settle(hold, message.charged_usd, sent=message.sent)
+                live.ledger.settle(hold, message.charged_usd, sent=message.sent)
             case messages.Lease():
                 task = asyncio.create_task(self._lease(link, message))
                 link.leasing.add(task)
                 task.add_done_callback(link.leasing.discard)
             case messages.Opened():
-                site.models.on_open(site.models.get(message.model))
+                live.opened(self._run.models.get(message.model))
             case messages.Simulated():
-                site.on_simulated()
+                live.saw_simulator()
             case messages.Notice():
-                site.notify(message.text)
+                live.notify(message.text)
             case messages.Stopping():
-                site.halt.stop(message.reason)
+                live.halt.stop(message.reason)
 
     async def _lease(self, link: _Link, request: messages.Lease) -> None:
-        ledger = self._site.ledger
+        ledger = self._live.ledger
         try:
             hold = link.holds[request.lease] = await ledger.hold(request.model, request.usd)
             link.outbox.append(messages.Grant(request.lease, ledger.reserve(hold)))
         except Stopped:
             pass
         except JournalFull as error:
-            self._site.halt.stop(f"{error}; free some space")
+            self._live.halt.stop(f"{error}; free some space")
 
     def _release_unused_leases(self, link: _Link) -> None:
         while link.holds:
-            self._site.ledger.settle(link.holds.popitem()[1], 0.0, sent=False)
+            self._live.ledger.settle(link.holds.popitem()[1], 0.0, sent=False)
 
     async def _call(self, link: _Link, function: Callable[..., Any], *arguments: Any) -> Any:
         results = await self._ask(self._client.run, function, *arguments, workers=[link.address])

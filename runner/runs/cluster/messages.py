@@ -9,7 +9,7 @@ from specs.answers import Answer
 from specs.files.catalog import Catalog
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Brief:
     """All that a shard needs, since it has no shared disk. It holds no key."""
 

@@ -13,17 +13,21 @@ import anyio
 import msgspec
 
 from db.journal import Row, RowEncoder
-from runner.engine.budget import Hold
-from runner.engine.engine import Engine, Memory
-from runner.engine.halt import Halt, Stopped
-from runner.engine.lag import LagMeter
+from runner.engine.budget import Budget, Hold
+from runner.engine.engine import Engine
+from runner.engine.shared import Listener
 from runner.runs.cluster import messages
 from runner.runs.cluster.messages import Brief, FromShard, ToShard
+from runner.runs.engine import open_engine
+from runner.runs.halt import Halt, Stopped
+from runner.runs.lag import LagMeter
 from runner.runs.loop import run_loop
 from runner.runs.models import RunModels
-from runner.runs.performer import open_shared, simulator
+from runner.runs.performer import simulator
+from runner.runs.replay import Memory
 from specs.answers import Answer
 from specs.context import Context
+from specs.model import Model
 
 GATHER_S = 0.015
 """How long an exchange waits for records. A killed worker loses about this much of its work."""
@@ -55,7 +59,7 @@ async def exchange(name: str, sent: bytes) -> bytes:
     return pickle.dumps(collected)
 
 
-class Shard:
+class Shard(Listener, Budget):
     """Stands in for the journal and the budget, and passes both on to the coordinator."""
 
     def __init__(self, brief: Brief) -> None:
@@ -65,6 +69,12 @@ class Shard:
         self.heard_at = time.monotonic()
         self.is_capped = brief.settings.budget is not None
         self._halt = Halt()
+        self._encoder = RowEncoder(brief.run)
+        self._memory = Memory(
+            shares_calls=brief.shares_calls,
+            worst_input_ratios=brief.worst_input_ratios,
+            simulated=brief.had_simulated,
+        )
         self._is_told_to_end = self._leaves_at_once = False
         self._lease_numbers = count()
         self._awaited_grants: dict[int, asyncio.Future[str]] = {}
@@ -73,7 +83,6 @@ class Shard:
     def run(self) -> None:
         brief = self._brief
         models = RunModels(brief.catalog, brief.settings, shares=brief.shares)
-        models.on_open = lambda model: self.outbox.append(messages.Opened(model.name))
         models.simulator_url = brief.simulator_url
         try:
             with ExitStack() as stack:
@@ -81,23 +90,19 @@ class Shard:
                     # The catalog's file is on the coordinator's disk.
                     settings = msgspec.structs.replace(brief.settings, models_file=None)
                     models.simulator_url = stack.enter_context(simulator(settings))
-                memory = Memory(
-                    worst_input_ratios=brief.worst_input_ratios, simulated=brief.had_simulated
-                )
-                stack.enter_context(closing(memory))
-                run_loop(lambda: self._serve(models, memory))
+                stack.enter_context(closing(self._memory))
+                run_loop(lambda: self._serve(models))
         except Exception as error:
             self._report_crash(error)
         finally:
             self.outbox.append(messages.Ended())
 
-    async def _serve(self, models: RunModels, memory: Memory) -> None:
+    async def _serve(self, models: RunModels) -> None:
         brief, halt, meter = self._brief, self._halt, LagMeter()
         caps = [asyncio.Semaphore(cap or 2**30) for cap in brief.caps]
-        opening = open_shared(brief.settings, self, self, halt, self._notify)
-        async with opening as shared, anyio.create_task_group() as group:
-            shared.on_simulated = lambda: self.outbox.append(messages.Simulated())
-            engine = Engine(shared, memory, models.open, shares_calls=brief.shares_calls)
+        opening = open_engine(models, self._memory, halt, listener=self, budget=self)
+        async with opening as engine, anyio.create_task_group() as group:
+            shared = engine.shared
             while not (halt.status and (self._leaves_at_once or not shared.in_flight)):
                 if sample := await meter.tick(lambda: shared.in_flight):
                     self.append("samples", sample)
@@ -127,8 +132,8 @@ class Shard:
         self, engine: Engine, cap: asyncio.Semaphore, order: messages.Perform
     ) -> None:
         if order.replay:
-            engine.replay.add(order.item.unit, order.replay)
-        session = _Session(engine, self._brief.run)
+            self._memory.replay.add(order.item.unit, order.replay)
+        session = _Session(engine, self._encoder)
         try:
             async with cap:
                 # Items that never wait would otherwise run back to back, with no exchange between.
@@ -143,16 +148,22 @@ class Shard:
 
     def _report_crash(self, error: BaseException) -> None:
         for line in "".join(traceback.format_exception(error)).splitlines():
-            self._notify(line)
+            self.notify(line)
         reason = f"a worker failed with {type(error).__name__}"
         self._halt.stop(reason)
         self.outbox.append(messages.Stopping(reason))
 
-    def _notify(self, text: str) -> None:
-        self.outbox.append(messages.Notice(text))
+    def notify(self, message: str) -> None:
+        self.outbox.append(messages.Notice(message))
+
+    def opened(self, model: Model) -> None:
+        self.outbox.append(messages.Opened(model.name))
+
+    def saw_simulator(self) -> None:
+        self.outbox.append(messages.Simulated())
 
     def append(self, table: str, row: Row) -> None:
-        self.outbox.append(messages.Record(table, RowEncoder(self._brief.run).encode(row)))
+        self.outbox.append(messages.Record(table, self._encoder.encode(row)))
 
     def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
         self.outbox.append(messages.Private(unit, key, answers))
@@ -163,7 +174,7 @@ class Shard:
         self.outbox.append(messages.Lease(lease, model, usd))
         reservation = await granted
         self._leases[reservation] = lease
-        return Hold(model, usd, reservation)
+        return Hold(model, usd, reservation)  # The coordinator journalled it before granting it.
 
     def _take(self, grant: messages.Grant) -> None:
         with suppress(asyncio.InvalidStateError):
@@ -171,17 +182,14 @@ class Shard:
             return
         self.outbox.append(messages.Settle(grant.lease, 0.0, sent=False))
 
-    def reserve(self, hold: Hold) -> str | None:
-        return hold.reservation  # The coordinator journalled it before granting it.
-
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
         lease = self._leases.pop(hold.reservation) if hold else None
         self.outbox.append(messages.Settle(lease, charged_usd, sent))
 
 
 class _Session:
-    def __init__(self, engine: Engine, run: str) -> None:
-        self._engine, self._run = engine, run
+    def __init__(self, engine: Engine, encoder: RowEncoder) -> None:
+        self._engine, self._encoder = engine, encoder
         self.records: list[messages.Record] = []
 
     def context(
@@ -190,4 +198,4 @@ class _Session:
         return self._engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
 
     def append(self, table: str, row: Row) -> None:
-        self.records.append(messages.Record(table, RowEncoder(self._run).encode(row)))
+        self.records.append(messages.Record(table, self._encoder.encode(row)))

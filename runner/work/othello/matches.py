@@ -21,7 +21,7 @@ from games.schedule import Game, Result, UntilDecided, schedule
 from games.sequential import DEFAULT_MARGIN
 from games.turn import Player
 from runner.runs.lane import Lane, Session
-from runner.runs.work import Start, Work
+from runner.runs.work import Start, Unfinished, Work
 from runner.work.othello.player_settings import PlayerSettings
 from specs.errors import UserError
 from specs.files.catalog import Catalog
@@ -144,11 +144,10 @@ class Match:
             lane.items, lane.on_result = rounds.games(planned), rounds.record
         return [lane]
 
-    def replay(self, start: Start) -> str:
-        match = literal(self.name)
-        return f"""outcome IN ('ok', 'invalid') AND regexp_replace(unit, '/\\d+$', '') = {match}
-            AND unit NOT IN (SELECT unit FROM _games
-                WHERE run = $run AND match = {match} AND ending <> 'unfinished')"""
+    def replay(self, start: Start) -> list[Unfinished]:
+        finished = f"""SELECT unit FROM _games
+            WHERE run = $run AND match = {literal(self.name)} AND ending <> 'unfinished'"""
+        return [Unfinished(prefix=f"{self.name}/", finished=finished, failures_stand=False)]
 
     def _max_games(self) -> int | None:
         players = (self.a, self.b)

@@ -11,7 +11,7 @@ from runner.arms.arm import Arm
 from runner.arms.privacy import not_approved
 from runner.providers import open_provider
 from runner.runs.lane import Lane
-from runner.runs.work import Start
+from runner.runs.work import Start, Unfinished
 from runner.work.case_rows import unit_of
 from runner.work.study.plan import TEST, Plan
 from runner.work.study.rows import CaseRows, study_row
@@ -104,25 +104,23 @@ class StudyWork:
             )
         return lanes
 
-    def replay(self, start: Start) -> str:
-        study = literal(self.name)
-        unit = "study || '/' || case_id || '#' || repeat"
-        decided = f"SELECT {unit} FROM _standing_decisions WHERE run = $run AND study = {study}"
-        again = self._asked_again() if start.retry_errors else "false"
-        unfinished = ["false"]
+    def replay(self, start: Start) -> list[Unfinished]:
+        unfinished = []
         for arm in self.plan.arms:
+            decided = f"""SELECT study || '/' || case_id || '#' || repeat FROM _standing_decisions
+                WHERE run = $run AND study = {literal(self.name)} AND arm = {literal(arm.name)}"""
             if arm.any_model or arm.models:
-                models = ", ".join(map(literal, arm.models))
-                asks = "true" if arm.any_model else f"model IN ({models})"
-                own = f"{decided} AND arm = {literal(arm.name)}"
                 unfinished.append(
-                    f"({asks} AND (unit NOT IN ({own})"
-                    f" OR outcome = 'ok' AND unit IN ({own} AND {again})))"
+                    Unfinished(
+                        prefix=f"{self.name}/",
+                        finished=decided,
+                        retried=f"{decided} AND {self._asked_again()}"
+                        if start.retry_errors
+                        else None,
+                        models=None if arm.any_model else arm.models,
+                    )
                 )
-        return (
-            f"starts_with(unit, {study} || '/') AND final AND outcome NOT IN ('stop', 'cancelled')"
-            f" AND ({' OR '.join(unfinished)})"
-        )
+        return unfinished
 
     def _task(self, arm: Arm, start: Start) -> CaseTask:
         plan, data = self.plan, self.plan.spec.data

@@ -7,8 +7,9 @@ import pytest
 from db.store import Store
 from runner import CallFailed, Choice
 from runner.runs.lane import Lane
-from runner.runs.run import execute
+from runner.runs.launch import start_run
 from runner.runs.settings import Settings
+from runner.runs.work import Unfinished
 from tests.mock import Mock
 
 QUESTIONS = {"q": Choice("Which?", ["a", "b", "c"])}
@@ -66,7 +67,7 @@ class Arms:
         return task
 
     def replay(self, start):
-        return "outcome = 'ok'" if start.retry_errors else "final AND outcome <> 'stop'"
+        return [Unfinished(prefix="u", failures_stand=not start.retry_errors)]
 
 
 class Rig:
@@ -86,10 +87,10 @@ class Rig:
     ):
         work = Arms(arms or {"arm": ask_once}, count, models, sensitive)
         self.results = work.results
-        return execute(
+        return start_run(
             [work],
             kind="test",
-            store=self.store,
+            store=self.store.folder,
             settings=Settings(**{"rpm": 0, "http": self.http} | settings),
             run=run,
             retry_errors=retry_errors,
@@ -111,8 +112,8 @@ def rig(tmp_path, monkeypatch, http):
     monkeypatch.chdir(tmp_path)
     # The catalog file has its own tests, and takes longer to make than these take to run.
     monkeypatch.setattr("db.catalog.is_current", lambda folder: True)
-    monkeypatch.setattr("runner.engine.channel.FIRST_BACKOFF_S", 0.01)
-    monkeypatch.setattr("runner.engine.outage.FIRST_PROBE_S", 0.02)
+    monkeypatch.setattr("runner.engine.live.FIRST_BACKOFF_S", 0.01)
+    monkeypatch.setattr("runner.runs.outage.FIRST_PROBE_S", 0.02)
     with Mock() as mock:
         for name, value in mock.env.items():
             monkeypatch.setenv(name, value)

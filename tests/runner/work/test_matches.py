@@ -13,7 +13,7 @@ from games import prompts
 from games.rules import NAMES, Position, parse_moves, replay
 from games.turn import Turn
 from runner.report.summary.matches import summarise
-from runner.runs.run import execute
+from runner.runs.launch import start_run
 from runner.runs.settings import Settings
 from runner.work.othello import matches
 from runner.work.othello.transcripts import write_transcripts
@@ -79,8 +79,8 @@ def run(store, request, tmp_path):
         def play(self, pairing, *, name=name, concurrency=4, **spec):
             works = matches.load({"pairing": pairing, **spec}, tmp_path, load_catalog())
             settings = Settings(retries=0, rpm=0, concurrency=concurrency)
-            return execute(
-                works, kind="games", store=store, settings=settings, run=name, progress=False
+            return start_run(
+                works, kind="games", store=store.folder, settings=settings, run=name, progress=False
             )
 
         def rows(self, view, columns="*", *, name=name, where="true"):

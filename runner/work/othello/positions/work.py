@@ -19,7 +19,7 @@ from games.rules import SQUARES
 from games.turn import Player
 from runner.runs.lane import Lane
 from runner.runs.records import find_run
-from runner.runs.work import Start, Work
+from runner.runs.work import Start, Unfinished, Work
 from runner.work.case_rows import (
     ArmEntry,
     CaseRow,
@@ -133,17 +133,15 @@ class PositionsWork:
         recorded = set(stored)
         return [self._lane(player, start, recorded) for player in self.players]
 
-    def replay(self, start: Start) -> str:
+    def replay(self, start: Start) -> list[Unfinished]:
         study = literal(self.name)
         arms = ", ".join(literal(player.name) for player in self.players)
         units = f"""
             SELECT study || '/' || case_id || '#' || repeat FROM _standing_decisions
             WHERE run = $run AND study = {study} AND arm IN ({arms})"""
-        again = f"{units} AND error IS NOT NULL AND {start.retry_errors}"
         finished = f"{units} GROUP BY ALL HAVING count(*) = {len(self.players)}"
-        return f"""starts_with(unit, {study} || '/') AND CASE WHEN unit IN ({again})
-            THEN outcome = 'ok'
-            ELSE final AND outcome NOT IN ('stop', 'cancelled') AND unit NOT IN ({finished}) END"""
+        retried = f"{units} AND error IS NOT NULL" if start.retry_errors else None
+        return [Unfinished(prefix=f"{self.name}/", finished=finished, retried=retried)]
 
     def _lane(self, player: Player, start: Start, recorded: set[str]) -> Lane:
         """`recorded` is shared: whichever lane first reaches a position stores it as a case."""

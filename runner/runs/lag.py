@@ -5,10 +5,23 @@ import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
+
+import msgspec
 
 INTERVAL_S = 0.01
 SAMPLE_S = 1.0
+
+
+class Sample(msgspec.Struct, kw_only=True):
+    """A row of `samples`."""
+
+    recorded_at: datetime
+    in_flight: int
+    lag_mean_ms: float
+    lag_p95_ms: float
+    lag_max_ms: float
+    done: int | None = None
+    total: int | None = None
 
 
 class LagMeter:
@@ -16,8 +29,8 @@ class LagMeter:
         self._lags_ms: list[float] = []
         self._sampled_at = time.perf_counter()
 
-    async def tick(self, in_flight: Callable[[], int]) -> dict[str, Any] | None:
-        """Sleep for one interval. Once a second, return a row for `_samples`."""
+    async def tick(self, in_flight: Callable[[], int]) -> Sample | None:
+        """Sleep for one interval. Once a second, return a sample."""
         due = time.perf_counter() + INTERVAL_S
         await asyncio.sleep(INTERVAL_S)
         now = time.perf_counter()
@@ -25,10 +38,10 @@ class LagMeter:
         if now - self._sampled_at < SAMPLE_S:
             return None
         lags, self._lags_ms, self._sampled_at = sorted(self._lags_ms), [], now
-        return {
-            "recorded_at": datetime.now(UTC),
-            "in_flight": in_flight(),
-            "lag_mean_ms": sum(lags) / len(lags),
-            "lag_p95_ms": lags[math.ceil(len(lags) * 0.95) - 1],
-            "lag_max_ms": lags[-1],
-        }
+        return Sample(
+            recorded_at=datetime.now(UTC),
+            in_flight=in_flight(),
+            lag_mean_ms=sum(lags) / len(lags),
+            lag_p95_ms=lags[math.ceil(len(lags) * 0.95) - 1],
+            lag_max_ms=lags[-1],
+        )

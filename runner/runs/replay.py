@@ -7,9 +7,12 @@ with the run.
 import pickle
 import sqlite3
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from runner.engine.calls import Outcome
+from runner.engine.rows import Attempt
+from specs.model import Model
 
 
 def _scratch(schema: str) -> sqlite3.Connection:
@@ -63,10 +66,11 @@ class Reusable:
             "CREATE TABLE kept (request, unit, row); CREATE INDEX lookup ON kept (request, unit)"
         )
 
-    def add(self, request: str, unit: str, row: dict[str, Any]) -> None:
-        self._index.execute("INSERT INTO kept VALUES (?, ?, ?)", (request, unit, pickle.dumps(row)))
+    def add(self, request: str, attempt: Attempt) -> None:
+        row = (request, attempt.unit, pickle.dumps(attempt))
+        self._index.execute("INSERT INTO kept VALUES (?, ?, ?)", row)
 
-    def take(self, request: str, unit: str) -> dict[str, Any] | None:
+    def take(self, request: str, unit: str) -> Attempt | None:
         """The same unit's answer if there is one, so that a rerun gives the same results."""
         query = "SELECT rowid, row FROM kept WHERE request = ?"
         found = self._index.execute(f"{query} AND unit = ?", (request, unit)).fetchone()
@@ -74,8 +78,32 @@ class Reusable:
         if not found:
             return None
         self._index.execute("DELETE FROM kept WHERE rowid = ?", found[:1])
-        row: dict[str, Any] = pickle.loads(found[1])
-        return row
+        attempt: Attempt = pickle.loads(found[1])
+        return attempt
 
     def close(self) -> None:
         self._index.close()
+
+
+def request_identity(model: Model, request_hash: str, part: int) -> str:
+    """The same for the same request to the same place, under whatever name."""
+    return f"{request_hash} {part} {model.provider} {model.id} {model.base_url}"
+
+
+@dataclass(slots=True, kw_only=True)
+class Memory:
+    """What a run knows before it sends a call."""
+
+    replay: Replay = field(default_factory=Replay)
+    reusable: Reusable | None = None
+    shares_calls: bool = False
+    """Whether each new outcome joins `replay`, for another arm."""
+    spent_usd: float = 0.0
+    worst_input_ratios: dict[str, float] = field(default_factory=dict)
+    simulated: bool | None = None
+    """Whether the answers that the run already has are simulated. None if it has none."""
+
+    def close(self) -> None:
+        self.replay.close()
+        if self.reusable:
+            self.reusable.close()

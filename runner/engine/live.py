@@ -1,0 +1,175 @@
+"""The channel that sends each call at once: its limits, its timeout and the one retry loop."""
+
+import asyncio
+import random
+import time
+from datetime import UTC, datetime
+
+from runner.engine.budget import Forecast
+from runner.engine.calls import Call, FatalError, Outcome
+from runner.engine.channel import Channel
+from runner.engine.limits import Rates, Slots
+from runner.engine.patience import Patience
+from runner.engine.rows import Attempt
+from runner.engine.shared import Shared
+from runner.providers.base import Provider, Reading, TransportError
+from specs.model import Model
+from specs.questions import Noul, Request
+
+FIRST_BACKOFF_S = 0.5
+LONGEST_BACKOFF_S = 30.0
+OVERLOADED = (429, 529)
+PROBE_STEP = "outage-probe"
+
+_PROBE = Request("ping", {"ping": Noul("Is the text a single word?")})
+
+
+class LiveChannel(Channel):
+    def __init__(
+        self,
+        model: Model,
+        provider: Provider,
+        shared: Shared,
+        forecast: Forecast,
+        *,
+        rates: Rates,
+        patience: Patience,
+    ) -> None:
+        super().__init__(model, provider, shared, forecast)
+        self._rates = rates
+        self._patience = patience
+        self._slots = Slots(model.concurrency)
+        self._first_call = asyncio.Lock()
+
+    async def call(self, call: Call) -> Outcome:
+        shared, patience = self.shared, self._patience
+        began = time.perf_counter()
+        number = failures = 0
+        backoff_s = 0.0
+        while True:
+            number += 1
+            attempt = call.attempt(number)
+            attempt.backoff_ms = backoff_s * 1000
+            queued = time.perf_counter()
+            if patience.in_outage:
+                async with patience.turn(self._probe):
+                    reading = await self._attempt(call, attempt, queued)
+            else:
+                reading = await self._attempt(call, attempt, queued)
+            attempt.elapsed_ms = (time.perf_counter() - began) * 1000
+            patience.note(attempt, reading.retry_after_s)
+            try:
+                if reading.verdict != "retry":
+                    attempt.final = True
+                elif not await patience.excuses(
+                    attempt, self._probe, is_last=failures == shared.retries
+                ):
+                    failures += 1
+                    attempt.final = failures > shared.retries
+            finally:
+                shared.record(call, attempt)
+            if attempt.final:
+                return self.conclude(attempt)
+            backoff_s = self._backoff_s(max(1, failures), reading.retry_after_s)
+            await asyncio.sleep(backoff_s)
+
+    async def _attempt(self, call: Call, attempt: Attempt, queued: float) -> Reading:
+        await self._slots.take()
+        try:
+            if self.shared.budget.is_capped and not self.forecast.has_seen_usage:
+                # Under a budget, one call goes alone to show how far off the estimates are.
+                async with self._first_call:
+                    if not self.forecast.has_seen_usage:
+                        return await self._spend(call, attempt, queued)
+            return await self._spend(call, attempt, queued)
+        finally:
+            self._slots.give_back()
+
+    async def _spend(self, call: Call, attempt: Attempt, queued: float) -> Reading:
+        """Reserve money and rate, send, and settle both."""
+        budget, forecast, rates = self.shared.budget, self.forecast, self._rates
+        estimated = self.provider.estimate_input_tokens(call.request, call.body)
+        attempt.estimated_tokens = estimated
+        hold = None
+        if budget.is_capped:
+            hold = await budget.hold(call.model, forecast.most_usd(estimated) or 0.0)
+        try:
+            paced_input, paced_output = estimated * forecast.input_ratio, forecast.output_tokens
+            if not rates.unlimited:
+                await rates.take(paced_input, paced_output)
+            self._patience.check_sending()
+            if hold:
+                attempt.reservation = budget.reserve(hold)
+            reading = await self._send(call, attempt, queued)
+        finally:
+            budget.settle(hold, attempt.charged_usd or 0.0, sent=attempt.started_at is not None)
+        if reading.verdict in ("ok", "invalid"):
+            self._slots.succeeded()
+            forecast.learn(estimated, reading.input_tokens, reading.output_tokens)
+            if not rates.unlimited:
+                rates.correct(
+                    0 if reading.input_tokens is None else reading.input_tokens - paced_input,
+                    0 if reading.output_tokens is None else reading.output_tokens - paced_output,
+                )
+        elif attempt.charged_usd == 0:
+            rates.correct(0, -paced_output)
+        return reading
+
+    async def _send(self, call: Call, attempt: Attempt, queued: float) -> Reading:
+        shared = self.shared
+        attempt.started_at = datetime.now(UTC)
+        shared.in_flight += 1
+        sent = time.perf_counter()
+        attempt.wait_ms = (sent - queued) * 1000
+        try:
+            try:
+                async with asyncio.timeout(self.model.timeout_s):
+                    reply = await self.provider.send(shared.transport, call.body)
+            finally:
+                shared.in_flight -= 1
+                attempt.service_ms = (time.perf_counter() - sent) * 1000
+        except TimeoutError:
+            reading = Reading("retry", error=f"no reply within {self.model.timeout_s:g} s")
+            self.describe(call, reading, attempt, may_be_billed=True)
+            attempt.outcome = "timeout"
+        except TransportError as error:
+            reading = Reading("retry", error=str(error))
+            self.describe(call, reading, attempt, may_be_billed=error.sent)
+        except asyncio.CancelledError:
+            attempt.charged_usd = self.forecast.most_usd(attempt.estimated_tokens or 0)
+            shared.record(call, attempt)
+            raise
+        else:
+            reading = self.read(call, reply, attempt)
+            if reading.http_status in OVERLOADED:
+                self._slots.overloaded(sent)
+        return reading
+
+    def _backoff_s(self, failures: int, retry_after_s: float | None) -> float:
+        if not retry_after_s:
+            longest = min(LONGEST_BACKOFF_S, FIRST_BACKOFF_S * 2 ** min(failures - 1, 10))
+            return longest * random.uniform(0.5, 1) / self.shared.scale
+        if retry_after_s > self._patience.longest_wait_s:
+            raise FatalError(
+                f"{self.model.name} asks for a wait of {retry_after_s:g} s, and the longest "
+                f"outage wait is {self._patience.longest_wait_s:g} s"
+            )
+        return retry_after_s + random.uniform(0, min(1, retry_after_s / 4))
+
+    async def _probe(self) -> None:
+        call = Call(
+            unit="",
+            arm="",
+            step=PROBE_STEP,
+            model=self.model.name,
+            request_hash="",
+            request=_PROBE,
+            body=self.provider.encode(_PROBE),
+        )
+        attempt = call.attempt(1)
+        attempt.backoff_ms = 0.0
+        reading = await self._attempt(call, attempt, time.perf_counter())
+        attempt.elapsed_ms = attempt.service_ms
+        self.shared.record(call, attempt)
+        self._patience.note(attempt, reading.retry_after_s)
+        self.conclude(attempt)

@@ -1,0 +1,71 @@
+"""A run's spend, and its cap."""
+
+import asyncio
+import secrets
+from itertools import count
+
+import msgspec
+
+from runner.engine.budget import Budget, Hold
+from runner.runs.halt import Halt
+from runner.runs.work import Recorder
+
+
+class Reservation(msgspec.Struct, kw_only=True):
+    """A row of `reservations`."""
+
+    reservation: str
+    model: str
+    reserved_usd: float
+
+
+class Ledger(Budget):
+    """The run's one `Budget`."""
+
+    def __init__(
+        self, cap_usd: float | None, spent_usd: float, halt: Halt, journal: Recorder
+    ) -> None:
+        self.is_capped = cap_usd is not None
+        self.spent_usd = spent_usd
+        self._cap_usd = cap_usd or 0.0
+        self._halt = halt
+        self._journal = journal
+        self._held_usd = 0.0
+        self._holds = 0
+        self._queue = asyncio.Lock()
+        self._settled = asyncio.Event()
+        prefix = secrets.token_hex(6)
+        self._names = (f"{prefix}-{number}" for number in count())
+
+    async def hold(self, model: str, usd: float) -> Hold:
+        async with self._queue:
+            while self.spent_usd + self._held_usd + usd > self._cap_usd:
+                if not self._holds:
+                    raise self._halt.stop(
+                        f"the budget of ${self._cap_usd:g} is used up: ${self.spent_usd:.6g} is "
+                        f"spent, and the next call could cost ${usd:.3g}; raise it with --budget"
+                    )
+                self._settled.clear()
+                await self._settled.wait()
+            self._held_usd += usd
+            self._holds += 1
+        return Hold(model, usd)
+
+    def reserve(self, hold: Hold) -> str:
+        reservation = next(self._names)
+        self._write(reservation, hold.model, hold.usd)
+        hold.reservation = reservation
+        return reservation
+
+    def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
+        self.spent_usd += charged_usd
+        if hold:
+            self._held_usd -= hold.usd
+            self._holds -= 1
+            self._settled.set()
+            if hold.reservation and not sent:
+                self._write(hold.reservation, hold.model, -hold.usd)
+
+    def _write(self, reservation: str, model: str, usd: float) -> None:
+        row = Reservation(reservation=reservation, model=model, reserved_usd=usd)
+        self._journal.append("reservations", row)

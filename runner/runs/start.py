@@ -1,0 +1,116 @@
+"""What a run starts from. A new run, a resumed one and a dry run all begin here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+
+from db.database import Database
+from db.store import Store
+from runner.runs.history import carry_over, has_answers, load_reusable, recall
+from runner.runs.lane import Lane
+from runner.runs.models import RunModels
+from runner.runs.records import RunRecord, earlier_record
+from runner.runs.replay import Memory
+from runner.runs.settings import Settings
+from runner.runs.work import Recorder, Start, Work
+from specs.files.catalog import load_catalog
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Order:
+    """What a run is asked to do."""
+
+    name: str
+    kind: str
+    works: Sequence[Work]
+    settings: Settings
+    retry_errors: bool = False
+    dry_run: bool = False
+
+    def check(self) -> None:
+        """Everything that can be refused before the store is touched."""
+        settings = self.settings
+        models = RunModels(load_catalog(settings.models_path), settings)
+        named = models.named_by(self.works)
+        for work in self.works:
+            work.check(named, simulated=settings.simulate)
+        if not (self.dry_run or settings.scheduler):
+            models.check_keys(named.values())
+        settings.check()
+
+
+@dataclass(slots=True, kw_only=True)
+class Run:
+    """The state of a run: its order, with all that the store adds to it."""
+
+    order: Order
+    store: Store | None
+    history: Database | None
+    """The store's database, if the run has an earlier part."""
+    record: RunRecord
+    models: RunModels
+    memory: Memory
+    lanes: list[Lane] = field(default_factory=list)
+    _start: Start | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.models.settings
+
+    def open_lanes(self, journal: Recorder) -> None:
+        """Find what is left to do, and what has been paid for towards it."""
+        self._start = Start(
+            run=self.order.name,
+            journal=journal,
+            history=self.history,
+            simulated=self.settings.simulate,
+            retry_errors=self.order.retry_errors,
+            dry_run=self.order.dry_run,
+        )
+        self.lanes = [lane for work in self.order.works for lane in work.lanes(self._start)]
+        self.memory.shares_calls = any(lane.shares_calls for lane in self.lanes)
+        if self.history:
+            self.recall(self.history)
+
+    def recall(self, database: Database) -> None:
+        """Read the run's stored answers into its memory."""
+        assert self.store
+        assert self._start
+        start = replace(self._start, history=database)
+        unfinished = [each for work in self.order.works for each in work.replay(start)]
+        recall(self.memory, database, start.run, unfinished, self.store.private_file(start.run))
+
+
+@contextmanager
+def begin(order: Order, store: Store | None, notify: Callable[[str], None]) -> Iterator[Run]:
+    """Join a checked order to the earlier part of its run, if it has one. Nothing is written."""
+    name, settings = order.name, order.settings
+    with closing(Memory()) as memory, ExitStack() as stack:
+        history = earlier = None
+        if store and store.has_run(name):
+            database = stack.enter_context(store.database())
+            if earlier := earlier_record(database, name):
+                history = database
+        if store:
+            settings = carry_over(settings, earlier, store, notify)
+            settings.check()
+        models = RunModels(load_catalog(settings.models_path), settings)
+        named = models.named_by(order.works)
+        record = RunRecord.of(order.kind, order.works, settings)
+        if earlier:
+            record.go_on_from(earlier, name, models.catalog)
+        record.models.update(named)
+        if store and settings.reuse:
+            with store.database() as database:
+                memory.reusable = load_reusable(
+                    database, settings.reuse, name, simulated=settings.simulate, notify=notify
+                )
+        moves = [] if order.dry_run else record.locate(named.values())
+        for move in moves:
+            notify(move)
+        is_answered = settings.reuse or (history and has_answers(history, name))
+        if is_answered and (moves or not record.simulated):
+            memory.simulated = record.simulated
+        yield Run(
+            order=order, store=store, history=history, record=record, models=models, memory=memory
+        )
