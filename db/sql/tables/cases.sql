@@ -11,7 +11,7 @@ CREATE TABLE _studies (
     strata STRUCT(split VARCHAR, cohort VARCHAR, slices VARCHAR[], disputed BOOLEAN, cases BIGINT)[],
     cases_hash VARCHAR,
     high_confidence DOUBLE,
-    limits STRUCT(measure VARCHAR, maximum DOUBLE, minimum DOUBLE, arms VARCHAR[], cohort VARCHAR, slice VARCHAR, question VARCHAR, label_set VARCHAR, bound BOOLEAN)[],
+    limits STRUCT(measure VARCHAR, maximum DOUBLE, minimum DOUBLE, arms VARCHAR[], cohort VARCHAR, slice VARCHAR, question VARCHAR, label_set VARCHAR, bound BOOLEAN, label VARCHAR)[],
     sql_tables STRUCT(title VARCHAR, query VARCHAR)[],
     title VARCHAR,
     gated BOOLEAN, -- it has limits, thresholds, a block or a review label

@@ -1,7 +1,7 @@
 -- The labelled, undisputed decisions, with what thresholds and routes need.
 --   held: Whether the gate sends it to review at any threshold.
 CREATE VIEW _scored AS
-SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, case_group,
+SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, slices, case_group,
     answer, label, coalesce(answer = label OR list_contains(also, answer), false) AS correct,
     answer IS NULL OR coalesce(reason NOT IN ('under_threshold', 'no_measure', 'person'), false)
         AS held,
@@ -23,79 +23,100 @@ CREATE MACRO _measure(name, confidence, probability, measures) AS
 -- Its rows are those of `_scored`, with a `measure` and that measure's `value`.
 CREATE MACRO _coverage(source, thresholds) AS TABLE
 WITH placed AS (
-    SELECT run, study, arm, question, label_set, split, measure, case_id, correct, held,
+    SELECT run, study, arm, question, label_set, split, measure, case_id, case_group, correct, held,
         CASE WHEN answer IS NOT NULL
             THEN list_max(list_filter(thresholds::DOUBLE[], lambda _t: _t <= value)) END AS cleared
     FROM query_table(source) s
 ), tallies AS (
-    SELECT p.* EXCLUDE (case_id), count(*) AS decided, 0 AS reached FROM placed p GROUP BY ALL
-    UNION ALL BY NAME
-    SELECT c.* EXCLUDE (case_id), 0 AS decided, count(*) AS reached FROM (
-        SELECT p.* EXCLUDE (correct, held, cleared), max(cleared) AS cleared
-        FROM placed p GROUP BY ALL
-    ) c GROUP BY ALL
-), counted AS (
-    SELECT run, study, arm, question, label_set, split, measure, threshold,
-        coalesce(sum(decided) FILTER (cleared >= threshold), 0)::BIGINT AS accepted,
-        coalesce(sum(decided) FILTER (cleared >= threshold AND t.correct), 0)::BIGINT AS correct,
-        sum(decided)::BIGINT AS n, sum(reached)::BIGINT AS cases,
-        coalesce(sum(reached) FILTER (cleared >= threshold), 0)::BIGINT AS accepted_cases,
-        coalesce(sum(decided) FILTER (cleared >= threshold AND NOT held), 0)::BIGINT AS auto,
-        coalesce(sum(decided) FILTER (cleared >= threshold AND NOT (held OR t.correct)), 0)::BIGINT
-            AS false_auto
+    -- Lone cases that were decided once share a row. A case is counted with its surest decision.
+    SELECT run, study, arm, question, label_set, split, measure, unit, correct, held, cleared,
+        count(*) AS decided, count(*) FILTER (is_surest) AS reached
+    FROM (
+        SELECT *, row_number() OVER (of_case ORDER BY cleared DESC NULLS LAST) = 1 AS is_surest,
+            CASE WHEN case_group IS NOT NULL OR count(*) OVER of_case > 1
+                THEN _unit(case_group, case_id) END AS unit
+        FROM placed WINDOW of_case AS (PARTITION BY run, study, arm, question, label_set, measure, case_id)
+    ) GROUP BY ALL
+), by_unit AS (
+    SELECT run, study, arm, question, label_set, split, measure, threshold, unit,
+        coalesce(sum(decided) FILTER (cleared >= threshold), 0) AS accepted,
+        coalesce(sum(decided) FILTER (cleared >= threshold AND t.correct), 0) AS correct,
+        sum(decided) AS n, sum(reached) AS cases,
+        coalesce(sum(reached) FILTER (cleared >= threshold), 0) AS accepted_cases,
+        coalesce(sum(decided) FILTER (cleared >= threshold AND NOT held), 0) AS auto,
+        coalesce(sum(decided) FILTER (cleared >= threshold AND NOT (held OR t.correct)), 0) AS false_auto
     FROM (SELECT *, unnest(list_distinct(thresholds::DOUBLE[])) AS threshold FROM tallies) t
     GROUP BY ALL
+), counted AS (
+    SELECT run, study, arm, question, label_set, split, measure, threshold,
+        sum(u.accepted)::BIGINT AS accepted, sum(u.correct)::BIGINT AS correct, sum(u.n)::BIGINT AS n,
+        sum(u.cases)::BIGINT AS cases, sum(u.accepted_cases)::BIGINT AS accepted_cases,
+        sum(auto)::BIGINT AS auto, sum(false_auto)::BIGINT AS false_auto,
+        unnest([list_transform(
+            [_rate(u.accepted, u.n, sum(u.cases), pooled := unit IS NULL),
+             _rate(u.correct, u.accepted, sum(u.accepted_cases), pooled := unit IS NULL)],
+            lambda _estimate: _bounds(_estimate))]) AS ends
+    FROM by_unit u GROUP BY run, study, arm, question, label_set, split, measure, threshold
 )
-SELECT *, accepted / n AS coverage, cp_lower(accepted / n * cases, cases) AS coverage_low,
-    cp_upper(accepted / n * cases, cases) AS coverage_high, ratio(correct, accepted) AS accuracy,
-    cp_lower(ratio(correct, accepted) * accepted_cases, accepted_cases) AS ci_low,
-    cp_upper(ratio(correct, accepted) * accepted_cases, accepted_cases) AS ci_high
+SELECT * EXCLUDE (ends), accepted / n AS coverage, ends[1].ci_low AS coverage_low,
+    ends[1].ci_high AS coverage_high, ratio(correct, accepted) AS accuracy, ends[2].ci_low AS ci_low,
+    ends[2].ci_high AS ci_high
 FROM counted;
 
 -- `coverage` at each of a list of thresholds.
 CREATE MACRO coverage_curve(run_name, arm_name, measure_name, thresholds) AS TABLE
 WITH gated AS (
-    SELECT s.run, study, s.arm, question, label_set, split, case_id, answer, correct, held,
-        measure_name AS measure,
+    SELECT s.run, study, s.arm, question, label_set, split, case_id, case_group, answer, correct,
+        held, measure_name AS measure,
         _measure(measure_name, s.confidence, s.probability, s.measures) AS value
     FROM _scored s WHERE s.run = run_name AND s.arm = arm_name
 )
-FROM _coverage('gated', thresholds);
+SELECT c.*, cohorts FROM _coverage('gated', thresholds) c
+LEFT JOIN _split_cohorts USING (run, study, split);
 
 -- `coverage(run, arm, measure, threshold)`: what one threshold accepts, in one row per question,
 -- label set and split. The measure is confidence, probability or a name in `decisions.measures`.
--- Intervals count cases, not repeats.
+-- Intervals count groups and cases, not repeats.
 --   accepted: Decisions with an answer whose measure is at or over the threshold.
 --   correct: The accepted decisions that are right.
 --   n: All labelled, undisputed decisions, errors included.
 --   cases, accepted_cases: Distinct cases, in all and with an accepted decision.
 --   auto, false_auto: Accepted decisions that no other part of the gate holds, and the wrong ones.
---   coverage, coverage_low, coverage_high: accepted / n, with its exact 95% interval.
---   accuracy, ci_low, ci_high: correct / accepted, with its exact 95% interval.
+--   coverage, coverage_low, coverage_high: accepted / n, with its 95% interval.
+--   accuracy, ci_low, ci_high: correct / accepted, with its 95% interval.
 CREATE MACRO coverage(run_name, arm_name, measure_name, at_least) AS TABLE
 FROM coverage_curve(run_name, arm_name, measure_name, [at_least]);
 
 -- One row per decision and measure that it has.
 CREATE VIEW _measured AS
 SELECT * FROM (
-    SELECT run, study, arm, question, label_set, split, case_id, correct,
+    SELECT run, study, arm, question, label_set, split, cohort, case_id, case_group, correct,
         unnest(['confidence', 'probability'] || coalesce(map_keys(measures), [])) AS measure,
         unnest([confidence, probability] || coalesce(map_values(measures), [])) AS value
     FROM _scored WHERE answer IS NOT NULL
 ) WHERE value BETWEEN 0 AND 1;
 
+CREATE MACRO _bin(value, bins) AS least(floor(value * bins + 1e-9), bins - 1)::INTEGER;
+
 CREATE MACRO _bins(source, bins) AS TABLE
-SELECT run, study, arm, question, label_set, split, measure,
-    least(floor(value * bins + 1e-9), bins - 1)::INTEGER AS bin, count(*) AS n,
-    count(*) FILTER (correct) AS correct, count(DISTINCT case_id) AS cases, avg(value) AS mean,
+SELECT run, study, arm, question, label_set, split, measure, _bin(value, bins) AS bin, count(*) AS n,
+    count(*) FILTER (correct) AS correct, avg(value) AS mean,
     sum((value - correct::INTEGER) ** 2) AS squared_error
 FROM query_table(source) WHERE value BETWEEN 0 AND 1 GROUP BY ALL;
 
 CREATE MACRO _reliability(source, bins) AS TABLE
+WITH by_unit AS (
+    SELECT run, study, arm, question, label_set, split, measure, _bin(value, bins) AS bin,
+        _unit(case_group, case_id) AS unit, count(*) AS size, count(*) FILTER (correct) AS hits,
+        greatest(1, count(DISTINCT case_id) FILTER (case_group IS NOT NULL)) AS unit_cases,
+        sum(value) AS total
+    FROM query_table(source) WHERE value BETWEEN 0 AND 1 GROUP BY ALL
+)
 SELECT run, study, arm, question, label_set, split, measure, bin / bins AS low,
-    (bin + 1) / bins AS high, n, correct, cases, mean, correct / n AS accuracy,
-    cp_lower(correct / n * cases, cases) AS ci_low, cp_upper(correct / n * cases, cases) AS ci_high
-FROM _bins(source, bins);
+    (bin + 1) / bins AS high, sum(size)::BIGINT AS n, sum(hits)::BIGINT AS correct,
+    sum(unit_cases)::BIGINT AS cases, sum(total) / sum(size) AS mean, sum(hits) / sum(size) AS accuracy,
+    unnest([_bounds(_rate(hits, size, sum(unit_cases)))], max_depth := 2)
+FROM by_unit GROUP BY run, study, arm, question, label_set, split, measure, bin;
 
 CREATE MACRO _calibration(source, bins) AS TABLE
 SELECT run, study, arm, question, label_set, split, measure, sum(b.n)::BIGINT AS n,
@@ -109,10 +130,11 @@ FROM _bins(source, bins) b GROUP BY run, study, arm, question, label_set, split,
 --   low, high: The bin's edges. It includes the lower one, and the top bin includes 1.
 --   n: Answers in the bin.
 --   correct, accuracy: Those that are right, and their share.
---   cases: Distinct cases, which is what the interval counts.
+--   cases: Distinct cases.
 --   mean: The mean of the measure.
 CREATE VIEW reliability AS
-WITH measured AS (FROM _measured) FROM _reliability('measured', 5);
+WITH measured AS (FROM _measured)
+SELECT m.*, cohorts FROM _reliability('measured', 5) m LEFT JOIN _split_cohorts USING (run, study, split);
 
 -- One row per arm, question, label set, split and measure: the measure as a forecast that the
 -- answer is right.
@@ -123,7 +145,8 @@ WITH measured AS (FROM _measured) FROM _reliability('measured', 5);
 --   calibration_error: The gap between accuracy and mean in each bin of `reliability`, weighted by n.
 --   brier: The mean squared gap between the measure and 1 for right or 0 for wrong.
 CREATE VIEW calibration AS
-WITH measured AS (FROM _measured) FROM _calibration('measured', 5);
+WITH measured AS (FROM _measured)
+SELECT m.*, cohorts FROM _calibration('measured', 5) m LEFT JOIN _split_cohorts USING (run, study, split);
 
 CREATE MACRO _rank_sum(truths) AS
     list_sum(list_transform(truths, lambda _truth, _rank: CASE WHEN _truth THEN _rank ELSE 0 END));
@@ -136,36 +159,6 @@ CREATE MACRO auc(score, truth) AS ratio(
             FILTER (score IS NOT NULL AND truth IS NOT NULL))) / 2
         - count(score) FILTER (truth) * (count(score) FILTER (truth) + 1) / 2,
     count(score) FILTER (truth) * count(score) FILTER (NOT truth));
-
-CREATE MACRO _noul_scores(source) AS TABLE
-WITH counted AS (
-    SELECT run, study, arm, question, label_set, split, count(*) AS n,
-        avg((label = 'yes')::INTEGER) AS base_rate, count(p_yes) AS scored,
-        auc(p_yes, label = 'yes') AS auc, avg((p_yes - (label = 'yes')::INTEGER) ** 2) AS brier,
-        count(*) FILTER (answer = 'yes') AS flagged,
-        count(DISTINCT case_id) FILTER (answer = 'yes') AS flagged_cases,
-        ratio(count(*) FILTER (answer = 'yes' AND label = 'yes'), count(*) FILTER (answer = 'yes'))
-            AS "precision",
-        ratio(count(*) FILTER (answer = 'yes' AND label = 'yes'), count(*) FILTER (label = 'yes'))
-            AS recall
-    FROM query_table(source) WHERE kind = 'noul' GROUP BY ALL
-)
-SELECT * EXCLUDE (flagged_cases), cp_lower("precision" * flagged_cases, flagged_cases) AS ci_low,
-    cp_upper("precision" * flagged_cases, flagged_cases) AS ci_high
-FROM counted;
-
--- One row per arm, Noul question, label set and split.
---   n: Decisions, errors included.
---   base_rate: The share whose label is yes, which is the precision of flagging everything.
---   scored: Decisions with a `p_yes`, which `auc` and `brier` count.
---   auc: The area under the ROC curve of `p_yes`. Chance is 0.5.
---   brier: The mean squared gap between `p_yes` and 1 for yes or 0 for no.
---   flagged: Decisions whose answer is yes.
---   precision: The share of those whose label is yes.
---   recall: The share of the decisions labelled yes that were flagged.
---   ci_low, ci_high: The exact 95% interval of the precision.
-CREATE VIEW noul_scores AS
-WITH scored AS (FROM _scored) FROM _noul_scores('scored');
 
 -- A run's cases in two seeded halves, `dev` and `test`, as `study, case_id, half`. The cases of a
 -- group stay together.

@@ -130,41 +130,65 @@ SELECT run, study, arm, question, label_set, split, cohort, case_id, case_group,
 FROM _graded GROUP BY ALL;
 
 -- The rows of `_graded`, each with its share of its case: 1 over the case's repeats. Only repeated
--- cases are grouped, which keeps a million single decisions quick and small.
+-- cases are grouped, which keeps a million single decisions quick and small. For the same reason
+-- `unit` is NULL for a lone case that was decided once.
 CREATE VIEW _weighted AS
-SELECT *, 1 / coalesce(times, 1) AS weight FROM _graded LEFT JOIN (
+SELECT *, 1 / coalesce(times, 1) AS weight,
+    CASE WHEN case_group IS NOT NULL OR times > 1 THEN _unit(case_group, case_id) END AS unit
+FROM _graded LEFT JOIN (
     SELECT run, study, arm, case_id, a.question, count(*) AS times FROM (
         SELECT run, study, arm, case_id, unnest(answers) AS a FROM _standing_decisions
         SEMI JOIN (FROM _decisions WHERE repeat > 1) USING (run, study, arm, case_id)
     ) GROUP BY ALL
 ) USING (run, study, arm, case_id, question);
 
--- One row per arm, question, label set, split and cohort, with disputed cases apart.
-CREATE VIEW _cohort_scores AS
-SELECT run, study, arm, question, label_set, split, cohort, disputed, count(*) AS n,
+-- The cohorts of each split, for the views whose rows pool them.
+CREATE VIEW _split_cohorts AS
+SELECT run, study, split, list(cohort ORDER BY cohort) AS cohorts
+FROM (SELECT DISTINCT run, study, split, cohort FROM _cases) GROUP BY ALL;
+
+-- One row per arm, question, label set, split, cohort and group, with disputed cases apart. The
+-- cases that have no group share a row.
+CREATE VIEW _group_scores AS
+SELECT run, study, arm, question, label_set, split, cohort, case_group, disputed, count(*) AS n,
     count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors,
     round(fsum(weight))::BIGINT AS cases, fsum(weight * correct::INTEGER) AS passed
-FROM _weighted GROUP BY run, study, arm, question, label_set, split, cohort, disputed;
+FROM _weighted GROUP BY run, study, arm, question, label_set, split, cohort, case_group, disputed;
+
+-- An aggregate over such rows: the accuracy and its interval. Unnest it with `max_depth := 2`: inside
+-- a list it is computed once, and not once for each field.
+CREATE MACRO _accuracy(passed, cases, case_group) AS list_transform(
+    [{'accuracy': ratio(round(fsum(passed), 9), sum(cases)),
+      'ends': _bounds(_rate(passed, cases, sum(cases), pooled := case_group IS NULL))}],
+    lambda _a: {'accuracy': _a.accuracy, 'ci_low': _a.ends.ci_low, 'ci_high': _a.ends.ci_high});
+
+-- An aggregate over such rows: the groups, and the cases that have none.
+CREATE MACRO _units(cases, case_group) AS
+    coalesce(sum(CASE WHEN case_group IS NULL THEN cases ELSE sign(cases) END), 0)::BIGINT;
 
 -- One row per arm, question, label set and split. Disputed and unlabelled cases are left out.
+-- `accuracy_by_cohort` keeps a split's cohorts apart.
 --   n: Decisions, errors and timeouts included.
 --   correct: Decisions whose answer is the label.
 --   errors: Decisions with no answer.
---   cases: Distinct cases, which is what the interval counts.
+--   cases: Distinct cases.
 --   accuracy: The mean over cases of the share of repeats that were right.
 --   disputed: Disputed cases, which no other column counts.
 CREATE VIEW accuracy AS
-WITH counted AS (
-    SELECT run, study, arm, question, label_set, split,
-        coalesce(sum(n) FILTER (NOT disputed), 0)::BIGINT AS n,
-        coalesce(sum(correct) FILTER (NOT disputed), 0)::BIGINT AS correct,
-        coalesce(sum(errors) FILTER (NOT disputed), 0)::BIGINT AS errors,
-        coalesce(sum(cases) FILTER (NOT disputed), 0)::BIGINT AS cases,
-        round(sum(passed) FILTER (NOT disputed), 9) AS passed,
-        coalesce(sum(cases) FILTER (disputed), 0)::BIGINT AS disputed
-    FROM _cohort_scores GROUP BY run, study, arm, question, label_set, split
+WITH by_group AS (
+    SELECT run, study, arm, question, label_set, split, case_group, list(cohort) AS cohorts,
+        sum(n) FILTER (NOT disputed) AS n, sum(correct) FILTER (NOT disputed) AS correct,
+        sum(errors) FILTER (NOT disputed) AS errors, sum(cases) FILTER (NOT disputed) AS cases,
+        fsum(passed) FILTER (NOT disputed) AS passed, sum(cases) FILTER (disputed) AS disputed
+    FROM _group_scores GROUP BY run, study, arm, question, label_set, split, case_group
+), counted AS (
+    SELECT run, study, arm, question, label_set, split, coalesce(sum(n), 0)::BIGINT AS n,
+        coalesce(sum(correct), 0)::BIGINT AS correct, coalesce(sum(errors), 0)::BIGINT AS errors,
+        coalesce(sum(g.cases), 0)::BIGINT AS cases,
+        unnest(_accuracy(passed, g.cases, case_group), max_depth := 2),
+        coalesce(sum(disputed), 0)::BIGINT AS disputed, _units(g.cases, case_group) AS units,
+        list_sort(list_distinct(flatten(list(cohorts)))) AS cohorts
+    FROM by_group g GROUP BY run, study, arm, question, label_set, split
 )
-SELECT run, study, arm, question, label_set, split, n, correct, errors, cases,
-    ratio(passed, cases) AS accuracy, cp_lower(passed, cases) AS ci_low,
-    cp_upper(passed, cases) AS ci_high, disputed, coalesce(saw_truth, false) AS saw_truth
-FROM counted LEFT JOIN study_arms USING (run, study, arm);
+SELECT c.* EXCLUDE (units, cohorts), coalesce(saw_truth, false) AS saw_truth, units, cohorts
+FROM counted c LEFT JOIN study_arms USING (run, study, arm);

@@ -89,6 +89,8 @@ WITH versions AS (
         count(*) FILTER (outcome = 'ok') AS n,
         avg(service_ms) FILTER (outcome = 'ok') AS mean_ms,
         quantile_disc(service_ms, [0.5, 0.95, 0.99]) FILTER (outcome = 'ok') AS percentiles,
+        unnest([_p95_interval(list({'time': service_ms, 'unit': NULL::UBIGINT})
+            FILTER (outcome = 'ok' AND service_ms IS NOT NULL))]) AS p95_ends,
         count(*) FILTER (outcome NOT IN ('ok', 'timeout', 'cancelled')) AS errors,
         count(*) FILTER (outcome = 'timeout') AS timeouts,
         count(*) FILTER (attempt > 1) AS retries,
@@ -98,7 +100,8 @@ WITH versions AS (
     GROUP BY 1, 2, 3
 )
 SELECT run, model, served_model, n, percentiles[1] AS p50_ms, percentiles[2] AS p95_ms,
-    percentiles[3] AS p99_ms, errors, timeouts, retries, mean_ms, mean_wait_ms
+    percentiles[3] AS p99_ms, errors, timeouts, retries, mean_ms, mean_wait_ms,
+    p95_ends.low AS p95_low_ms, p95_ends.high AS p95_high_ms
 FROM figures;
 
 -- One row per model: what the run spent. Shared calls count once, and reused answers not at all.

@@ -5,30 +5,51 @@
 --   cases: Cases that both labelled.
 --   agreed, agreement: Those with the same label, and their share.
 --   kappa: Cohen's kappa. NULL if both gave every case the same one label.
+--   ci_low, ci_high: The 95% interval of the agreement.
+--   kappa_low, kappa_high: The 95% interval of kappa.
 CREATE VIEW label_agreement AS
-WITH pairs AS (
-    SELECT run, study, question, a.split, a.label_set AS label_set_a, b.label_set AS label_set_b,
-        a.label AS label_a, b.label AS label_b, count(*) AS cases
-    FROM _labelled_cases a JOIN _labelled_cases b USING (run, study, case_id, question)
-    WHERE a.label_set < b.label_set AND NOT a.disputed GROUP BY ALL
-), margins AS (
-    SELECT run, study, question, part AS split, label_set_a, label_set_b, label,
-        sum(cases * (side = 'a')::INTEGER) AS by_a, sum(cases * (side = 'b')::INTEGER) AS by_b,
-        sum(cases * (side = 'a' AND label_a = label_b)::INTEGER) AS agreed
+WITH pairs AS MATERIALIZED (
+    SELECT run, {'study': study, 'question': question, 'split': part, 'label_set_a': label_set_a,
+        'label_set_b': label_set_b} AS key, unit, label_a, label_b, sum(size) AS cases
     FROM (
-        SELECT *, unnest([split, split, NULL, NULL]) AS part, unnest(['a', 'b', 'a', 'b']) AS side,
-            unnest([label_a, label_b, label_a, label_b]) AS label
-        FROM pairs
-    ) GROUP BY run, study, question, part, label_set_a, label_set_b, label
-), counted AS (
-    SELECT run, study, question, split, label_set_a, label_set_b, sum(by_a)::BIGINT AS cases,
-        sum(agreed)::BIGINT AS agreed, sum(by_a * by_b) AS by_chance
-    FROM margins GROUP BY ALL
+        SELECT *, unnest([split, NULL]) AS part FROM (
+            SELECT run, study, question, a.split, a.label_set AS label_set_a, b.label_set AS label_set_b,
+                a.case_group AS unit, a.label AS label_a, b.label AS label_b, count(*) AS size
+            FROM _labelled_cases a JOIN _labelled_cases b USING (run, study, case_id, question)
+            WHERE a.label_set < b.label_set AND NOT a.disputed GROUP BY ALL
+        )
+    ) GROUP BY ALL
+), shares AS (
+    SELECT run, key, label, coalesce(sum(cases) FILTER (is_a), 0) / any_value(total) AS share_a,
+        coalesce(sum(cases) FILTER (NOT is_a), 0) / any_value(total) AS share_b
+    FROM (
+        SELECT *, unnest([label_a, label_b]) AS label, unnest([true, false]) AS is_a
+        FROM (SELECT *, sum(cases) OVER (PARTITION BY run, key) AS total FROM pairs)
+    ) GROUP BY run, key, label
+), distances AS (
+    SELECT p.*, cases AS decided, CASE WHEN label_a = label_b THEN 0 ELSE 1 END AS distance,
+        1 - a.share_b AS by_chance_a, 1 - b.share_a AS by_chance_b
+    FROM pairs p JOIN shares a ON a.run = p.run AND a.key = p.key AND a.label = label_a
+    JOIN shares b ON b.run = p.run AND b.key = p.key AND b.label = label_b
+), by_unit AS (
+    SELECT run, key, unit, sum(cases) AS size, coalesce(sum(cases) FILTER (label_a = label_b), 0) AS hits
+    FROM pairs GROUP BY ALL
+), influences AS (FROM _kappa_influences('distances', 'kappa')), estimated AS (
+    FROM _by_influence('influences')
+    UNION ALL BY NAME
+    SELECT run, key, 'agreement' AS measure, sum(size)::BIGINT AS n, sum(hits) / sum(size) AS value,
+        0 AS lowest, 1 AS highest, _rate(hits, size, sum(size), pooled := unit IS NULL) AS estimate
+    FROM by_unit GROUP BY run, key
+), intervals AS (
+    SELECT run, key, any_value(m) FILTER (measure = 'agreement') AS plain,
+        any_value(m) FILTER (measure = 'kappa') AS corrected
+    FROM (SELECT *, struct_pack(n, value, ci_low, ci_high) AS m FROM _with_intervals('estimated'))
+    GROUP BY run, key
 )
-SELECT * EXCLUDE (by_chance), agreed / cases AS agreement, cp_lower(agreed, cases) AS ci_low,
-    cp_upper(agreed, cases) AS ci_high,
-    ratio(agreed * cases - by_chance, cases * cases - by_chance) AS kappa
-FROM counted;
+SELECT run, unnest(key), plain.n AS cases, round(plain.n * plain.value)::BIGINT AS agreed,
+    plain.value AS agreement, plain.ci_low, plain.ci_high, corrected.value AS kappa,
+    corrected.ci_low AS kappa_low, corrected.ci_high AS kappa_high
+FROM intervals;
 
 -- One row per case and question with several label sets, where every set gives the same label.
 CREATE VIEW agreed_labels AS
@@ -44,21 +65,21 @@ WHERE same AND sets > 1;
 -- As `accuracy`, on the cases in `agreed_labels`: one row per arm, question and split.
 --   n: Decisions, errors and timeouts included.
 --   correct: Decisions that are right under every label set.
---   cases: Distinct cases, which is what the interval counts.
+--   cases: Distinct cases.
 --   accuracy: The mean over cases of the share of repeats that were right.
 CREATE VIEW agreed_accuracy AS
-WITH scores AS (
-    SELECT run, study, arm, question, split, case_id, min(n) AS n, min(correct) AS correct
+WITH by_case AS (
+    SELECT run, study, arm, question, split, case_group, case_id, min(n) AS n, min(correct) AS correct
     FROM _case_scores SEMI JOIN agreed_labels USING (run, study, case_id, question)
     WHERE NOT disputed GROUP BY ALL
-), counted AS (
-    SELECT run, study, arm, question, split, sum(n)::BIGINT AS n, sum(correct)::BIGINT AS correct,
-        count(*) AS cases, fsum(s.correct / s.n) AS passed
-    FROM scores s GROUP BY run, study, arm, question, split
+), by_group AS (
+    SELECT run, study, arm, question, split, case_group, sum(n) AS n, sum(correct) AS correct,
+        count(*) AS size, fsum(c.correct / c.n) AS passed
+    FROM by_case c GROUP BY run, study, arm, question, split, case_group
 )
-SELECT * EXCLUDE (passed), passed / cases AS accuracy, cp_lower(passed, cases) AS ci_low,
-    cp_upper(passed, cases) AS ci_high
-FROM counted;
+SELECT run, study, arm, question, split, sum(n)::BIGINT AS n, sum(correct)::BIGINT AS correct,
+    sum(size)::BIGINT AS cases, unnest(_accuracy(passed, size, case_group), max_depth := 2)
+FROM by_group GROUP BY run, study, arm, question, split;
 
 -- Decisions by label and answer, after a MAP has collapsed both to coarser groups. The key '*'
 -- places every label that the map lacks. Without it, such a label is a group of its own.

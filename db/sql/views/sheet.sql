@@ -50,7 +50,8 @@ FROM planned p JOIN study_arms a ON (a.run, a.study) = (p.run, p.study) AND NOT 
 LEFT JOIN attempted t ON t.run = p.run AND t.study = p.study AND t.arm = a.arm
     AND t.split = p.split AND t.cohort = p.cohort AND t.slice IS NOT DISTINCT FROM p.slice;
 
-CREATE VIEW _sheet_counts AS
+-- The labelled, undisputed decisions, with what the gate and the reviewers made of each.
+CREATE VIEW _sheet_decisions AS
 WITH graded AS (
     -- The view `decisions` would hold the cases in memory twice.
     SELECT *, coalesce(answer = label OR list_contains(also, answer), false) AS correct FROM (
@@ -59,23 +60,24 @@ WITH graded AS (
         FROM _standing_decisions WHERE NOT judge
     ) JOIN _labelled_cases USING (run, study, case_id, question)
     WHERE NOT disputed
-), decided AS (
-    SELECT run, study, arm, question, label_set, split, cohort, case_id, subtype, correct, reason,
-        retries, time_ms, total_ms, input_tokens, output_tokens, cost_usd, confidence,
-        outcome = 'auto' AS auto, answer IS NOT NULL AS valid,
-        kind = 'choice' AND NOT correct AND NOT coalesce(list_contains(q.review, answer), false)
-            AND answer IS NOT NULL AND confidence >= coalesce(high_confidence, 0.9) AS sure_and_wrong,
-        kind = 'choice' AS is_choice, minutes / count_of_repeats AS minutes,
-        disposition IS NOT NULL AS disposed,
-        CASE WHEN outcome = 'auto' THEN NOT correct
-            ELSE disposition <> label AND NOT (correct AND disposition = answer) END AS misresolved,
-        unnest(list_prepend(NULL, coalesce(slices, []))) AS slice
-    FROM graded
-    LEFT JOIN (SELECT run, study, question, review FROM study_questions) q USING (run, study, question)
-    LEFT JOIN (SELECT run, study, high_confidence FROM _study_plans) USING (run, study)
-    LEFT JOIN (SELECT run, study, arm, repeats AS count_of_repeats FROM study_arms) USING (run, study, arm)
-    LEFT JOIN dispositions USING (run, study, arm, case_id, question)
 )
+SELECT run, study, arm, question, label_set, split, cohort, case_id, subtype, correct, reason,
+    retries, time_ms, total_ms, input_tokens, output_tokens, cost_usd, confidence,
+    outcome = 'auto' AS auto, answer IS NOT NULL AS valid,
+    kind = 'choice' AND NOT correct AND NOT coalesce(list_contains(q.review, answer), false)
+        AND answer IS NOT NULL AND confidence >= coalesce(high_confidence, 0.9) AS sure_and_wrong,
+    kind = 'choice' AS is_choice, minutes / count_of_repeats AS minutes,
+    disposition IS NOT NULL AS disposed,
+    CASE WHEN outcome = 'auto' THEN NOT correct
+        ELSE disposition <> label AND NOT (correct AND disposition = answer) END AS misresolved,
+    slices, case_group, count_of_repeats AS repeats
+FROM graded
+LEFT JOIN (SELECT run, study, question, review FROM study_questions) q USING (run, study, question)
+LEFT JOIN (SELECT run, study, high_confidence FROM _study_plans) USING (run, study)
+LEFT JOIN (SELECT run, study, arm, repeats AS count_of_repeats FROM study_arms) USING (run, study, arm)
+LEFT JOIN dispositions USING (run, study, arm, case_id, question);
+
+CREATE VIEW _sheet_counts AS
 SELECT run, study, arm, question, label_set, split, cohort, slice,
     count(*) AS n, count(*) FILTER (correct) AS correct, count(*) FILTER (auto) AS auto,
     count(*) FILTER (auto AND NOT correct) AS false_auto,
@@ -91,6 +93,8 @@ SELECT run, study, arm, question, label_set, split, cohort, slice,
     count(*) FILTER (sure_and_wrong AND auto) AS sure_and_wrong_auto,
     count(time_ms) FILTER (valid) AS timed,
     quantile_disc(time_ms, [0.5, 0.95]) FILTER (valid) AS percentiles,
+    unnest([_p95_interval(list({'time': time_ms, 'unit': CASE WHEN case_group IS NOT NULL OR repeats > 1
+        THEN hash(_unit(case_group, case_id)) END}) FILTER (valid AND time_ms IS NOT NULL))]) AS p95_ends,
     count(*) FILTER (reason = 'timeout') AS timeouts,
     count(*) FILTER (reason = 'error') AS errors,
     count(*) FILTER (reason = 'invalid_reply') AS invalid_replies,
@@ -102,7 +106,8 @@ SELECT run, study, arm, question, label_set, split, cohort, slice,
     sum(minutes) FILTER (NOT auto) AS reviewer_minutes,
     count(*) FILTER (NOT auto AND NOT disposed) AS pending,
     count(*) FILTER (misresolved) AS misresolved
-FROM decided GROUP BY run, study, arm, question, label_set, split, cohort, slice;
+FROM (SELECT *, unnest(list_prepend(NULL, coalesce(slices, []))) AS slice FROM _sheet_decisions)
+GROUP BY run, study, arm, question, label_set, split, cohort, slice;
 
 -- The result sheet: one row per arm, question, label set, split, cohort and slice.
 -- Counts are of decisions, so a case counts once for each repeat. A rate of nothing is NULL.
@@ -170,66 +175,8 @@ SELECT g.run, g.study, g.arm, g.question, g.label_set, g.split, g.cohort, g.slic
     reviewer_minutes, pending,
     CASE WHEN pending = 0 THEN misresolved END AS resolution_errors,
     CASE WHEN pending = 0 THEN ratio(misresolved, c.n) END AS resolution_error_rate,
-    arm_bill_usd, arm_reviewer_minutes
+    arm_bill_usd, arm_reviewer_minutes, p95_ends.low AS p95_low_ms, p95_ends.high AS p95_high_ms
 FROM grid g LEFT JOIN _sheet_counts c
     ON c.run = g.run AND c.study = g.study AND c.arm = g.arm AND c.question = g.question
     AND c.label_set = g.label_set AND c.split = g.split AND c.cohort = g.cohort
     AND c.slice IS NOT DISTINCT FROM g.slice;
-
--- One row per declared limit and each row of the sheet that it covers.
---   limit_number: The limit's place in the study file, from 1.
---   slice: NULL for the whole cohort.
---   measure: The column of `sheet` that is limited.
---   minimum, maximum: The limit. One of the two is NULL.
---   value: The measure. NULL if it cannot be measured.
---   n: Its denominator.
---   bound: For a limit on the interval, the end of the exact 95% interval that is tested.
---   status: pass, miss, not_measured or unfinished. Only the first is a pass.
-CREATE VIEW verdicts AS
-WITH declared AS (
-    SELECT run, study, unnest(limits) AS l, generate_subscripts(limits, 1) AS limit_number
-    FROM _study_plans
-), figures AS MATERIALIZED (
-    SELECT * FROM sheet
-), subjects AS (
-    SELECT run, study, arm, split, sum(not_attempted) > 0 AS unfinished FROM figures GROUP BY ALL
-), measured AS (
-    SELECT d.run, d.study, a.arm, coalesce(s.question, l.question) AS question,
-        coalesce(s.label_set, l.label_set) AS label_set, a.split,
-        coalesce(s.cohort, l.cohort) AS cohort, l.slice, limit_number, l.measure, l.minimum,
-        l.maximum, l.bound AS on_bound, unfinished, repeats,
-        CASE l.measure
-            WHEN 'accuracy' THEN accuracy WHEN 'auto_rate' THEN auto_rate
-            WHEN 'review_rate' THEN review_rate WHEN 'false_auto_rate' THEN false_auto_rate
-            WHEN 'false_auto_of_n' THEN false_auto_of_n
-            WHEN 'out_of_scope_miss_rate' THEN out_of_scope_miss_rate
-            WHEN 'high_impact_miss_rate' THEN high_impact_miss_rate
-            WHEN 'ambiguous_miss_rate' THEN ambiguous_miss_rate
-            WHEN 'high_confidence_error_rate' THEN high_confidence_error_rate
-            WHEN 'error_rate' THEN error_rate WHEN 'p95_ms' THEN p95_ms
-            WHEN 'cost_per_1000_usd' THEN cost_per_1000_usd END AS value,
-        coalesce(CASE l.measure
-            WHEN 'false_auto_rate' THEN auto WHEN 'out_of_scope_miss_rate' THEN out_of_scope
-            WHEN 'high_impact_miss_rate' THEN high_impact WHEN 'ambiguous_miss_rate' THEN ambiguous
-            WHEN 'high_confidence_error_rate' THEN valid WHEN 'p95_ms' THEN timed
-            ELSE s.n END, 0) AS n
-    FROM declared d
-    JOIN subjects a ON a.run = d.run AND a.study = d.study
-        AND (len(l.arms) = 0 OR list_contains(l.arms, a.arm))
-    LEFT JOIN figures s ON s.run = a.run AND s.study = a.study AND s.arm = a.arm
-        AND s.split = a.split AND s.slice IS NOT DISTINCT FROM l.slice
-        AND s.cohort = coalesce(l.cohort, s.cohort) AND s.question = coalesce(l.question, s.question)
-        AND (l.label_set IS NULL OR s.label_set = l.label_set)
-), bounded AS (
-    -- Repeats add no cases, so they do not narrow the interval.
-    SELECT *, CASE WHEN NOT on_bound THEN NULL
-        WHEN maximum IS NULL THEN cp_lower(value * greatest(1, n // repeats), greatest(1, n // repeats))
-        ELSE cp_upper(value * greatest(1, n // repeats), greatest(1, n // repeats)) END AS bound
-    FROM measured
-)
-SELECT run, study, arm, question, label_set, split, cohort, slice, limit_number, measure, minimum,
-    maximum, value, n, bound,
-    CASE WHEN unfinished THEN 'unfinished' WHEN value IS NULL THEN 'not_measured'
-        WHEN coalesce(bound, value) > maximum OR coalesce(bound, value) < minimum THEN 'miss'
-        ELSE 'pass' END AS status
-FROM bounded;
