@@ -50,6 +50,7 @@ def gate_picks(answers: Answers, measure: str | None, findings: Findings) -> boo
     subject.rows(
         f"""CREATE OR REPLACE TEMP TABLE raw_picks AS
         SELECT run, study, arm, threshold_key AS question, 'picks' AS label_set, split, case_id,
+            case_group,
             answer, correct, false AS held,
             coalesce($measure, CASE WHEN count(probability) OVER (PARTITION BY arm) > 0
                 THEN 'probability' ELSE 'confidence' END) AS measure,

@@ -21,10 +21,7 @@ _HISTOGRAM = """
         SELECT arm, question, label_set, measure, split, case_group, correct, held, value,
             floor(value * 1000) AS near,
             1 / count(*) OVER (PARTITION BY arm, question, case_id) AS weight
-        FROM gated LEFT JOIN (
-            SELECT case_id, case_group FROM _cases
-            WHERE run = $run AND study = $study AND case_group IS NOT NULL
-        ) USING (case_id) WHERE split IN ($choose, $score)
+        FROM gated WHERE split IN ($choose, $score)
     ), grouped AS (
         SELECT arm, question, label_set, measure, split, case_group,
             CASE WHEN NOT held

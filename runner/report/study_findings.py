@@ -96,10 +96,10 @@ def _leads(best: str, comparisons: Sequence[Row]) -> dict[str, float]:
     """The arms that `best` beats on the cases that they share, with the corrected p-value."""
     leads = {}
     for row in comparisons:
-        for own, other in ("ab", "ba"):
-            ahead = row[f"arm_{own}"] == best and row[f"only_{own}"] > row[f"only_{other}"]
-            if ahead and row["p_holm"] < ALPHA:
-                leads[row[f"arm_{other}"]] = row["p_holm"]
+        if row["p_holm"] is not None and row["p_holm"] < ALPHA:
+            winner, loser = ("arm_a", "arm_b") if row["difference"] > 0 else ("arm_b", "arm_a")
+            if row[winner] == best:
+                leads[row[loser]] = row["p_holm"]
     return leads
 
 

@@ -25,6 +25,8 @@ def test_format_1_opens_with_all_its_rows(v1):
         ("stopped", "stopped"),
     ]
     expected = json.loads((v1.folder / "row-counts.json").read_text())
+    # The release pooled the study's two cohorts in one test, which was a wrong result.
+    expected["comparisons"] = 2
     with duckdb.connect(v1.folder / "results/results.duckdb", read_only=True) as client:
         for view, rows in expected.items():
             assert (view, client.execute(f"SELECT count(*) FROM {view}").fetchall()) == (

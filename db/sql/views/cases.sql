@@ -29,7 +29,6 @@ FROM (SELECT run, study, recorded_at, repeats, cases_hash, unnest(arms) AS a FRO
 GROUP BY run, study, a.arm;
 
 -- One row per case that an arm has reached.
---   case_group: The conversation or other group that keeps related cases in one split.
 --   state_hash: A hash of the state, after redaction.
 --   state: The state, after redaction. NULL in a sensitive study, and past 4,000 characters.
 --   facts: The true values of intermediate facts.

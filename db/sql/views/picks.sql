@@ -15,7 +15,7 @@ WITH listed AS (
         FROM _standing_decisions WHERE NOT judge
     )
 ), paired AS (
-    SELECT listed.*, split, disputed, (pick ->> 'fact') AS fact,
+    SELECT listed.*, split, cohort, case_group, disputed, (pick ->> 'fact') AS fact,
         coalesce(json_extract(pick, '$.answer'), 'null'::JSON) AS picked,
         json_extract(facts, '/' || replace(replace(fact, '~', '~0'), '/', '~1')) AS true_value
     FROM listed JOIN _cases USING (run, study, case_id)
@@ -28,5 +28,5 @@ SELECT run, study, arm, model, case_id, repeat, split, disputed, fact,
     TRY_CAST((pick ->> 'confidence') AS DOUBLE) AS confidence,
     (pick ->> 'threshold_key') AS threshold_key,
     TRY_CAST((pick ->> 'threshold') AS DOUBLE) AS threshold,
-    coalesce(TRY_CAST((pick ->> 'acted') AS BOOLEAN), false) AS acted, pick
+    coalesce(TRY_CAST((pick ->> 'acted') AS BOOLEAN), false) AS acted, pick, cohort, case_group
 FROM paired;

@@ -40,19 +40,20 @@ FROM study_arms JOIN sizes USING (run, study) LEFT JOIN used USING (run, study, 
 --   slice: The slice.
 --   n: Decisions, errors and timeouts included.
 --   correct: Decisions whose answer is the label.
---   cases: Distinct cases, which is what the interval counts.
+--   cases: Distinct cases.
 --   accuracy: The mean over cases of the share of repeats that were right.
 CREATE VIEW accuracy_by_slice AS
 WITH counted AS (
-    SELECT run, study, arm, question, label_set, split, cohort, slice, count(*) AS n,
-        count(*) FILTER (correct) AS correct, round(fsum(weight))::BIGINT AS cases,
-        round(fsum(weight * correct::INTEGER), 9) AS passed
+    SELECT run, study, arm, question, label_set, split, cohort, slice, case_group, count(*) AS n,
+        count(*) FILTER (correct) AS correct, round(fsum(weight))::BIGINT AS size,
+        fsum(weight * correct::INTEGER) AS passed
     FROM (SELECT *, unnest(slices) AS slice FROM _weighted WHERE NOT disputed)
-    GROUP BY run, study, arm, question, label_set, split, cohort, slice
+    GROUP BY run, study, arm, question, label_set, split, cohort, slice, case_group
 )
-SELECT * EXCLUDE (passed), passed / cases AS accuracy, cp_lower(passed, cases) AS ci_low,
-    cp_upper(passed, cases) AS ci_high
-FROM counted;
+SELECT run, study, arm, question, label_set, split, cohort, slice, sum(n)::BIGINT AS n,
+    sum(correct)::BIGINT AS correct, sum(size)::BIGINT AS cases,
+    unnest(_accuracy(passed, size, case_group), max_depth := 2)
+FROM counted GROUP BY run, study, arm, question, label_set, split, cohort, slice;
 
 -- One row per model that a run was set up to ask, as it was configured at the last start.
 --   provider, model_id: Who was asked, and for which id.

@@ -104,14 +104,15 @@ def _accuracy(results: Results, usage: dict[str, Row], notes: list[str]) -> list
 
 
 def _comparisons(results: Results, notes: list[str]) -> list[Table]:
+    keys = (*_STRATA, "cohort")
     rows = results.rows(
-        f"FROM comparisons WHERE {IN_STUDY} ORDER BY {', '.join(_STRATA)}, arm_a, arm_b"
+        f"FROM comparisons WHERE {IN_STUDY} ORDER BY {', '.join(keys)}, arm_a, arm_b"
     )
     rows = [row for row in rows if not {row["arm_a"], row["arm_b"]} & results.saw_truth]
     if len(rows) > MOST_PAIRS_SHOWN:
         notes.append(f"The view `comparisons` has {len(rows)} paired tests of the arms.")
         return []
-    strata = varying(rows, _STRATA)
+    strata = varying(rows, keys)
     corrected = any(row["p_holm"] != row["p_value"] for row in rows)
     unmatched = any(row["unmatched"] for row in rows)
     shown = [
@@ -123,11 +124,7 @@ def _comparisons(results: Results, notes: list[str]) -> list[Table]:
         | ({"p, corrected": figures.p_value(row["p_holm"])} if corrected else {})
         for row in rows
     ]
-    cohorts = {each["cohort"] for each in results.plan["strata"] or ()}
-    pooled = ", all cohorts together" if len(cohorts) > 1 else ""
-    return [
-        replace(results.table(f"Paired comparisons (exact McNemar{pooled})", shown), records=rows)
-    ]
+    return [replace(results.table("Paired comparisons", shown), records=rows)]
 
 
 def _stability(results: Results) -> Table:

@@ -77,8 +77,10 @@ def study_finding(scores, comparisons, saw_truth=()):
     ]
     results = SimpleNamespace(plan={"questions": ["q"], "arms": []}, named=False, study="s")
     study = Study(None, results, Found("", accuracy), Found("", []), "gold", "all", ["q"])
-    names = ("arm_a", "arm_b", "only_a", "only_b", "p_holm")
-    pairs = [STRATUM | dict(zip(names, pair, strict=True)) for pair in comparisons]
+    pairs = [
+        STRATUM | {"arm_a": a, "arm_b": b, "difference": (only_a - only_b) / 100, "p_holm": p_holm}
+        for a, b, only_a, only_b, p_holm in comparisons
+    ]
     return study_findings.findings(study, pairs, Summary())[0]
 
 
