@@ -4,9 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import orjson
-
-from db.database import Database
 from runner.api import exports, grading, reports, sheets
 from runner.api.display import Displayed
 from runner.api.options import PathName
@@ -39,32 +36,9 @@ class Result(StoredRun, Displayed):
 
     @cached_property
     def _summary(self) -> Section:
-        from runner.report.summary import operations
-        from runner.report.summary.kinds import summarise
+        from runner.report.summary import summarise
 
-        store = store_at(self.store)
-        # A study's own tables may query other runs.
-        with store.database() as whole, store.database(self.run) as own:
-            row = find_run(own, self.run)
-            parts = [
-                summarise(kind, own if kind == "match" else whole, self.run)
-                for kind in _kinds_of_work(own, row)
-            ]
-            parts.append(operations.summarise(own, self.run))
-        notes = [note for part in parts for note in part.notes]
-        if self.status == "running":
-            notes.append("The run is still going, so these results are partial.")
-        elif self.status != "done":
-            notes.append("The run stopped early, so these results are partial.")
-        if row["time_scale"] not in (None, 1):
-            notes.append(
-                f"Times are as measured, with the simulator {row['time_scale']:g} times faster "
-                "than real (--time-scale 1 is real)."
-            )
-        tables = [table for part in parts for table in part.tables]
-        section = Section.of(*tables, notes=notes, simulated=self.simulated)
-        section.missed_check = any(part.missed_limit for part in parts)
-        return section
+        return summarise(store_at(self.store), self.run)
 
     def _displayed(self) -> Section:
         ending = f": {self.reason}" if self.reason else f" is {self.status}."
@@ -83,9 +57,7 @@ def open_run(name: str | None = None, *, store: PathName | None = None) -> Resul
         simulated=row["simulated"],
         store=opened.folder,
     )
-
-
-def _kinds_of_work(database: Database, row: dict[str, Any]) -> list[str]:
+database: Database, row: dict[str, Any]) -> list[str]:
     if works := orjson.loads(row["works"] or "[]"):
         return list(dict.fromkeys(work["kind"] for work in works))
     # An import records no works.

@@ -40,14 +40,14 @@ def sheet(
     bill: Amounts = (),
 ) -> Sheet:
     """A study's result sheet. `dispositions`, `minutes` and `bill` are first added to the run."""
-    from runner.analysis.study_results import studies_of
-    from runner.report.summary import sheet as exhibit
+    from runner.report.study import sheet as exhibit
+    from runner.report.study.reading import studies_of
+    from runner.report.summary import result_sheet
     from runner.work.study import outcomes
 
     typed_minutes, typed_bills = _as_typed(minutes), _as_typed(bill)
     with run.reading() as database:
-        time_scale = find_run(database, run.run)["time_scale"]
-        studies = {each.study: each for each in studies_of(database, run.run)}
+        studies = {each.name: each for each in studies_of(database, run.run)}
         if not studies:
             raise UserError(f"run {run.run!r} has no study: name one made by `runner eval`")
         if study is not None and study not in studies:
@@ -55,7 +55,7 @@ def sheet(
         chosen = [studies[study]] if study else list(studies.values())
         if dispositions or typed_minutes or typed_bills:
             if len(chosen) > 1:
-                raise UserError(f"say which study these belong to: --study {chosen[0].study}")
+                raise UserError(f"say which study these belong to: --study {chosen[0].name}")
             # Both are checked before either is stored.
             decided = outcomes.dispositions(chosen[0], Path(dispositions)) if dispositions else []
             actuals = outcomes.actuals(chosen[0], minutes=typed_minutes, bills=typed_bills)
@@ -64,17 +64,8 @@ def sheet(
                     journal.append("dispositions", row)
                 for row in actuals:
                     journal.append("actuals", row)
-        shown, all_rows = Section(simulated=run.simulated), []
-        for results in chosen:
-            rows = exhibit.rows(results, slices=slices)
-            verdict = exhibit.verdict(results, every_limit=True)
-            all_rows += rows
-            shown.add(*exhibit.full_tables(results, rows), *verdict.tables)
-            shown.notes += results.plan["notes"] or ()
-            shown.notes += [*exhibit.gate_notes(results), *verdict.notes]
-            shown.missed_check |= verdict.missed_limit
-    if time_scale not in (None, 1):
-        shown.notes.append(f"The simulator ran {time_scale:g} times faster than real time.")
+        shown = result_sheet(find_run(database, run.run), chosen, slices=slices)
+        all_rows = [row for each in chosen for row in exhibit.rows(each, slices=slices).rows]
     return Sheet(
         run=run.run,
         simulated=run.simulated,

@@ -1,19 +1,20 @@
-"""Puts a report together: for each run, the finding, the warnings and the sections."""
+"""Puts a report together: for each run, what went wrong, the finding and the sections."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from db.database import Database
-from runner.analysis.study_results import studies_of
-from runner.report import conditions, matches, operations, samples, studies
-from runner.report.document import Chapter, Finding, Report, Section
-from runner.report.source import Row, Source
+from runner.output.tables import Row
+from runner.report import conditions, matches, operations, samples
+from runner.report import study as studies
+from runner.report.charts import MOST_INTERVALS, MOST_SERIES, Intervals, Lines
+from runner.report.document import Chapter, Exhibit, Finding, Report, Section, sentences
+from runner.report.source import Source
+from runner.report.study.reading import studies_of
+from runner.report.summary import state_of
 
-_STATES = {
-    "running": "The run is still going",
-    "stopped": "The run stopped early",
-    "interrupted": "The run was interrupted",
-}
+MOST_ROWS = 200
 
 
 def build(database: Database, runs: Sequence[Row], *, browsers: bool) -> Report:
@@ -35,43 +36,49 @@ def _browsable(database: Database, runs: Sequence[Row]) -> int:
 def _chapter(database: Database, run: Row, page_bytes: int) -> Chapter:
     source = Source(database, {"run": run["run"]})
     sections: list[Section] = []
-    if played := matches.section(source):
+    played = matches.section(source, brief=False)
+    if played.exhibits:
         played.browser = samples.games(source, page_bytes) if page_bytes else None
         sections.append(played)
-    for results in studies_of(database, run["run"]):
-        study = source.given(study=results.study)
-        sections.append(studies.section(study, results, simulated=run["simulated"]))
-        sections[-1].browser = (
-            samples.cases(study, results.plan, page_bytes) if page_bytes else None
+    for study in studies_of(database, run["run"], brief=False):
+        section = studies.section(study)
+        section.browser = (
+            samples.cases(study.source, study.plan, page_bytes) if page_bytes else None
         )
-    sections += filter(None, [operations.section(source), conditions.section(source, run)])
-    findings = [finding for section in sections for finding in section.findings]
-    warnings = [warning for section in sections for warning in section.warnings]
+        sections.append(section)
+    calls = operations.section(source, run, brief=False)
+    if calls.exhibits:
+        sections.append(calls)
+    sections.append(conditions.section(source, run))
+    whole = state_of(run)
+    if run["kind"] == "import":
+        whole.warnings.append("The records were imported: their conditions are not known here.")
+    for section in sections:
+        section.exhibits = [_shortened(exhibit) for exhibit in section.exhibits]
+        whole.extend(section)
     return Chapter(
-        run["run"],
-        run["simulated"],
-        f"Started {run['started_at']:%Y-%m-%d %H:%M} UTC; {run['status']}.",
-        findings or [Finding("This run has no results.")],
-        [*_warnings(run), *warnings],
-        sections,
+        run=run["run"],
+        simulated=run["simulated"],
+        byline=f"Started {run['started_at']:%Y-%m-%d %H:%M} UTC; {run['status']}.",
+        problems=whole.problems,
+        findings=whole.findings or [Finding("This run has no results.")],
+        warnings=whole.warnings,
+        sections=sections,
     )
 
 
-def _warnings(run: Row) -> list[str]:
-    said = []
-    if run["simulated"]:
-        scale = run["time_scale"]
-        faster = (
-            f" It ran at {scale:,g} times real speed, so the times shown are not those of "
-            "real calls."
-        )
-        said.append(f"A simulator answered, and no money was spent.{faster * (scale != 1)}")
-    if run["status"] in _STATES:
-        why = f" ({run['reason'].rstrip('.')})" if run["reason"] else ""
-        said.append(
-            f"{_STATES[run['status']]}{why}, with {run['done']:,} of {run['total']:,} done. "
-            "The findings may change, since what finishes first is not a fair sample."
-        )
-    if run["kind"] == "import":
-        said.append("The records were imported: their conditions are not known here.")
-    return said
+def _shortened(exhibit: Exhibit) -> Exhibit:
+    """To what a page has room for."""
+    table, chart = exhibit.table, exhibit.chart
+    if table and len(rows := list(table.rows)) > MOST_ROWS:
+        cut = f"These are the first {MOST_ROWS} rows. The SQL gives them all."
+        exhibit = replace(exhibit, table=replace(table, rows=rows[:MOST_ROWS]), cut=cut)
+    if isinstance(chart, Intervals) and len(chart.rows) > MOST_INTERVALS:
+        cut = f"The chart has the first {MOST_INTERVALS} rows."
+        chart = replace(chart, rows=chart.rows[:MOST_INTERVALS])
+    elif isinstance(chart, Lines) and len(chart.series) > MOST_SERIES:
+        cut = f"The chart has the first {MOST_SERIES} of {len(chart.series)}."
+        chart = replace(chart, series=chart.series[:MOST_SERIES])
+    else:
+        return exhibit
+    return replace(exhibit, chart=chart, chart_note=sentences(exhibit.chart_note, cut))

@@ -21,12 +21,12 @@ class Axis:
     from_zero: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
     label: str
     value: float
-    low: float | None
-    high: float | None
+    low: float | None = None
+    high: float | None = None
     text: str
     hollow: bool = False
     chance: float | None = None
@@ -38,6 +38,10 @@ class Intervals:
     rows: Sequence[Estimate]
     axis: Axis
     reference: float | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,10 @@ class Lines:
     y: Axis
     diagonal: bool = False
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.series
+
 
 @dataclass(frozen=True, slots=True)
 class Bars:
@@ -65,6 +73,10 @@ class Bars:
     rows: Sequence[tuple[str, Sequence[float], str]]
     """A label, each part's share of the bar, and a text for the whole."""
     axis: Axis
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.rows
 
 
 Chart: TypeAlias = Intervals | Lines | Bars

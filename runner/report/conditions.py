@@ -2,9 +2,9 @@
 
 import shlex
 
-from runner.output.tables import Shown
+from runner.output.tables import Row, Shown
 from runner.report.document import Section
-from runner.report.source import Cell, Row, Source
+from runner.report.source import Cell, Source
 
 
 def section(source: Source, run: Row) -> Section:
@@ -32,8 +32,9 @@ def section(source: Source, run: Row) -> Section:
     if not any(row["provider"] or row["served_as"] for row in models.rows):
         columns = {}  # an import that knows only the names
     priced = any(row["input_price_usd"] is not None for row in models.rows)
+    prices = "Prices are for a million tokens." if priced else ""
     found.add(
-        models.exhibit("Models", columns, note="Prices are for a million tokens." * priced),
+        models.exhibit("Models", columns, note=prices),
         fixed.exhibit(
             "Seeds and hashes",
             {"of": "work", "name": "name", "value": "value"},

@@ -20,6 +20,7 @@ class Exhibit:
     """A table, a chart or both, with the query that gives its numbers."""
 
     title: str
+    _: KW_ONLY
     sql: str = ""
     table: Table | None = None
     chart: Chart | None = None
@@ -97,13 +98,14 @@ class Section:
         self.missed_check |= other.missed_check
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Chapter:
     """One run. Nothing is ever pooled across chapters."""
 
     run: str
     simulated: bool
     byline: str
+    problems: Sequence[str]
     findings: Sequence[Finding]
     warnings: Sequence[str]
     sections: Sequence[Section]
@@ -134,6 +136,10 @@ def listed(names: Iterable[str], conjunction: str = "and", most: int = 6) -> str
     if len(parts) > most:
         parts[most - 1 :] = [f"{len(parts) - most + 1} others"]
     return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))
 
 
 def counted(n: int, noun: str, plural: str = "") -> str:

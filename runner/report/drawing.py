@@ -210,9 +210,9 @@ def _label(drawn: DrawnAxis, axis: Axis) -> None:
             return f"{value / 1000:,g} s" if value >= 1000 else f"{_plain(value)} ms"
         if axis.unit == "rate":
             return f"{_plain(value * 100)}%"
-        return f"{'$' * (axis.unit == 'usd')}{_plain(value)}"
+        return f"${_plain(value)}" if axis.unit == "usd" else _plain(value)
 
-    drawn.set_label_text(axis.label + " (log scale)" * axis.log)
+    drawn.set_label_text(f"{axis.label} (log scale)" if axis.log else axis.label)
     if axis.log:
         low, high = drawn.get_view_interval()
         steps: Sequence[int] = (
@@ -252,8 +252,9 @@ def _for_a_page(svg: str) -> str:
         for rule in filter(None, attributes.pop("style", "").split(";")):
             name, _, value = map(str.strip, rule.partition(":"))
             attributes[name] = f"var(--{_VARIABLES[value]})" if value in _VARIABLES else value
-        for name in ("font-family", *["id"] * (element.tag == "g")):
-            attributes.pop(name, None)
+        attributes.pop("font-family", None)
+        if element.tag == "g":
+            attributes.pop("id", None)
         element.attrib = attributes
     for parent in list(root.iter()):
         parent[:] = [child for child in parent if child.tag not in ("metadata", "style")]

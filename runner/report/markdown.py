@@ -22,6 +22,9 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
     mark = " (simulated)" if chapter.simulated else ""
     yield f"# Run {_text(chapter.run)}{mark}"
     yield chapter.byline
+    if chapter.problems:
+        yield "**What went wrong**"
+        yield "\n".join(f"- {_text(problem)}" for problem in chapter.problems)
     for finding in chapter.findings:
         yield f"**{_text(finding.claim)}** {_text(finding.evidence)}".strip()
     if chapter.warnings:

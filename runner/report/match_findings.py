@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from runner.output import figures
+from runner.output.tables import Row
 from runner.report.document import Finding, counted, listed
-from runner.report.source import Row, p_phrase, price_phrase
+from runner.report.source import Source, p_phrase, price_phrase
 
 ALPHA = 0.05
 MOST_TOLD_IN_FULL = 3
 MOST_FINDINGS = 8
+MOST_OF_A_KIND = 10
+ALLOWS_FOR_STOPPING = "The interval and the p-value allow for stopping early."
 
 
 def findings(
@@ -38,20 +41,55 @@ def findings(
     return found
 
 
+def problems(source: Source, matches: Sequence[Row]) -> list[str]:
+    """Games that were not played out."""
+    if not any(row["unfinished"] or row["forfeits"] for row in matches):
+        return []
+    unfinished, forfeited = [], []
+    for row in source.rows("""
+        SELECT match, if(ending = 'forfeit', if(winner = black, white, black), NULL) AS loser,
+            count(*) AS n, arg_min(error, game) AS error
+        FROM games WHERE run = $run AND ending <> 'finished' GROUP BY 1, 2 ORDER BY 1, 2"""):
+        games = f"{row['match']}: {counted(row['n'], 'game is', 'games are')}"
+        cause = f" ({row['error']})" if row["error"] else ""
+        if row["loser"] is None:
+            unfinished.append(f"{games} unfinished and left out{cause}.")
+        else:
+            forfeited.append(f"{games} forfeited by {row['loser']}, which is a loss{cause}.")
+    return [*_first_few(unfinished), *_first_few(forfeited)]
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    more = len(lines) - MOST_OF_A_KIND
+    if more <= 0:
+        return lines
+    return [*lines[:MOST_OF_A_KIND], f"The same holds for {more} more: see the view win_rates."]
+
+
+def stopping(match: Row) -> str:
+    """Where a match that is played until decided stands."""
+    if match["decision"] in ("a", "b"):
+        found = f"{match['player_' + match['decision']]} is stronger"
+    elif match["decision"] == "equal":
+        found = f"the win rate is within {match['margin'] * 100:g} points of 50%"
+    elif _played(match) == match["planned"]:
+        found = "not decided (to go on, repeat the command with this --run and more --games)"
+    else:
+        found = "not decided"
+    return f"{match['match']}, after {_played(match)} games: {found}. {ALLOWS_FOR_STOPPING}"
+
+
 def warnings(matches: Sequence[Row]) -> list[str]:
     said = []
     if repeated := [row for row in matches if row["distinct_games"] < _played(row)]:
         which = listed(
-            f"{row['match']} ({row['distinct_games']:,} distinct of {_played(row):,})"
+            f"{row['match']} (only {row['distinct_games']:,} of {_played(row):,} are distinct)"
             for row in repeated
         )
-        said.append(f"Games repeat in {which}. Intervals and p-values take no copy as evidence.")
-    for column, what in (
-        ("unfinished", "Unfinished games are left out"),
-        ("forfeits", "A side that resigns or gives no legal move forfeits the game"),
-    ):
-        if which := listed(f"{row[column]:,} in {row['match']}" for row in matches if row[column]):
-            said.append(f"{what}: {which}.")
+        advice = "" if all(row["paired"] for row in repeated) else " --openings varies the games."
+        said.append(
+            f"Games repeat in {which}. Intervals and p-values take no copy as evidence.{advice}"
+        )
     narrow = [
         row["match"]
         for row in matches

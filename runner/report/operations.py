@@ -1,66 +1,88 @@
 """The section on how the calls went: latency, throughput, errors and spend."""
 
+from collections.abc import Iterator
+
 from runner.output import figures
+from runner.output.tables import Row
 from runner.report.charts import Axis, Bars, Lines, Series
 from runner.report.document import Exhibit, Section, counted, listed
-from runner.report.source import Cell, Found, Row, Source, dollars, number, time
+from runner.report.source import Cell, Found, Source, dollars, number, time
 
 _TIME_PARTS = {"waiting": "wait_ms", "service": "service_ms", "backoff": "backoff_ms"}
 
 
-def section(source: Source) -> Section | None:
+def section(source: Source, run: Row, *, brief: bool) -> Section:
+    """`brief` keeps to what the terminal shows."""
+    found = Section("Operations")
     spend = source.query("FROM costs WHERE run = $run ORDER BY model")
     if not spend.rows:
-        return None
+        return found
     latency = source.query("FROM latency WHERE run = $run ORDER BY model, served_model")
+    found.add(_latency(latency), _spend(spend))
+    found.warnings += [*_versions(latency), *_overload(source, run), *_uncounted(spend)]
+    if brief:
+        return found
     errors = source.query("FROM error_kinds WHERE run = $run ORDER BY model, n DESC, outcome")
-    found = Section("Operations", warnings=_warnings(source, spend, latency, errors))
-    found.add(_distribution(source), _throughput(source), _latency(latency), _time_split(source))
-    found.add(_spend(spend), _errors(errors))
+    found.add(_distribution(source), _throughput(source), _time_split(source), _errors(errors))
+    found.warnings += _failed_requests(errors, spend)
     if latency.rows and not errors.rows:
-        found.notes.append("No request failed.")
+        found.note("No request failed.")
     return found
 
 
-def _warnings(source: Source, spend: Found, latency: Found, errors: Found) -> list[str]:
-    said = []
+def _failed_requests(errors: Found, spend: Found) -> Iterator[str]:
     sent = {row["model"]: row["attempts"] for row in spend.rows}
     for model, rows in errors.grouped("model").items():
         failed, final = (sum(row[column] for row in rows) for column in ("n", "final"))
         after = f"{final:,} of those ended a call" if final else "All of those were retried"
-        said.append(
+        yield (
             f"{failed:,} of {counted(sent.get(model, failed), 'request')} to {model} failed. "
             f"{after}, and latency figures leave them out."
         )
+
+
+def _versions(latency: Found) -> Iterator[str]:
     for model, rows in latency.grouped("model").items():
         versions = [row["served_model"] for row in rows if row["n"] and row["served_model"]]
         if len(versions) > 1:
-            said.append(f"{model} answered as {listed(versions)}, so its results mix versions.")
+            yield (
+                f"{model} answered as {listed(versions)}, so its results mix versions. "
+                "Pin one, or split them by served_model."
+            )
+
+
+def _overload(source: Source, run: Row) -> Iterator[str]:
     if busy := source.rows("FROM latency_distortion WHERE run = $run AND distorted ORDER BY model"):
-        said.append(
-            "The client was overloaded, which inflates the times of "
-            f"{listed(dict.fromkeys(row['model'] for row in busy))}: its event loop lagged by "
-            f"{figures.milliseconds(busy[0]['lag_ms']).text} at the 95th percentile."
+        models = listed(dict.fromkeys(row["model"] for row in busy))
+        lag = figures.milliseconds(max(row["lag_ms"] for row in busy)).text
+        remedy = "--time-scale" if (run["time_scale"] or 1) > 1 else "--concurrency or --rpm"
+        yield (
+            f"The runner's process was busy, which inflates the latency of {models} (its loop "
+            f"lagged by {lag} at p95). Lower {remedy}, or use --http fast or --workers."
         )
+
+
+def _uncounted(spend: Found) -> Iterator[str]:
     for row in spend.rows:
         if unknown := row["missing_usage"] + row["in_flight_lost"]:
-            said.append(
+            yield (
                 f"The cost of {counted(unknown, 'request')} to {row['model']} is unknown, "
-                "and is left out of the spend."
+                "and left out of the spend."
             )
         if row["reused"]:
-            said.append(
-                f"An earlier run gave {row['reused']:,} of the answers of {row['model']}, "
-                "with the times that it measured."
+            yield (
+                f"{row['reused']:,} answers of {row['model']} were reused, at no spend and with "
+                "the times that an earlier run measured."
             )
-    return said
 
 
 def _distribution(source: Source) -> Exhibit | None:
     found = source.query("FROM latency_curve WHERE run = $run ORDER BY ALL")
     versions = {(row["model"], row["served_model"]) for row in found.rows}
     moved = len(versions) > len({model for model, _ in versions})
-    curves = found.grouped(lambda row: row["model"] + f" as {row['served_model']}" * moved)
+    curves = found.grouped(
+        lambda row: f"{row['model']} as {row['served_model']}" if moved else row["model"]
+    )
     series = [
         Series(name, points)
         for name, rows in curves.items()
@@ -87,7 +109,7 @@ def _throughput(source: Source) -> Exhibit | None:
         if limit:
             limits.append(f"{round(limit, 2):,g} a second for {name}")
     note = f"Limits: {listed(limits)}." if limits else "The run had no request limit."
-    reading = "A dashed line is a limit." * any(each.limit for each in series)
+    reading = "A dashed line is a limit." if any(each.limit for each in series) else ""
     if (seconds := found.rows[0]["seconds"]) > 1:
         reading += f" Each point is the busiest second of {seconds:,}."
     chart = Lines(series, Axis("Seconds since the first request"), Axis("Requests a second"))
@@ -102,7 +124,7 @@ def _throughput(source: Source) -> Exhibit | None:
         | {"attempts": sum(row["attempts"] for row in rows)}
         for rows in found.grouped("limit_group").values()
     ]
-    return Found(found.sql, totals).exhibit(
+    return found.having(totals).exhibit(
         "Requests against the limit", columns, chart=chart, note=note, chart_note=reading
     )
 
@@ -115,7 +137,7 @@ def _latency(found: Found) -> Exhibit | None:
         **{name: time(f"{name}_ms") for name in ("p50", "p95", "p99")},
         **{name: name for name in ("errors", "timeouts", "retries")},
     }
-    return found.exhibit("Latency of successful requests", columns)
+    return found.exhibit("Latency of successful calls", columns, records=found.rows)
 
 
 def _time_split(source: Source) -> Exhibit | None:
@@ -138,11 +160,13 @@ def _spend(found: Found) -> Exhibit | None:
     columns: dict[str, Cell] = {
         "model": "model",
         "requests": "attempts",
-        "tokens in": "input_tokens",
-        "tokens out": "output_tokens",
+        "input tokens": "input_tokens",
+        "output tokens": "output_tokens",
         "cost": dollars("cost_usd"),
     }
-    return found.exhibit("Spend", columns, note="At list prices. A shared call counts once.")
+    return found.exhibit(
+        "Spend, at list prices", columns, note="A shared call counts once.", records=found.rows
+    )
 
 
 def _errors(found: Found) -> Exhibit | None:

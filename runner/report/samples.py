@@ -9,8 +9,9 @@ from typing import Any
 import orjson
 
 from games.checks import CHECKS
+from runner.output.tables import Row
 from runner.report.document import Browser, counted
-from runner.report.source import Row, Source
+from runner.report.source import Source
 
 SEED = 0
 MOST_GAMES = 100
@@ -25,13 +26,16 @@ _EXCERPT_CHARS = 140
 
 def games(source: Source, page_bytes: int) -> Browser | None:
     source = source.given(seed=SEED, most=MOST_GAMES)
-    drawn = source.rows("""
+    drawn = _all(
+        source,
+        """
         SELECT match, game, black, white, black_score, white_score, ending, winner, error, unit,
             count(*) OVER () AS total
         FROM games WHERE run = $run
         ORDER BY row_number() OVER (PARTITION BY match ORDER BY md5($seed || match || '/' || game)),
             md5($seed || match)
-        LIMIT $most""")
+        LIMIT $most""",
+    )
     if not drawn:
         return None
     total = drawn[0]["total"]
@@ -56,12 +60,15 @@ def games(source: Source, page_bytes: int) -> Browser | None:
 def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
     source = source.given(seed=SEED, most=MOST_CASES)
     # Misses are what a reader looks for, and a plain sample of a good run would hold few.
-    drawn = source.rows("""
+    drawn = _all(
+        source,
+        """
         SELECT case_id, count(*) OVER () AS total FROM (
             SELECT case_id, coalesce(bool_or(NOT correct), false) AS missed
             FROM decisions WHERE run = $run AND study = $study GROUP BY case_id
         ) ORDER BY row_number() OVER (PARTITION BY missed ORDER BY md5($seed || case_id)), missed
-        LIMIT $most""")
+        LIMIT $most""",
+    )
     if not drawn:
         return None
     total, sensitive = drawn[0]["total"], plan["sensitive"]
@@ -74,7 +81,7 @@ def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
     calls = _calls(source, [unit for name in ids for unit in units[name]], bodies=not sensitive)
     within = "WHERE run = $run AND study = $study AND case_id IN $ids"
     source = source.given(ids=ids)
-    about = {row["case_id"]: row for row in source.rows(f"FROM cases {within}")}
+    about = {row["case_id"]: row for row in _all(source, f"FROM cases {within}")}
     decisions = defaultdict(list)
     for row in _all(source, f"SELECT {_DECISION} FROM decisions {within} ORDER BY ALL"):
         decisions[row.pop("case_id")].append(row | {"details": None} if sensitive else row)
@@ -93,7 +100,7 @@ def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
         note += " The study is sensitive, so no text, request or reply is here."
     arms = [arm["arm"] for arm in plan["arms"] if not arm["judge"]]
     arms += sorted({row["arm"] for rows in decisions.values() for row in rows} - set(arms))
-    truthful = source.rows("FROM study_arms WHERE run = $run AND study = $study AND saw_truth")
+    truthful = _all(source, "FROM study_arms WHERE run = $run AND study = $study AND saw_truth")
     data = {"cases": kept, "arms": arms, "sawTruth": [row["arm"] for row in truthful]}
     return Browser("cases", "Browse the cases", note, data)
 
@@ -111,9 +118,11 @@ def _entry(case: Row, state: str | None, decisions: Sequence[Row]) -> Row:
     for (question, _), distinct in answers.items():
         given[question].add(frozenset(distinct))
     tags = [case["split"], case["cohort"], *(case["slices"] or ())]
+    if case["disputed"]:
+        tags.append("disputed")
     return {
         "id": case["case_id"],
-        "tags": [tag for tag in tags if tag != "all"] + ["disputed"] * bool(case["disputed"]),
+        "tags": [tag for tag in tags if tag != "all"],
         "excerpt": _words(orjson.loads(state))[:_EXCERPT_CHARS] if state else "",
         "missedBy": sorted({row["arm"] for row in decisions if row["correct"] is False}),
         "disagreed": any(len(distinct) > 1 for distinct in given.values()),
@@ -134,11 +143,14 @@ def _readable(source: Source, items: list[Any], units: Sequence[Sequence[str | N
     )
     sizes = {
         row["unit"]: row["bytes"] or 0
-        for row in source.rows("""
+        for row in _all(
+            source,
+            """
             SELECT unit, sum(least(size, $cap)) AS bytes FROM (
                 SELECT run, unit, strlen(request::VARCHAR) AS size FROM calls
                 UNION ALL SELECT run, unit, strlen(reply) FROM attempts
-            ) WHERE run = $run AND unit IN $units AND size > 0 GROUP BY unit""")
+            ) WHERE run = $run AND unit IN $units AND size > 0 GROUP BY unit""",
+        )
     }
     used = 0
     for place, each in enumerate(units):
@@ -188,6 +200,7 @@ _REPLY = ("outcome", "http_status", "reply")
 
 
 def _all(source: Source, sql: str) -> list[Row]:
+    """Past the source's memory of queries, since these rows are large and are changed here."""
     return source.database.rows(source.text(sql))
 
 
@@ -214,7 +227,7 @@ def _fitting(entries: list[Row], page_bytes: int) -> list[Row]:
 
 def _extent(kept: int, total: int, noun: str, how: str) -> str:
     if kept == total:
-        return f"The page holds {'all ' * (total > 1)}{counted(total, noun)}."
+        return f"The page holds {'all ' if total > 1 else ''}{counted(total, noun)}."
     return (
         f"To stay small, the page holds a sample of {kept:,} of the {counted(total, noun)}, drawn "
         f"{how} with seed {SEED}. The tables and charts count them all."

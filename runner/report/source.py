@@ -9,15 +9,12 @@ from typing import Any, Self, TypeAlias
 from db.database import Database
 from db.schema import literal
 from runner.output import figures
-from runner.output.tables import Shown, Table
-from runner.report.charts import MOST_INTERVALS, MOST_SERIES, Chart, Intervals, Lines
+from runner.output.tables import Row, Shown, Table
+from runner.report.charts import Chart
 from runner.report.document import Exhibit
 
-MOST_ROWS = 200
-_MOST_FETCHED = 20_000
-
-Row: TypeAlias = dict[str, Any]
 Cell: TypeAlias = str | Callable[[Row], Any]
+"""A row's column, or a function of the row."""
 Columns: TypeAlias = Mapping[str, Cell]
 
 # Strings, quoted names and comments are matched so that a `$name` in them is left alone.
@@ -38,23 +35,45 @@ class Found:
         note: str = "",
         chart_note: str = "",
         folded: bool = False,
+        records: Sequence[Row] | None = None,
     ) -> Exhibit | None:
-        """None if there is nothing to show. A column that no row fills is left out."""
-        table = _table(self.rows[:MOST_ROWS], columns) if columns and self.rows else None
-        cut = f"These are the first {MOST_ROWS} rows. The SQL gives them all."
-        if isinstance(chart, Intervals) and len(chart.rows) > MOST_INTERVALS:
-            chart_note += f" The chart has the first {MOST_INTERVALS} rows."
-            chart = replace(chart, rows=chart.rows[:MOST_INTERVALS])
-        if isinstance(chart, Lines) and len(chart.series) > MOST_SERIES:
-            chart_note += f" The chart has the first {MOST_SERIES} of {len(chart.series)}."
-            chart = replace(chart, series=chart.series[:MOST_SERIES])
-        if chart and not (chart.series if isinstance(chart, Lines) else chart.rows):
+        """None if there is nothing to show. People are spared a column that no row fills.
+
+        Programs get `records`, or else every column.
+        """
+        table = None
+        if columns and self.rows:
+            every = self.records(columns)
+            filled = [name for name in columns if any(_is_known(row[name]) for row in every)]
+            cells = [[row[name] for name in filled] for row in every]
+            table = Table("", filled, cells, records or every)
+        if chart and chart.is_empty:
             chart = None
         if not table and not chart:
             return None
-        cut *= len(self.rows) > MOST_ROWS
-        chart_note = chart_note.strip() if chart else ""
-        return Exhibit(title, self.sql, table, chart, note, chart_note, folded, cut=cut)
+        return Exhibit(
+            title,
+            sql=self.sql,
+            table=table,
+            chart=chart,
+            note=note,
+            chart_note=chart_note if chart else "",
+            folded=folded,
+        )
+
+    def records(self, columns: Columns) -> list[Row]:
+        return [{name: _value(row, cell) for name, cell in columns.items()} for row in self.rows]
+
+    def having(self, rows: Iterable[Row]) -> "Found":
+        """Some of the rows, or the same ones in another order or form."""
+        return Found(self.sql, list(rows))
+
+    def where(self, keep: Callable[[Row], Any]) -> "Found":
+        return self.having(filter(keep, self.rows))
+
+    def filled(self, *names: str) -> dict[str, Cell]:
+        """Those of some counts that are ever above zero."""
+        return {name: name for name in names if any(row[name] for row in self.rows)}
 
     def varying(self, *names: str) -> dict[str, Cell]:
         """Those of some columns that tell rows apart."""
@@ -77,6 +96,8 @@ class Source:
 
     database: Database
     values: Mapping[str, Any] = field(default_factory=dict)
+    found: dict[str, Found] = field(default_factory=dict)
+    """A query is run once, so exhibits that share one agree even while a run is live."""
 
     def given(self, **values: Any) -> Self:
         return replace(self, values={**self.values, **values})
@@ -92,10 +113,9 @@ class Source:
 
     def query(self, sql: str) -> Found:
         sql = self.text(sql)
-        result = self.database.execute(sql)
-        names = [column[0] for column in result.description or ()]
-        rows = result.fetchmany(_MOST_FETCHED)
-        return Found(sql, [dict(zip(names, row, strict=True)) for row in rows])
+        if sql not in self.found:
+            self.found[sql] = Found(sql, self.database.rows(sql))
+        return self.found[sql]
 
     def rows(self, sql: str) -> list[Row]:
         return self.query(sql).rows
@@ -105,7 +125,7 @@ def percent(column: str, decimals: int = 0) -> Cell:
     return lambda row: figures.percent(row[column], decimals)
 
 
-def share(count: str, n: str = "n") -> Cell:
+def share(count: str, n: str = "n") -> Callable[[Row], Shown]:
     return lambda row: figures.share(row[count], row[n])
 
 
@@ -131,7 +151,8 @@ def interval(row: Row) -> Shown:
 
 def decimals_for(row: Row) -> int:
     """Whole percentages would hide a narrow interval."""
-    return int(row["ci_low"] is not None and row["ci_high"] - row["ci_low"] < 0.03)
+    is_narrow = row["ci_low"] is not None and row["ci_high"] - row["ci_low"] < 0.03
+    return 1 if is_narrow else 0
 
 
 def p_phrase(p: float) -> str:
@@ -153,18 +174,12 @@ def _rounded(value: float, decimals: int) -> Shown:
     return Shown(value, f"{value:z,.{decimals}f}")
 
 
-def _table(rows: Sequence[Row], columns: Columns) -> Table:
-    cells = {name: [_value(row, cell) for row in rows] for name, cell in columns.items()}
-    filled = {name: cells[name] for name in cells if not all(map(_is_unknown, cells[name]))}
-    return Table("", list(filled), list(zip(*filled.values(), strict=True)))
-
-
 def _value(row: Row, cell: Cell) -> Any:
     return row[cell] if isinstance(cell, str) else cell(row)
 
 
-def _is_unknown(cell: Any) -> bool:
-    return (cell.value if isinstance(cell, Shown) else cell) is None
+def _is_known(cell: Any) -> bool:
+    return (cell.value if isinstance(cell, Shown) else cell) is not None
 
 
 def _literal(value: Any) -> str:

@@ -19,10 +19,11 @@ FROM _speed_and_cost s JOIN _current_matches USING (run, match) GROUP BY 1, 2;
 --   example_error: One of those errors.
 --   p50_ms, p95_ms: The time of a decision with no error, by nearest rank.
 --   cost_per_1000_usd: The cost of 1,000 decisions. NULL if any is unknown.
+--   raised: Failed decisions with a traceback, which is in `decisions`.
 CREATE VIEW arm_totals AS
 WITH used AS (
     SELECT run, study, arm, count(*) AS decided, count(error) AS failed,
-        min(error) AS example_error,
+        min(error) AS example_error, count(traceback) AS raised,
         quantile_disc(time_ms, [0.5, 0.95]) FILTER (error IS NULL) AS percentiles,
         1000 * known_sum(cost_usd) / count(*) AS cost_per_1000_usd
     FROM _standing_decisions GROUP BY run, study, arm
@@ -33,7 +34,7 @@ WITH used AS (
 SELECT run, study, arm, judge, saw_truth, kind = 'person' AS by_person,
     (cases * repeats)::BIGINT AS planned, coalesce(decided, 0) AS decided,
     coalesce(failed, 0) AS failed, example_error, percentiles[1] AS p50_ms,
-    percentiles[2] AS p95_ms, cost_per_1000_usd
+    percentiles[2] AS p95_ms, cost_per_1000_usd, coalesce(raised, 0) AS raised
 FROM study_arms JOIN sizes USING (run, study) LEFT JOIN used USING (run, study, arm);
 
 -- As `accuracy`, with a row for each cohort and slice. A case counts in each of its slices.
@@ -140,3 +141,47 @@ SELECT run, model, outcome, http_status, count(*) AS n, count(*) FILTER (final) 
     min(error) AS example_error
 FROM _attempts WHERE reused_from IS NULL AND outcome NOT IN ('ok', 'cancelled')
 GROUP BY run, model, outcome, http_status;
+
+-- As `player_totals`, with the two sides of a player's match against itself apart.
+CREATE VIEW _side_totals AS
+SELECT run,
+    CASE WHEN side = 'a' THEN label_a WHEN label_a = label_b THEN label_b || '#2' ELSE label_b END
+        AS player,
+    sum(moves)::BIGINT AS moves, weighted_avg(mean_ms, moves) AS mean_ms,
+    sum(s.games)::BIGINT AS games,
+    ratio(known_sum(if(s.games > 0, cost_per_game_usd * s.games, 0)), sum(s.games))
+        AS cost_per_game_usd
+FROM _speed_and_cost s JOIN _current_matches USING (run, match)
+WHERE seed IS NOT NULL GROUP BY 1, 2;
+
+-- `hand_offs`, and a row for the whole game, whose stage is 'all'.
+CREATE VIEW _hand_off_totals AS
+SELECT run, match, side, coalesce(h.stage, 'all') AS stage, any_value(player) AS player,
+    sum(h.handed_off)::BIGINT AS handed_off, sum(h.n)::BIGINT AS n,
+    weighted_avg(kept_ms, h.n - h.handed_off) AS kept_ms,
+    weighted_avg(handed_off_ms, h.handed_off) AS handed_off_ms
+FROM hand_offs h GROUP BY run, match, side, ROLLUP (h.stage);
+
+-- `blame`, counted by step and cause.
+CREATE VIEW _blame_totals AS
+SELECT run, study, arm, question, label_set, split, step, cause, min(step_number) AS step_number,
+    count(*) AS misses,
+    sum(count(*)) OVER (PARTITION BY run, study, arm, question, label_set, split)::BIGINT
+        AS all_misses,
+    list_histogram(flatten(list(wrong_facts))) AS facts
+FROM blame GROUP BY run, study, arm, question, label_set, split, step, cause;
+
+-- Each arm's estimated charge, with the routes and the date of the prices behind it.
+CREATE VIEW _arm_charges AS
+WITH used AS (
+    SELECT run, study, arm, sum(cost_usd) AS cost_usd, count(*) - count(cost_usd) AS missing_usage,
+        list_distinct(flatten(list(DISTINCT string_split(coalesce(model, ''), '+')))) AS names
+    FROM _standing_decisions GROUP BY run, study, arm
+), priced AS (
+    SELECT run, study, arm, cost_usd, missing_usage,
+        models -> ('/' || replace(replace(unnest(names), '~', '~0'), '/', '~1')) AS m
+    FROM used JOIN (SELECT run, models FROM runs) USING (run)
+)
+SELECT run, study, arm, cost_usd, missing_usage, min(m ->> '$.price.as_of') AS price_date,
+    string_agg((m ->> 'provider') || ' ' || (m ->> 'id'), ', ' ORDER BY m ->> 'id') AS route
+FROM priced GROUP BY run, study, arm, cost_usd, missing_usage;

@@ -20,7 +20,7 @@ class Results(Protocol):
     """One study of a stored run."""
 
     @property
-    def study(self) -> str: ...
+    def name(self) -> str: ...
 
     @property
     def plan(self) -> Row:
@@ -60,7 +60,7 @@ def dispositions(results: Results, path: Path) -> list[Row]:
             question = _named("question", cells["question"] or next(iter(questions)), [*questions])
             arms = sorted(arms_of[case_id])
             entry = {
-                "study": results.study,
+                "study": results.name,
                 "case_id": case_id,
                 "question": question,
                 "disposition": _label(questions[question], cells["disposition"], key),
@@ -86,7 +86,7 @@ def actuals(results: Results, *, minutes: Sequence[str], bills: Sequence[str]) -
             if not name and len(arms) > 1:
                 raise UserError(f"say which arm {each} belongs to, as in {min(arms)}={each}")
             arm = _named("arm", name or arms[0], arms)
-            row = {"study": results.study, "arm": arm, "recorded_at": datetime.now(UTC)}
+            row = {"study": results.name, "arm": arm, "recorded_at": datetime.now(UTC)}
             rows.append(row | {column: _amount(amount)})
     return rows
 

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from runner import UserError
-from runner.report.summary.operations import warnings
+from runner.report.summary import summarise
 from tests.mock import Response, answer, refuse
 from tests.runner.engine.conftest import QUESTIONS, ask_once
 
@@ -57,8 +57,7 @@ def test_an_alias_that_moves_is_never_pooled(rig):
     assert rig.run(80, arms, models=("jev-latest",)).status == "done"
     served = rig.rows("SELECT served_model, n FROM latency ORDER BY 1")
     assert served == [("jev-1.13.0", 50), ("jev-1.14.0", 30)]
-    with rig.store.database() as database:
-        assert "jev-1.13.0 and jev-1.14.0" in warnings(database, "r")[0]
+    assert "jev-1.13.0 and jev-1.14.0" in summarise(rig.store, "r").warnings[0]
 
 
 def test_an_outage_is_waited_out_with_few_probes_and_no_errors(rig):

@@ -1,16 +1,14 @@
 """The words never claim more than the numbers."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from runner.output.summary import Summary
-from runner.output.tables import Table
-from runner.report import match_findings, study_findings
+from runner.report import match_findings
+from runner.report.document import Section
 from runner.report.source import Found
-from runner.report.study import Study
+from runner.report.study import findings, limits
+from runner.report.study.reading import Study
 
-STRATUM = {"question": "q", "label_set": "gold", "split": "all"}
+STRATUM = {"question": "q", "label_set": "gold", "split": "all", "cohort": "all"}
 
 
 def match(wins, losses, low, high, p, name="a:b", **further):
@@ -75,13 +73,17 @@ def study_finding(scores, comparisons, saw_truth=()):
         | {"ci_low": score - 0.1, "ci_high": min(1, score + 0.1)}
         for arm, score in scores.items()
     ]
-    results = SimpleNamespace(plan={"questions": ["q"], "arms": []}, named=False, study="s")
-    study = Study(None, results, Found("", accuracy), Found("", []), "gold", "all", ["q"])
+    plan = {"study": "s", "questions": [{"question": "q"}], "arms": [], "strata": []}
+    study = Study(source=None, plan=plan, named=False, brief=False)
+    study.accuracy = study.pooled_accuracy = Found("", accuracy)
+    study.arms, study.saw_truth = Found("", []), set(saw_truth)
     pairs = [
         STRATUM | {"arm_a": a, "arm_b": b, "difference": (only_a - only_b) / 100, "p_holm": p_holm}
         for a, b, only_a, only_b, p_holm in comparisons
     ]
-    return study_findings.findings(study, pairs, Summary())[0]
+    study.comparisons = Found("", pairs)
+    findings.add(study, section := Section())
+    return section.findings[0]
 
 
 def test_an_arm_that_saw_the_truth_is_never_the_best():
@@ -129,11 +131,12 @@ def test_a_round_robin_with_no_winner_still_gives_speed_and_cost():
         (["miss", "miss"], "No arm met every limit."),
         (["miss", "pass"], "b met every limit."),
         (["miss", "unfinished"], "This run cannot tell whether any arm meets every limit."),
-        (["not measured", "miss"], "This run cannot tell whether any arm meets every limit."),
+        (["not_measured", "miss"], "This run cannot tell whether any arm meets every limit."),
     ],
 )
 def test_a_limit_that_was_not_measured_is_not_called_missed(results, claim):
-    plan = SimpleNamespace(named=False, study="s")
+    checks = [{"arm": arm, "status": each} for arm, each in zip("ab", results, strict=True)]
+    assert limits.claim(checks, "") == claim
     study = Study(None, plan, Found("", []), Found("", []), "gold", "all", [])
     limits = Table("Limits", ["arm", "result"], list(zip("ab", results, strict=True)))
     assert study_findings.findings(study, [], Summary([limits]))[-1].claim == claim

@@ -12,7 +12,8 @@ from db.store import Store
 from games import prompts
 from games.rules import NAMES, Position, parse_moves, replay
 from games.turn import Turn
-from runner.report.summary.matches import summarise
+from runner.report import text
+from runner.report.summary import summarise
 from runner.runs.launch import start_run
 from runner.runs.settings import Settings
 from runner.work.othello import matches
@@ -89,8 +90,7 @@ def run(store, request, tmp_path):
                 return database.execute(sql, run=name).fetchall()
 
         def notes(self):
-            with store.database() as database:
-                return "\n".join(summarise(database, self.name).notes)
+            return text.render(summarise(store, self.name))
 
     return Run()
 

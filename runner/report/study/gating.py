@@ -2,12 +2,12 @@
 
 import shlex
 
-from runner.analysis.frontier import frontier_rows
 from runner.output import figures
+from runner.output.tables import Row
 from runner.report.charts import MOST_SERIES, Axis, Lines, Series, Unit
-from runner.report.document import Exhibit
-from runner.report.source import Cell, Found, Row, dollars, interval, number, percent, share, time
-from runner.report.study import Study
+from runner.report.document import Exhibit, Section
+from runner.report.source import Cell, Found, dollars, interval, number, percent, share, time
+from runner.report.study.reading import Study
 
 THRESHOLDS = [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
 _MOST_SERIES_WITH_INTERVALS = 2
@@ -19,32 +19,30 @@ _COST_AXES: dict[str, tuple[str, Unit]] = {
 }
 
 
-def exhibits(study: Study) -> list[Exhibit | None]:
+def add(study: Study, section: Section) -> None:
     """For the study's first question."""
-    if not study.questions:
-        return []
-    question = study.questions[0]
-    about = f": {question}" if len(study.results.plan["questions"]) > 1 else ""
+    if not study.focus.questions:
+        return
+    question = study.focus.questions[0]
+    about = f": {question}" if len(study.plan["questions"]) > 1 else ""
     source = study.focused().given(question=question)
     bins = source.query(f"""
         FROM reliability WHERE run = $run AND measure IN ('confidence', 'probability')
             AND {_FOCUS}
         QUALIFY measure = min(measure) OVER (PARTITION BY arm) ORDER BY arm, low""")
-    fair = [row for row in bins.rows if row["arm"] not in study.results.saw_truth]
-    bins = study.in_arm_order(Found(bins.sql, fair))
+    bins = study.in_order(bins.where(lambda row: row["arm"] not in study.saw_truth))
     curves = [
         source.given(arm=rows[0]["arm"], measure=rows[0]["measure"], at=THRESHOLDS).text(
             "FROM coverage_curve($run, $arm, $measure, $at)"
         )
         for rows in list(bins.grouped("arm").values())[:MOST_SERIES]
     ]
-    found = []
     if curves:
         every = "\n    UNION ALL ".join(curves)
         where = source.text(f"WHERE {_FOCUS} ORDER BY arm, threshold")
         covered = source.query(f"SELECT *, 1 - accuracy AS error FROM (\n    {every}\n) {where}")
-        found += [_coverage(study.in_arm_order(covered), about), _reliability(bins, about)]
-    return [*found, *_frontier(study, question, about), _chosen(study)]
+        section.add(_coverage(study.in_order(covered), about), _reliability(bins, about))
+    section.add(*_frontier(study, question, about), _chosen(study))
 
 
 def _gated(row: Row) -> str:
@@ -52,7 +50,7 @@ def _gated(row: Row) -> str:
 
 
 def _coverage(found: Found, about: str) -> Exhibit | None:
-    curves = Found(found.sql, [row for row in found.rows if row["accepted"]]).grouped(_gated)
+    curves = found.where(lambda row: row["accepted"]).grouped(_gated)
     spans = len(curves) <= _MOST_SERIES_WITH_INTERVALS
     series = [
         Series(
@@ -106,15 +104,18 @@ def _reliability(found: Found, about: str) -> Exhibit | None:
 
 
 def _frontier(study: Study, question: str, about: str) -> list[Exhibit | None]:
-    results = study.results
-    rows = frontier_rows(results.database, results.run, results.study, question, study.label_set)
+    from runner.analysis.frontier import frontier_rows
+
+    rows = frontier_rows(
+        study.source.database, study.run, study.name, question, study.focus.label_set
+    )
     if not rows:
         return []
     for row in rows:
         bounds = study.source.given(k=row["accuracy"] * row["cases"], n=row["cases"])
         row |= bounds.rows("SELECT cp_lower($k, $n) AS ci_low, cp_upper($k, $n) AS ci_high")[0]
-    which = ["--study", results.study, "--question", question, "--label-set", study.label_set]
-    command = shlex.join(["runner", "route", results.run, *which])
+    which = ["--study", study.name, "--question", question, "--label-set", study.focus.label_set]
+    command = shlex.join(["runner", "route", study.run, *which])
     axis = rows[0]["axis"]
     series = [
         Series(row["policy"], [(row[axis], row["accuracy"])], [(row["ci_low"], row["ci_high"])])

@@ -1,0 +1,75 @@
+"""The section on one study of labelled cases or Othello positions."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TypeAlias
+
+from runner.report.document import Section
+from runner.report.study import (
+    accuracy,
+    cautions,
+    checks,
+    confusion,
+    findings,
+    gating,
+    limits,
+    own_tables,
+    positions,
+    sheet,
+    steps,
+)
+from runner.report.study.reading import Study
+
+
+class Where(Enum):
+    REPORT = auto()
+    TERMINAL_TOO = auto()
+
+
+Parts: TypeAlias = dict[Callable[[Study, Section], None], Where]
+
+# In the order shown. A part that is not shown is not run, so the terminal pays only for its own.
+OF_CASES: Parts = {
+    findings.add: Where.REPORT,
+    cautions.went_wrong: Where.TERMINAL_TOO,
+    cautions.left_out: Where.TERMINAL_TOO,
+    cautions.too_sure: Where.REPORT,
+    accuracy.overall: Where.TERMINAL_TOO,
+    accuracy.comparisons: Where.TERMINAL_TOO,
+    accuracy.by_slice: Where.REPORT,
+    checks.stability: Where.TERMINAL_TOO,
+    checks.fallbacks: Where.TERMINAL_TOO,
+    checks.order_bias: Where.TERMINAL_TOO,
+    checks.versions: Where.TERMINAL_TOO,
+    sheet.gate: Where.TERMINAL_TOO,
+    steps.add: Where.TERMINAL_TOO,
+    own_tables.add: Where.TERMINAL_TOO,
+    limits.add: Where.TERMINAL_TOO,
+    gating.add: Where.REPORT,
+    confusion.add: Where.REPORT,
+    checks.label_agreement: Where.REPORT,
+    sheet.details: Where.REPORT,
+}
+OF_POSITIONS: Parts = {
+    findings.add: Where.REPORT,
+    cautions.went_wrong: Where.TERMINAL_TOO,
+    cautions.too_sure: Where.TERMINAL_TOO,
+    positions.add: Where.TERMINAL_TOO,
+    accuracy.by_slice: Where.REPORT,
+    gating.add: Where.REPORT,
+    checks.stability: Where.REPORT,
+    checks.order_bias: Where.REPORT,
+    checks.versions: Where.REPORT,
+}
+
+
+def section(study: Study) -> Section:
+    found = Section(study.plan["title"] or f"Study {study.name}")
+    found.note(*study.plan["notes"] or ())
+    for add, where in (OF_POSITIONS if study.of_positions else OF_CASES).items():
+        if where is Where.TERMINAL_TOO or not study.brief:
+            add(study, found)
+    if study.named:
+        found.problems = [f"In {study.name}: {problem}" for problem in found.problems]
+        found.warnings = [f"In {study.name}: {warning}" for warning in found.warnings]
+    return found

@@ -1,0 +1,160 @@
+"""How often each arm was right, at what price, and how the arms compare."""
+
+from runner.output import figures
+from runner.output.tables import Row, Shown
+from runner.report.charts import Axis, Estimate, Intervals
+from runner.report.document import Section
+from runner.report.source import (
+    Cell,
+    Found,
+    decimals_for,
+    dollars,
+    interval,
+    joined,
+    p_value,
+    percent,
+    time,
+)
+from runner.report.study.reading import STRATA, Study
+
+MOST_PAIRS_IN_SUMMARY = 10
+MOST_ROWS_BESIDE_OWN_TABLES = 60
+_CHARGES: dict[str, Cell] = {
+    "median time": time("p50_ms"),
+    "per 1,000": dollars("cost_per_1000_usd"),
+}
+
+
+def overall(study: Study, section: Section) -> None:
+    found = study.accuracy
+    if not found.rows:
+        section.note("No decided case has a label, so nothing is scored: see the view `decisions`.")
+    if study.brief and len(found.rows) > MOST_ROWS_BESIDE_OWN_TABLES and study.plan["sql_tables"]:
+        section.note(f"The view `accuracy` has {len(found.rows)} rows, with their intervals.")
+        return
+    totals = {row["arm"]: row for row in study.arms.rows}
+    found = found.having(
+        row | {key: totals[row["arm"]][key] for key in ("p50_ms", "cost_per_1000_usd")}
+        for row in found.rows
+    )
+    strata = found.varying(*STRATA, "cohort")
+    splits = {row["split"] for row in found.rows} - {"all"}
+    where = f" on the {splits.pop()} split" if splits and "split" not in strata else ""
+    columns = {**strata, "arm": study.arm, **_scores(found)}
+    section.add(
+        found.exhibit(
+            f"Accuracy{where}",
+            columns if (study.brief and strata) or not study.brief else columns | _CHARGES,
+            chart=None if study.brief else chart(study, found, "cohort"),
+            note="With 95% intervals. An error counts as wrong.",
+            records=found.rows,
+        )
+    )
+    if strata or not study.brief:
+        _time_and_cost(study, section)
+    if any(row["cases"] != row["n"] for row in found.rows):
+        section.note("Intervals and tests count cases, not repeats.")
+    if not study.brief and not all(map(study.focus.holds, found.rows)):
+        section.note(
+            f"The finding and the charts are of {study.focus_in_words}. Tables have the rest."
+        )
+
+
+def _time_and_cost(study: Study, section: Section) -> None:
+    scored = {row["arm"] for row in study.accuracy.rows}
+    arms = study.arms.where(lambda row: row["arm"] in scored or not study.brief)
+    columns = {
+        "arm": lambda row: f"{row['arm']} (judge)" if row["judge"] else study.arm(row),
+        **_CHARGES,
+        "p95 time": time("p95_ms"),
+    }
+    note = "An arm is charged for all of its calls, shared ones too. Times leave out failures."
+    section.add(arms.exhibit("Time and cost of a decision", columns, note=note))
+
+
+def by_slice(study: Study, section: Section) -> None:
+    if not any(each["slices"] for each in study.plan["strata"] or ()):
+        return
+    found = study.view("accuracy_by_slice", *STRATA, "cohort", "slice")
+    columns = {**found.varying(*STRATA, "cohort"), "slice": "slice", "arm": study.arm}
+    drawn = chart(study, found, "cohort", "slice")
+    section.add(
+        found.exhibit(
+            "Accuracy by slice",
+            columns | _scores(found),
+            chart=drawn,
+            note="A case counts in each of its slices.",
+            # With many slices the chart would be longer than the rest of the report.
+            folded=len(drawn.rows) > 16,
+        )
+    )
+
+
+def _scores(found: Found) -> dict[str, Cell]:
+    decimals = 1 if any(row["cases"] >= 1000 for row in found.rows) else 0
+
+    def ends(row: Row) -> Shown:
+        return figures.interval(row["ci_low"], row["ci_high"], decimals)
+
+    is_repeated = any(row["cases"] != row["n"] for row in found.rows)
+    counts = ("cases", "n", "correct") if is_repeated else ("n", "correct")
+    return {
+        **{name: name for name in counts},
+        "errors": lambda row: row.get("errors"),
+        "accuracy": percent("accuracy", 1),
+        "95% interval": ends,
+    }
+
+
+def chart(study: Study, found: Found, *parts: str) -> Intervals:
+    """The rows in focus, under a heading for each question and each value of `parts`."""
+    drawn = found.where(study.focus.holds)
+    groups = drawn.varying("question", *parts).values()
+    rows = [
+        Estimate(
+            label=study.arm(row),
+            value=row["accuracy"],
+            low=row["ci_low"],
+            high=row["ci_high"],
+            text=f"{figures.percent(row['accuracy'], decimals_for(row)).text} "
+            f"({interval(row).text}) of {row['cases']:,}",
+            hollow=row["arm"] in study.saw_truth,
+            group=joined(row, groups),
+        )
+        for row in drawn.rows
+    ]
+    label = "Positions with a perfect move" if study.of_positions else "Cases answered rightly"
+    return Intervals(rows, Axis(label, "rate", whole=True))
+
+
+def comparisons(study: Study, section: Section) -> None:
+    if len([row for row in study.arms.rows if not row["judge"]]) < 2:
+        return
+    found = study.comparisons
+    if study.brief and len(found.rows) > MOST_PAIRS_IN_SUMMARY:
+        section.note(f"The view `comparisons` has {len(found.rows)} paired tests of the arms.")
+        return
+    columns: dict[str, Cell] = {
+        **found.varying(*STRATA),
+        "a": "arm_a",
+        "b": "arm_b",
+        "both right": "both_right",
+        "only a": "only_a",
+        "only b": "only_b",
+        "neither": "neither",
+        **found.filled("unmatched"),
+        "p": p_value("p_value"),
+    }
+    if any(row["p_holm"] != row["p_value"] for row in found.rows):
+        columns["p, corrected"] = p_value("p_holm")
+    pooled = ", all cohorts together" if study.accuracy.varying("cohort") else ""
+    section.add(
+        found.exhibit(
+            f"Paired comparisons (exact McNemar{pooled})",
+            columns,
+            note="On the cases that both arms attempted. Holm's method corrects p for the number "
+            "of pairs.",
+            folded=len(found.rows) > 6,
+            records=found.rows,
+        )
+    )

@@ -1,0 +1,42 @@
+"""The tables that a study defines with SQL of its own."""
+
+import re
+
+from runner.output import figures
+from runner.output.tables import Row
+from runner.report.document import Section
+from runner.report.source import Cell
+from runner.report.study.reading import Study
+
+
+def add(study: Study, section: Section) -> None:
+    import duckdb
+
+    for each in study.plan["sql_tables"] or ():
+        try:
+            found = study.source.query(each["query"])
+        except duckdb.Error as error:
+            reason = str(error).splitlines()[0]
+            section.warnings.append(f"The table {each['title']!r} failed: {reason}")
+            continue
+        names = found.rows[0] if found.rows else ()
+        columns = {_heading(name): _cell(name) for name in names}
+        folded = len(found.rows) > 30
+        section.add(found.exhibit(each["title"], columns, folded=folded, records=found.rows))
+
+
+def _heading(name: str) -> str:
+    """`right_from_0_8` is "right from 0.8"."""
+    return re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", " ")
+
+
+def _cell(name: str) -> Cell:
+    is_rate = name in ("accuracy", "ci_low", "ci_high") or name.endswith("_rate")
+
+    def cell(row: Row) -> object:
+        value = row[name]
+        if is_rate and isinstance(value, float) and 0 <= value <= 1:
+            return figures.percent(value, 1)
+        return value
+
+    return cell

@@ -1,0 +1,168 @@
+"""One study of one run as its exhibits read it, and the part of it that the finding is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from db.database import Database
+from runner.output.tables import Row
+from runner.report.document import listed
+from runner.report.source import Cell, Found, Source
+
+IN_STUDY = "run = $run AND study = $study"
+STRATA = ("question", "label_set", "split")
+MOST_QUESTIONS_DRAWN = 3
+_SPLITS_BY_WEIGHT = ("test", "all", "dev")
+
+
+@dataclass(frozen=True, slots=True)
+class Focus:
+    """One label set and split, since they are never pooled, and the first questions.
+
+    It is chosen from the plan alone, never by how well anyone did.
+    """
+
+    label_set: str
+    split: str
+    questions: list[str]
+
+    def holds(self, row: Row) -> bool:
+        stratum = row["label_set"], row["split"]
+        return row["question"] in self.questions and stratum == (self.label_set, self.split)
+
+
+@dataclass(kw_only=True)
+class Study:
+    source: Source
+    plan: Row
+    """Its row of `_study_plans`."""
+    named: bool
+    """Whether the run has other studies, so that words must say which this is."""
+    brief: bool
+    """Whether it is read for the terminal."""
+
+    @property
+    def run(self) -> str:
+        return str(self.plan["run"])
+
+    @property
+    def name(self) -> str:
+        return str(self.plan["study"])
+
+    @property
+    def where(self) -> str:
+        return f" in {self.name}" if self.named else ""
+
+    @property
+    def of_positions(self) -> bool:
+        return any(arm["kind"] == "player" for arm in self.plan["arms"])
+
+    def rows(self, sql: str) -> list[Row]:
+        return self.source.rows(sql)
+
+    def view(self, name: str, *order: str) -> Found:
+        """The study's rows of a view, in the order of some columns and then of its arms."""
+        found = self.source.query(f"FROM {name} WHERE {IN_STUDY} ORDER BY ALL")
+        return self.in_order(found, *order)
+
+    def in_order(self, found: Found, *first: str) -> Found:
+        places = {
+            key: {each[key]: place for place, each in enumerate(self.plan[f"{key}s"])}
+            for key in ("question", "arm")
+        }
+
+        def place(row: Row, key: str) -> Any:
+            if key in places:
+                return places[key].get(row.get(key), len(places[key]))
+            return row[key] or ""
+
+        keys = (*first, "arm")
+        return found.having(sorted(found.rows, key=lambda row: [place(row, key) for key in keys]))
+
+    def labels(self, found: Found, *strata: str) -> dict[str, Cell]:
+        """The columns that say which row is which."""
+        return {**found.varying(*strata), "arm": self.arm}
+
+    def arm(self, row: Row) -> str:
+        arm: str = row["arm"]
+        return f"{arm} (saw the truth)" if arm in self.saw_truth else arm
+
+    @cached_property
+    def arms(self) -> Found:
+        return self.view("arm_totals")
+
+    @cached_property
+    def saw_truth(self) -> set[str]:
+        return {row["arm"] for row in self.arms.rows if row["saw_truth"]}
+
+    @cached_property
+    def accuracy(self) -> Found:
+        return self.view("accuracy_by_cohort", *STRATA, "cohort")
+
+    @cached_property
+    def pooled_accuracy(self) -> Found:
+        return self.view("accuracy", *STRATA)
+
+    @cached_property
+    def comparisons(self) -> Found:
+        found = self.view("comparisons", *STRATA)
+        return found.where(lambda row: not {row["arm_a"], row["arm_b"]} & self.saw_truth)
+
+    @cached_property
+    def focus(self) -> Focus:
+        order = [each["question"] for each in self.plan["questions"]]
+
+        def weight(row: Row) -> tuple[int, bool, int, str, str]:
+            split = (*_SPLITS_BY_WEIGHT, row["split"]).index(row["split"])
+            place = (*order, row["question"]).index(row["question"])
+            return split, row["label_set"] != "gold", place, row["split"], row["label_set"]
+
+        first = min(self.accuracy.rows, key=weight, default={"label_set": "gold", "split": "all"})
+        stratum = first["label_set"], first["split"]
+        asked = {
+            row["question"]
+            for row in self.accuracy.rows
+            if (row["label_set"], row["split"]) == stratum
+        }
+        return Focus(*stratum, [name for name in order if name in asked][:MOST_QUESTIONS_DRAWN])
+
+    def focused(self) -> Source:
+        return self.source.given(label_set=self.focus.label_set, split=self.focus.split)
+
+    @property
+    def focus_in_words(self) -> str:
+        return ", ".join([listed(self.focus.questions), *self.qualifiers])
+
+    @property
+    def qualifiers(self) -> list[str]:
+        said = []
+        if self.focus.split != "all":
+            said.append(f"on the {self.focus.split} split")
+        if self.focus.label_set != "gold" or self.accuracy.varying("label_set"):
+            said.append(f"against the {self.focus.label_set} labels")
+        return said
+
+    def about(self, question: str, rows: Sequence[Row]) -> list[Row]:
+        return [row for row in rows if self.focus.holds(row) and row["question"] == question]
+
+    def ranked(self, question: str) -> list[Row]:
+        """The most accurate first, and none that saw the truth."""
+        rows = self.about(question, self.pooled_accuracy.rows)
+        return sorted(
+            (row for row in rows if row["n"] and row["arm"] not in self.saw_truth),
+            key=lambda row: (-row["accuracy"], -row["cases"], row["arm"]),
+        )
+
+
+def studies_of(database: Database, run: str, *, brief: bool = True) -> list[Study]:
+    plans = database.rows("FROM _study_plans WHERE run = $run ORDER BY study", run=run)
+    return [
+        Study(
+            source=Source(database, {"run": run, "study": plan["study"]}),
+            plan=plan,
+            named=len(plans) > 1,
+            brief=brief,
+        )
+        for plan in plans
+    ]

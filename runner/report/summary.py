@@ -1,0 +1,74 @@
+"""What the terminal shows of a run: the few exhibits of its report that are marked for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from db.store import Store
+from runner.output.tables import Row
+from runner.report import matches, operations
+from runner.report import study as studies
+from runner.report.document import Section
+from runner.report.source import Source
+from runner.report.study import limits, sheet
+from runner.report.study.reading import Study, studies_of
+
+_STATES = {
+    "running": "The run is still going",
+    "stopped": "The run stopped early",
+    "interrupted": "The run was interrupted",
+}
+
+
+def summarise(store: Store, run: str) -> Section:
+    # A study's own tables may query other runs. Nothing else has to open their files.
+    with store.database() as whole, store.database(run) as own:
+        source = Source(own, {"run": run})
+        [row] = source.rows("FROM runs WHERE run = $run")
+        summary = state_of(row)
+        summary.extend(matches.section(source, brief=True))
+        for study in studies_of(whole, run, brief=True):
+            summary.extend(_named(study, studies.section(study)))
+        summary.extend(operations.section(source, row, brief=True))
+    return summary
+
+
+def result_sheet(run: Row, chosen: Sequence[Study], *, slices: bool) -> Section:
+    """`run` is a row of the view `runs`."""
+    whole = state_of(run)
+    for study in chosen:
+        part = Section(notes=list(study.plan["notes"] or ()))
+        part.add(*sheet.in_full(study, slices=slices))
+        part.note(*sheet.gate_notes(study))
+        limits.add(study, part, every_limit=True)
+        whole.extend(_named(study, part))
+    return whole
+
+
+def state_of(run: Row) -> Section:
+    """What to know of a run before reading any of its figures."""
+    state = Section(simulated=run["simulated"])
+    if run["status"] in _STATES:
+        why = f" ({run['reason'].rstrip('.')})" if run["reason"] else ""
+        state.problems.append(
+            f"{_STATES[run['status']]}{why}, with {run['done']:,} of {run['total']:,} done. "
+            "These results are partial, and what finishes first is not a fair sample."
+        )
+    if (scale := run["time_scale"] or 1) != 1:
+        state.warnings.append(
+            f"The simulator ran {scale:,g} times faster than real, so these are not the times "
+            "of real calls (--time-scale 1 is real)."
+        )
+    return state
+
+
+def _named(study: Study, part: Section) -> Section:
+    """The terminal has no headings, so a table's title says which study it is of."""
+    if study.of_positions:
+        part.exhibits = [replace(each, title=each.title.lower()) for each in part.exhibits]
+    if study.named or study.of_positions:
+        part.exhibits = [
+            replace(each, title=f"{study.name}: {each.title}") for each in part.exhibits
+        ]
+    if study.named:
+        part.notes = [f"{study.name}: {note}" for note in part.notes]
+    return part

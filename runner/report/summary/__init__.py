@@ -1,1 +1,0 @@
-"""What is printed when a run ends."""
