@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Decimal
 
@@ -36,22 +36,36 @@ class Accepted:
         return _at_most(math.ceil(worth.wrong - 1e-9), math.floor(worth.cases + 1e-9), max_error)
 
 
-def widest_threshold(accepted: Mapping[float, Accepted], max_error: float) -> float | None:
-    """The threshold of `GRID` that accepts the most cases, among those shown to be safe.
+def safe_thresholds(accepted: Mapping[float, Accepted], max_error: float) -> Iterator[float]:
+    """The thresholds of `GRID` that are shown to be safe, from the highest down.
 
     This is the fallback procedure, a fixed-sequence test with several starts. Going down the
     grid, a threshold that passes hands its risk to the next, and one that fails loses it. So the
     chance of passing any unsafe threshold is at most `RISK`, however the error varies with them.
     """
-    risk, best = 0.0, None
+    risk = 0.0
     for threshold in GRID:
         if threshold in STARTS:
             risk += _SHARE
-        if not risk or accepted[threshold].p_value(max_error) > risk:
+        if risk and accepted[threshold].p_value(max_error) <= risk:
+            yield threshold
+        else:
             risk = 0.0
-        elif best is None or accepted[threshold].cases > accepted[best].cases:
-            best = threshold
-    return best
+
+
+def widest_threshold(cohorts: Sequence[Mapping[float, Accepted]], max_error: float) -> float | None:
+    """The threshold that accepts the most cases, among those shown to be safe in every cohort."""
+    safe = set.intersection(*(set(safe_thresholds(each, max_error)) for each in cohorts))
+    return max(safe, key=lambda at: (sum(each[at].cases for each in cohorts), at), default=None)
+
+
+def lowest_bound(cohorts: Sequence[Mapping[float, Accepted]]) -> float | None:
+    """The least `max_error`, in thousandths, for which these cases give a threshold."""
+    steps = range(1, 1000)
+    place = bisect_left(
+        steps, True, key=lambda step: widest_threshold(cohorts, step / 1000) is not None
+    )
+    return steps[place] / 1000 if place < len(steps) else None
 
 
 def accepted_needed(max_error: float, error: float = 0.0) -> int | None:

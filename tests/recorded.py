@@ -33,8 +33,8 @@ class Recorded:
 
     def add(self, run, rows, *, simulated=False, kind="choice", arms=None):
         """A row has arm, case, answer and label, which may be {label set: label}. It may add
-        split, group, repeat, reason, facts, cost_usd, time_ms and any attribute of a Decision.
-        `arms` adds to an arm's entry in the plan.
+        split, cohort, slices, group, repeat, reason, facts, cost_usd, time_ms and any attribute
+        of a Decision. `arms` adds to an arm's entry in the plan.
         """
         record = RunRecord("eval", simulated=simulated)
         names = dict.fromkeys(row["arm"] for row in rows)
@@ -72,7 +72,12 @@ def _case(row):
         for name, label in labels.items()
         if label
     ]
-    stratum = Stratum(row.get("split", "all"), disputed=row.get("disputed", False))
+    stratum = Stratum(
+        row.get("split", "all"),
+        row.get("cohort", "all"),
+        row.get("slices", ()),
+        disputed=row.get("disputed", False),
+    )
     case = CaseRow.of("study", str(row["case"]), entries, stratum)
     return replace(case, case_group=row.get("group"), facts=row.get("facts"))
 

@@ -23,6 +23,7 @@ FUNCTIONS = {
     "runs": "open_store OpenStore.runs",
     "sql": "open_store OpenStore.stream",
     "report": "open_store OpenStore.report",
+    "verdict": "open_run Result.verdict",
     "calibrate": "open_run Result.calibrate",
     "route": "open_run Result.route",
     "judges": "open_run Result.judges",
@@ -41,12 +42,14 @@ FUNCTIONS = {
     "simulate": "simulate Simulator.serve",
 }
 """The calls that do what each command does. Between them, they take all of its flags."""
-UNCONVERTED = {"calibrate", "route", "judges", "errors", "compare"}
-RENAMED = {("label", "no_open"): "open_browser"}
+RENAMED = {
+    ("label", "no_open"): "open_browser",
+    ("compare", "run_a"): "name",
+    ("compare", "run_b"): "later",
+}
 ONLY_FOR_PRINTING = "output_format"
 CLASSES = {"OpenStore": OpenStore, "Simulator": Simulator}
 COMMANDS = dict(contract.commands())
-CONVERTED = [name for name in COMMANDS if name not in UNCONVERTED]
 
 
 def functions(command):
@@ -59,7 +62,7 @@ def test_every_command_has_a_function():
     assert sorted(FUNCTIONS) == sorted(COMMANDS)
 
 
-@pytest.mark.parametrize("name", CONVERTED)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_flag_has_a_parameter(name):
     offered = {each for function in functions(name) for each in contract.parameters(function)}
     missing = []
@@ -71,7 +74,7 @@ def test_every_flag_has_a_parameter(name):
     assert missing == []
 
 
-@pytest.mark.parametrize("name", CONVERTED)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_function_is_typed_and_documented(name):
     page = (ROOT / "docs" / "python.md").read_text()
     for path, function in zip(FUNCTIONS[name].split(), functions(name), strict=True):
@@ -84,8 +87,6 @@ def test_every_function_is_typed_and_documented(name):
 
 def test_the_commands_hold_no_sql_and_no_untyped_options():
     for path in (ROOT / "runner" / "cli").glob("*.py"):
-        if path.stem in {*UNCONVERTED, "findings"}:
-            continue
         assert not re.search(r"\*\*\w+: Any|database\.", path.read_text()), path.name
 
 

@@ -4,16 +4,19 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from db.schema import literal
-from runner.analysis.subject import BASIC_MEASURES, Findings, Parts, Subject, literals
+from runner.analysis.parts import Parts
+from runner.analysis.subject import BASIC_MEASURES, Subject, literals, require
 from specs.cases.case_file import GOLD
 from specs.errors import UserError, unknown
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Answers:
     subject: Subject
     label_sets: dict[str, str]
     """The one that each question is scored on."""
+    defaulted: tuple[str, ...]
+    """Those of them that were taken, unasked, from among several."""
     present: dict[tuple[str, str], list[str]]
     """The measures that each arm has on each question, among the basic and the asked for."""
 
@@ -24,7 +27,7 @@ class Answers:
         """What the arm's gate would compare, or else whichever measure it has."""
         is_noul = self.subject.questions[question] == "noul"
         own = self.subject.arms[arm].spec.get("measure")
-        preferred = [own, *(["probability"] if is_noul else []), *BASIC_MEASURES]
+        preferred = [own, "probability" if is_noul else None, *BASIC_MEASURES]
         return next((name for name in preferred if name in self.present[arm, question]), None)
 
     def no_such_measure(self, measure: str) -> UserError:
@@ -44,7 +47,6 @@ def value_of(measure: str) -> str:
 
 def read_answers(
     subject: Subject,
-    findings: Findings,
     *,
     label_set: str | None = None,
     measures: Collection[str | None] = (),
@@ -57,7 +59,7 @@ def read_answers(
     own = [arm.spec.get("measure") for arm in subject.arms.values()]
     named = [name for name in dict.fromkeys((*measures, *own)) if name]
     further = [name for name in named if name not in BASIC_MEASURES]
-    chosen = _label_sets(subject, label_set, findings)
+    chosen, defaulted = _label_sets(subject, label_set)
     pairs = " OR ".join(
         f"(question = {literal(question)} AND label_set = {literal(name)})"
         for question, name in chosen.items()
@@ -83,22 +85,26 @@ def read_answers(
         )
     }
     answered = {question for _, question in present}
-    return Answers(subject, {q: name for q, name in chosen.items() if q in answered}, present)
+    return Answers(
+        subject=subject,
+        label_sets={question: name for question, name in chosen.items() if question in answered},
+        defaulted=tuple(dict.fromkeys(defaulted)),
+        present=present,
+    )
 
 
-def _label_sets(subject: Subject, wanted: str | None, findings: Findings) -> dict[str, str]:
+def _label_sets(subject: Subject, wanted: str | None) -> tuple[dict[str, str], list[str]]:
     rows = subject.rows(f"""
         SELECT question, label_set FROM labels
         WHERE run = $run AND study = $study AND question IN ({literals(subject.questions)})
         GROUP BY question, label_set
         ORDER BY label_set <> '{GOLD}', count(*) DESC, label_set""")
-    if wanted and wanted not in (names := [row["label_set"] for row in rows]):
-        raise unknown("label set", wanted, dict.fromkeys(names))
-    chosen = {}
+    require("label set", [wanted], [row["label_set"] for row in rows])
+    chosen, defaulted = {}, []
     for question in subject.questions:
         names = [row["label_set"] for row in rows if row["question"] == question]
         if wanted in names or (names and not wanted):
             chosen[question] = wanted or names[0]
         if len(names) > 1 and not wanted:
-            findings.note(f"Scored on the label set {names[0]}: --label-set picks another.")
-    return chosen
+            defaulted.append(names[0])
+    return chosen, defaulted

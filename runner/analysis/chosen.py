@@ -1,80 +1,78 @@
-"""Thresholds that a rule chose, on their way to the store and to a thresholds file."""
+"""A threshold that a rule chose, with what it rests on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
-from db.store import Store
-from runner.analysis.subject import Row, Subject
-from specs.files.thresholds import Thresholds, joined
+from runner.analysis.statistics import Interval
 
-OVERRIDE = "override"
+Withheld: TypeAlias = Literal[
+    "too_few_cases", "measure_too_low", "error_too_high", "no_evidence", "over_one", "wrong_writes"
+]
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CohortBound:
+    """What a threshold accepts of one cohort. Repeats make fractions of a case."""
+
+    cohort: str
+    cases: int
+    accepted: float | None
+    wrong: float | None
+    scored_cases: int
+    """With those below, where the choice is scored."""
+    scored_accepted: float | None
+    scored_wrong: float | None
+    error: float | None
+    error_interval: Interval | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ByError:
+    max_error: float
+    cases: int
+    accepted: float | None
+    wrong: float | None
+    cases_needed: int | None
+    lowest_bound: float | None
+    """With no threshold: the least `max_error` that would give one."""
+    limiting_cohort: str | None
+    """With no threshold and several cohorts: one that has none of its own."""
+    grouped: bool
+    cohorts: tuple[CohortBound, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ByMargin:
+    margin: float
+    floor: float | None
+    highest_wrong: float | None
+    by_rule: float | None
+    answers: int
+    pool: list[str]
+    reference: str | None
+    wrong_through: int = 0
+    wrong_writes: int | None = None
+    reference_writes: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Chosen:
-    subject: Subject
+    study: str
     arm: str
     key: str
+    """The question, or the named threshold."""
     measure: str
     threshold: float | None
-    rule: str
+    withheld: Withheld | None = None
+    """Why there is no threshold."""
     chosen_on: str
     scored_on: str | None
     """None where no case was held out."""
-    label_set: str | None = None
-    reason: str | None = None
-    """Why there is no threshold, or why the rule's was overridden."""
-    is_override: bool = False
-    settings: Row = field(default_factory=dict)
+    label_set: str | None
+    evidence: ByError | ByMargin
+    overridden: bool = False
+    override_reason: str | None = None
 
     @property
-    def model(self) -> str:
-        return joined((self.subject.arms[self.arm].model or self.arm).split("+"))
-
-
-def record(store: Store, choices: Sequence[Chosen]) -> None:
-    with store.journal(choices[0].subject.run) as journal:
-        for each in choices:
-            row = {
-                "study": each.subject.study,
-                "arm": each.arm,
-                "model": each.model,
-                "label_set": each.label_set,
-                "threshold_key": each.key,
-                "measure": each.measure,
-                "threshold": each.threshold,
-                "rule": OVERRIDE if each.is_override else each.rule,
-                "chosen_on": each.chosen_on,
-                "scored_on": each.scored_on,
-                "same_cases": each.scored_on is None,
-                "reason": each.reason,
-                "settings": each.settings,
-                "recorded_at": datetime.now(UTC),
-            }
-            journal.append("thresholds", row)
-
-
-def file_entries(choices: Sequence[Chosen]) -> list[Thresholds]:
-    grouped: dict[tuple[str, str], list[Chosen]] = {}
-    for each in choices:
-        grouped.setdefault((each.arm, each.measure), []).append(each)
-    return [_entry(group) for group in grouped.values()]
-
-
-def _entry(group: Sequence[Chosen]) -> Thresholds:
-    first, subject = group[0], group[0].subject
-    setting = {"max-error": "max_error", "margin": "margin"}[first.rule]
-    return Thresholds(
-        model=first.model,
-        measure=first.measure,
-        version=subject.version(subject.arms[first.arm].model),
-        arm=first.arm,
-        run=subject.run,
-        rule=f"{first.rule} {first.settings[setting]:g}",
-        chosen_on=first.chosen_on,
-        simulated=subject.simulated,
-        values={each.key: each.threshold for each in group if each.threshold is not None},
-        withheld={each.key: each.reason or "" for each in group if each.threshold is None},
-        overrides={each.key: each.reason for each in group if each.is_override and each.reason},
-    )
+    def rule(self) -> Literal["max-error", "margin"]:
+        return "max-error" if isinstance(self.evidence, ByError) else "margin"

@@ -1,39 +1,68 @@
 """Two runs, case by case: what varied between them, and what it changed."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from runner.analysis.subject import SIGNIFICANCE, Findings, Row, Subject, mcnemar
-from runner.output import figures
-from runner.output.tables import Shown
+from runner.analysis.factors import Factors, Side, factors, recorded
+from runner.analysis.statistics import SIGNIFICANCE, holm, paired_tests, sample_of
+from runner.analysis.subject import About, Row, Scoped, Subject, literals, typed
 from specs.errors import UserError
-from specs.files.thresholds import joined
 
-FIXED, VARIED, UNKNOWN = "same", "varied", "not recorded"
+_KEYS = "pair, question, label_set, split, cohort"
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
-    """One arm, question, label set and split, on the cases that both runs decided."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change(Scoped):
+    """One arm, on the cases that both runs decided."""
 
-    name: str
+    run: str
+    """The later run, B."""
+    arm: str
+    matched: int
+    a: float | None
+    b: float | None
+    change: float | None = None
+    """B's accuracy less A's."""
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p_value: float | None = None
+    p_holm: float | None = None
+    """Corrected for all the rows of the comparison."""
     broke: int
     fixed: int
-    missing: int
-    change: float
-    """In accuracy, over every repeat."""
-    p_value: float
+    only_in_a: int
+    only_in_b: int
 
-    def regression(self, tolerance: float, *, must_be_clear: bool) -> str | None:
-        if self.missing:
-            return f"{self.name} lacks {self.missing:,} of the first run's cases"
-        is_clear = self.p_value < SIGNIFICANCE and self.broke > self.fixed
-        if -self.change > tolerance + 1e-12 and (is_clear or not must_be_clear):
-            return (
-                f"{self.name} fell by {-self.change * 100:.3g} points: it broke {self.broke:,} "
-                f"cases and fixed {self.fixed:,}"
-            )
-        return None
+    @property
+    def is_clear(self) -> bool:
+        return self.p_holm is not None and self.p_holm < SIGNIFICANCE
+
+    def fell(self, tolerance: float, *, must_be_clear: bool) -> bool:
+        return -(self.change or 0) > tolerance + 1e-12 and (self.is_clear or not must_be_clear)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Flip(Scoped):
+    arm: str
+    case_id: str
+    a_label: str
+    b_label: str
+    a_right: float
+    b_right: float
+    """The share of the repeats that were right."""
+    a_answer: str | None
+    b_answer: str | None
+    """A wrong answer that the run gave."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Compared:
+    a: About
+    b: About
+    changes: Sequence[Change]
+    factors: Sequence[Factors]
+    flips: Sequence[Flip]
+    repeats_differ: bool
 
 
 def paired_names(first: Collection[str], second: Collection[str]) -> dict[str, str]:
@@ -43,70 +72,97 @@ def paired_names(first: Collection[str], second: Collection[str]) -> dict[str, s
     return {name: name for name in first if name in second}
 
 
-def compare(
-    a: Subject, b: Subject, arms: Sequence[tuple[str, str]], flips: int, findings: Findings
-) -> list[Result]:
+def compare(a: Subject, b: Subject, arms: Sequence[tuple[str, str]], *, flips: int) -> Compared:
+    """`corrected` then fills in `p_holm`."""
     questions = paired_names(a.questions, b.questions)
     if not questions:
         raise UserError(f"runs {a.run!r} and {b.run!r} have no question in common")
-    recorded = _recorded(a), _recorded(b)
-    repeats = [
-        [side.get(arm, {}).get("repeats", 1) for side, arm in zip(recorded, pair, strict=True)]
-        for pair in arms
-    ]
-    if any(first != second for first, second in repeats):
-        findings.note("The runs differ in repeats. Flips and tests use those that both have.")
-    _pair_cases(a, b, arms, questions, [min(each) for each in repeats])
-    rows = a.rows("""
-        SELECT pair, question, label_set, split, count(*) FILTER (matched) AS matched,
+    of_a, of_b = recorded(a), recorded(b)
+    sides = [(Side(a, a.arms[x], of_a[x]), Side(b, b.arms[y], of_b[y])) for x, y in arms]
+    _pair_cases(sides, questions)
+    rows = a.rows(f"""
+        SELECT {_KEYS}, count(*) FILTER (matched) AS matched,
             favg(a_share) FILTER (matched) AS a, favg(b_share) FILTER (matched) AS b,
             count(*) FILTER (a_right > b_right) AS broke,
             count(*) FILTER (b_right > a_right) AS fixed,
             count(*) FILTER (b_share IS NULL) AS only_in_a,
             count(*) FILTER (a_share IS NULL) AS only_in_b,
             count(*) FILTER (a_label <> b_label) AS relabelled
-        FROM paired GROUP BY ALL ORDER BY question, label_set, split, pair""")
+        FROM paired GROUP BY ALL ORDER BY question, label_set, split, cohort, pair""")
     if not any(row["matched"] for row in rows):
         raise UserError(
             f"runs {a.run!r} and {b.run!r} share no labelled case: their ids and label sets must "
             "be the same"
         )
     names = [first if first == second else f"{first}:{second}" for first, second in arms]
-    served = [{arm: row["served"] for arm, row in side.items()} for side in recorded]
-    _add_factors(a, b, arms, names, served, rows, findings)
-    p_values = mcnemar(a.database, [(row["broke"], row["fixed"]) for row in rows])
-    results = []
-    for row, p_value in zip(rows, p_values, strict=True):
-        name = names[row["pair"]]
-        row["change"] = round(row["b"] - row["a"], 12) + 0.0 if row["matched"] else None
-        findings.add(
-            f"Paired result: A is {a.run}, and B is {b.run}", _shown(a, name, row, p_value)
+    varied = []
+    for pair, (first, second) in enumerate(sides):
+        own = [row for row in rows if row["pair"] == pair]
+        relabelled = sum(row["relabelled"] for row in own)
+        same = not relabelled and not any(row["only_in_a"] or row["only_in_b"] for row in own)
+        varied.append(
+            factors(first, second, name=names[pair], same_cases=same, relabelled=relabelled)
         )
-        where = [row[key] for key in ("question", "split") if len({r[key] for r in rows}) > 1]
-        name += f" ({', '.join(where)})" * bool(where)
-        results.append(
-            Result(name, row["broke"], row["fixed"], row["only_in_a"], row["change"] or 0, p_value)
-        )
-    if any(row["only_in_a"] or row["only_in_b"] for row in rows):
-        findings.note("Cases that only one run decided are counted, and left out of the result.")
-    _add_flips(a, names, flips, sum(each.broke + each.fixed for each in results), findings)
-    return results
+    flipped = a.rows(f"""
+        FROM paired WHERE a_right <> b_right
+        ORDER BY b_right > a_right, pair, question, label_set, len(case_id), case_id
+        LIMIT {flips:d}""")
+    return Compared(
+        a=a.about,
+        b=b.about,
+        changes=_tested(a, b, rows, names),
+        factors=varied,
+        flips=[typed(Flip, row, study=a.study, arm=names[row["pair"]]) for row in flipped],
+        repeats_differ=any(x.recorded.repeats != y.recorded.repeats for x, y in sides),
+    )
 
 
-def _pair_cases(
-    a: Subject,
-    b: Subject,
-    arms: Sequence[tuple[str, str]],
-    questions: Mapping[str, str],
-    repeats: Sequence[int],
-) -> None:
-    """A case flips when its share of right repeats moves. That is judged on the `repeats` that
-    both arms of a pair have, since a sign test is fair only between like samples.
+def corrected(found: Sequence[Compared]) -> list[Compared]:
+    """With Holm's correction across all of their rows."""
+    tested = [row.p_value for each in found for row in each.changes if row.p_value is not None]
+    p_holm = iter(holm(tested))
+
+    def with_holm(row: Change) -> Change:
+        return row if row.p_value is None else replace(row, p_holm=next(p_holm))
+
+    return [replace(each, changes=[with_holm(row) for row in each.changes]) for each in found]
+
+
+def _tested(a: Subject, b: Subject, rows: Sequence[Row], names: Sequence[str]) -> list[Change]:
+    units: dict[tuple[object, ...], list[Row]] = {}
+    for unit in a.rows(f"""
+        SELECT ({_KEYS}) AS key, gain, size, count(*) AS times FROM (
+            SELECT {_KEYS}, fsum(b_share - a_share) AS gain, count(*) AS size
+            FROM paired WHERE matched GROUP BY {_KEYS}, _unit(case_group, case_id)
+        ) GROUP BY ALL"""):
+        units.setdefault(unit["key"], []).append(unit)
+    keys = [tuple(row[name] for name in _KEYS.split(", ")) for row in rows]
+    tests = paired_tests(a.database, [sample_of(units.get(key, ()), "gain") for key in keys])
+    changes = []
+    for row, test in zip(rows, tests, strict=True):
+        change = typed(Change, row, study=a.study, run=b.run, arm=names[row["pair"]])
+        if test:
+            change = replace(
+                change,
+                change=round(row["b"] - row["a"], 12) + 0.0,
+                ci_low=test.ci_low,
+                ci_high=test.ci_high,
+                p_value=test.p_value,
+            )
+        changes.append(change)
+    return changes
+
+
+def _pair_cases(sides: Sequence[tuple[Side, Side]], questions: Mapping[str, str]) -> None:
+    """A case flips when its share of right repeats moves. That is judged on the repeats that both
+    arms of a pair have, since more repeats alone would move it.
     """
+    a, b = (side.subject for side in sides[0])
 
-    def side(name: str) -> str:
+    def side(name: str, subject: Subject) -> str:
         return f"""
             SELECT pair, asked AS question, label_set, case_id, any_value(split) AS split,
+                any_value(cohort) AS cohort, any_value(case_group) AS case_group,
                 avg(correct::INTEGER) AS {name}_share,
                 avg(correct::INTEGER) FILTER (repeat <= shared) AS {name}_right,
                 any_value(label) AS {name}_label,
@@ -118,155 +174,26 @@ def _pair_cases(
             ) USING (arm)
             JOIN (SELECT unnest(${name}_questions) AS question, unnest($a_questions) AS asked)
                 USING (question)
-            WHERE run = ${name}_run AND study = ${name}_study AND NOT disputed GROUP BY ALL"""
+            WHERE run = ${name}_run AND study = ${name}_study AND NOT disputed
+                AND cohort IN ({literals(subject.cohorts)}) GROUP BY ALL"""
 
     a.rows(
         f"""CREATE OR REPLACE TEMP TABLE paired AS
-        SELECT pair, question, label_set, case_id, coalesce(a.split, b.split) AS split, a_right,
-            b_right, a_label, b_label, a_answer, b_answer, a_share, b_share,
+        SELECT pair, question, label_set, case_id, coalesce(a.split, b.split) AS split,
+            coalesce(nullif(a.cohort, 'all'), b.cohort, 'all') AS cohort,
+            coalesce(a.case_group, b.case_group) AS case_group, a_right, b_right, a_label, b_label,
+            a_answer, b_answer, a_share, b_share,
             a_share IS NOT NULL AND b_share IS NOT NULL AS matched
-        FROM ({side("a")}) a
-        FULL JOIN ({side("b")}) b USING (pair, question, label_set, case_id)""",
-        pairs=list(range(len(arms))),
-        repeats=list(repeats),
+        FROM ({side("a", a)}) a
+        FULL JOIN ({side("b", b)}) b USING (pair, question, label_set, case_id)""",
+        pairs=list(range(len(sides))),
+        repeats=[min(x.recorded.repeats, y.recorded.repeats) for x, y in sides],
         a_run=a.run,
         b_run=b.run,
         a_study=a.study,
         b_study=b.study,
-        a_arms=[first for first, _ in arms],
-        b_arms=[second for _, second in arms],
+        a_arms=[first.arm.name for first, _ in sides],
+        b_arms=[second.arm.name for _, second in sides],
         a_questions=list(questions),
         b_questions=list(questions.values()),
     )
-
-
-def _add_factors(
-    a: Subject,
-    b: Subject,
-    arms: Sequence[tuple[str, str]],
-    names: Sequence[str],
-    served: Sequence[Mapping[str, str | None]],
-    rows: Sequence[Row],
-    findings: Findings,
-) -> None:
-    for pair, (name_a, name_b) in enumerate(arms):
-        first, second = a.arms[name_a], b.arms[name_b]
-        own = [row for row in rows if row["pair"] == pair]
-        relabelled = sum(row["relabelled"] for row in own)
-        same_cases = not relabelled and not any(r["only_in_a"] or r["only_in_b"] for r in own)
-        asks_none = not (first.model or second.model) and "imported" not in (
-            first.kind,
-            second.kind,
-        )
-        absent = "none" if asks_none else None
-        factors = {
-            "model": _named_factor(first.model or absent, second.model or absent),
-            "served version": _named_factor(
-                served[0].get(name_a) or absent, served[1].get(name_b) or absent
-            ),
-            "questions": _factor(first.hashes.get("question"), second.hashes.get("question")),
-            "state": _factor(first.hashes.get("state"), second.hashes.get("state")),
-            "policy": _factor(first.hashes.get("policy"), second.hashes.get("policy")),
-            "cases": FIXED if same_cases else VARIED,
-        }
-        if not same_cases and factors["state"] == VARIED:
-            factors["state"] = _shared_states(a, b, first.spec, second.spec)
-        findings.add("What varied", {"study": a.study, "arm": names[pair]} | factors)
-        varied = [name for name, status in factors.items() if status not in (FIXED, UNKNOWN)]
-        if "model" in varied and "served version" in varied:
-            varied.remove("served version")
-        varied += ["whether it was simulated"] * (a.simulated != b.simulated)
-        if len(varied) > 1:
-            findings.note(
-                f"Warning: more than one thing varied for {names[pair]} ({', '.join(varied)}), so "
-                "a difference cannot be put down to any one of them."
-            )
-        if relabelled:
-            findings.note("Some labels differ between the runs. Each run is scored on its own.")
-        for arm in (each for each in (first, second) if each.saw_truth):
-            findings.note(f"{arm.name} saw the truth, so its score is a what-if.")
-
-
-def _shared_states(a: Subject, b: Subject, first: Row, second: Row) -> str:
-    """An arm's state hash covers every case, so a change of cases alone moves it too."""
-    if any(spec.get(key) for spec in (first, second) for key in ("state", "images")):
-        return VARIED
-    [row] = a.rows(
-        """SELECT bool_and(a.state_hash = b.state_hash) AS same
-        FROM _cases a JOIN _cases b USING (case_id)
-        WHERE a.run = $run AND a.study = $study AND b.run = $other AND b.study = $other_study""",
-        other=b.run,
-        other_study=b.study,
-    )
-    return FIXED if row["same"] else VARIED
-
-
-def _recorded(subject: Subject) -> dict[str, Row]:
-    """Each arm's repeats, and the versions that served it."""
-    rows = subject.rows("""
-        SELECT arm, max(repeat) AS repeats, string_agg(DISTINCT served_model, '+') AS served
-        FROM _standing_decisions WHERE run = $run AND study = $study GROUP BY arm""")
-    for row in rows:
-        row["served"] = row["served"] and joined(row["served"].split("+"))
-    return {row["arm"]: row for row in rows}
-
-
-def _factor(first: str | None, second: str | None) -> str:
-    return UNKNOWN if None in (first, second) else FIXED if first == second else VARIED
-
-
-def _named_factor(first: str | None, second: str | None) -> str:
-    status = _factor(first, second)
-    return f"{first} to {second}" if status == VARIED else status
-
-
-def _shown(a: Subject, name: str, row: Row, p_value: float) -> Row:
-    matched, change = row["matched"], row["change"]
-    verdict = "better" if row["fixed"] > row["broke"] else "worse"
-    if p_value >= SIGNIFICANCE:
-        verdict = "within the noise" if row["fixed"] or row["broke"] or change else "the same"
-    elif (change > 0) != (row["fixed"] > row["broke"]):
-        verdict = "mixed"
-    return (
-        {"study": a.study}
-        | {key: row[key] for key in ("question", "label_set", "split")}
-        | {
-            "arm": name,
-            "matched": matched,
-            "A": figures.percent(row["a"], 1),
-            "B": figures.percent(row["b"], 1),
-            "change": Shown(change, "-" if change is None else f"{change * 100:+.3g} pts"),
-            "broke": row["broke"],
-            "fixed": row["fixed"],
-            "p_value": figures.p_value(p_value if matched else None),
-            "B is": verdict if matched else None,
-            "only_in_a": row["only_in_a"],
-            "only_in_b": row["only_in_b"],
-        }
-    )
-
-
-def _add_flips(a: Subject, names: Sequence[str], most: int, total: int, findings: Findings) -> None:
-    for row in a.rows(f"""
-        FROM paired WHERE a_right <> b_right
-        ORDER BY b_right > a_right, pair, question, label_set, len(case_id), case_id
-        LIMIT {most}"""):
-        label = row["a_label"] + f" to {row['b_label']}" * (row["a_label"] != row["b_label"])
-        findings.add(
-            "Cases that flipped",
-            {"study": a.study}
-            | {key: row[key] for key in ("question", "label_set", "split")}
-            | {"arm": names[row["pair"]], "case_id": row["case_id"]}
-            | {"flip": "fixed" if row["b_right"] > row["a_right"] else "broke", "label": label}
-            | {side.upper(): _flipped_answer(row, side) for side in "ab"},
-        )
-    if total > most:
-        findings.note(f"{most:,} of {total:,} flips are listed: --flips {total} lists them all.")
-
-
-def _flipped_answer(row: Row, side: str) -> str | None:
-    right, wrong = row[f"{side}_right"], row[f"{side}_answer"]
-    if 0 < right < 1:
-        return f"{wrong or 'no answer'} ({1 - right:.0%} wrong)"
-    answer: str | None = row[f"{side}_label"] if right else wrong
-    return answer

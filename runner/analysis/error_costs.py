@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias
 
-from runner.analysis.subject import Findings, Row, Subject, literals, rounded
-from runner.output import figures
-from runner.output.tables import Shown
+from runner.analysis.break_even import best_arms, price_interval
+from runner.analysis.subject import About, Row, Scoped, Subject, require, typed
 from specs.errors import UserError, unknown
 from specs.tables.tabular import fold
 
 REST = "*"
 NO_ANSWER = "(no answer)"
-COMMONEST = 2
-LABEL_CHARS = 24
 
 Direction: TypeAlias = tuple[str, str]
 """The label, and the answer given in its place."""
@@ -30,16 +27,48 @@ class Pricing:
     """The group that a failed decision falls into."""
 
 
-def price_errors(
-    subject: Subject, label_set: str | None, pricing: Pricing, findings: Findings
-) -> None:
-    rows = subject.rows(
-        f"FROM collapsed($run, MAP([]::VARCHAR[], []::VARCHAR[])) WHERE study = $study "
-        f"AND arm IN ({literals(subject.arms)}) AND question IN ({literals(subject.questions)}) "
-        "ORDER BY question, label_set, split, arm"
-    )
-    if label_set and label_set not in (known := [row["label_set"] for row in rows]):
-        raise unknown("label set", label_set, dict.fromkeys(known))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ArmErrors(Scoped):
+    arm: str
+    groups: tuple[str, ...]
+    n: int
+    correct: int
+    wrong: Mapping[Direction, int]
+    cost_per_100: float | None
+    """None where no price was given."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PriceRange(Scoped):
+    """The cheapest arms while one `priced` error costs from `start` to `end` of the other."""
+
+    priced: Direction
+    best: list[str]
+    start: float
+    end: float | None
+    end_interval: tuple[float, float | None] | None
+    """The 95% interval of `end`, whose upper end may be open."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Priced:
+    about: About
+    errors: list[ArmErrors]
+    ranges: list[PriceRange]
+    unplaced_failures: bool
+    """Whether a decision with no answer was counted as an error."""
+
+
+def price_errors(subject: Subject, label_set: str | None, pricing: Pricing) -> Priced:
+    subject.rows(f"""
+        CREATE OR REPLACE TEMP TABLE erred AS
+        SELECT study, question, label_set, split, cohort, arm, case_id, case_group, answer,
+            CASE WHEN correct THEN answer ELSE label END AS label
+        FROM _graded WHERE {subject.where} AND NOT disputed""")
+    rows = subject.rows("""
+        SELECT * EXCLUDE (case_id, case_group), count(*) AS n FROM erred GROUP BY ALL
+        ORDER BY question, label_set, split, cohort, arm""")
+    require("label set", [label_set], [row["label_set"] for row in rows])
     declared = subject.rows("FROM study_questions WHERE run = $run AND study = $study")
     options = {row["question"]: row["options"] or [] for row in declared}
     by_question: dict[str, list[Row]] = {}
@@ -55,9 +84,20 @@ def price_errors(
     named = [label for label in pricing.groups if label != REST]
     named = named or [label for direction in pricing.prices for label in direction]
     meant = [q for q in labels if not named or _folded(labels[q]).keys() & set(map(fold, named))]
+    errors, ranges, failed = [], [], False
     for question in meant or labels:
         group_of = _groups([each for each in labels[question] if each is not None], pricing)
-        _question(subject, by_question[question], group_of, pricing, findings)
+        collapse = _Collapse(group_of, _ordered(group_of, pricing), pricing.no_answer)
+        strata: dict[Scoped, list[Row]] = {}
+        for row in by_question[question]:
+            strata.setdefault(typed(Scoped, row), []).append(row)
+            failed |= row["answer"] is None and not pricing.no_answer
+        for own in strata.values():
+            errors += (counted := _counted(own, collapse, pricing))
+            fair = [each for each in counted if not subject.arms[each.arm].saw_truth]
+            if len(collapse.groups) == 2 and len(fair) > 1:
+                ranges += _ranges(subject, own, fair, collapse)
+    return Priced(about=subject.about, errors=errors, ranges=ranges, unplaced_failures=failed)
 
 
 def _groups(labels: Sequence[str], pricing: Pricing) -> dict[str, str]:
@@ -80,68 +120,49 @@ def _folded(labels: Sequence[str | None]) -> dict[str, str]:
     return {fold(label): label for label in labels if label is not None}
 
 
-def _question(
-    subject: Subject,
-    rows: Sequence[Row],
-    group_of: Mapping[str, str],
-    pricing: Pricing,
-    findings: Findings,
-) -> None:
-    # The first group is the one whose misses are priced: as typed, else yes before no.
+def _ordered(group_of: Mapping[str, str], pricing: Pricing) -> tuple[str, ...]:
+    """The first group is the one whose misses are priced: as typed, else yes before no."""
     groups = list(dict.fromkeys(pricing.groups.values())) or sorted(group_of, key="yes".__ne__)
-    for name in (*(each for pair in pricing.prices for each in pair), pricing.no_answer):
-        if name is not None and name not in groups:
-            raise unknown("group" if pricing.groups else "label", name, groups)
-    strata: dict[tuple[str, str], dict[str, Counter[Direction]]] = {}
-    for row in rows:
-        label = group_of[row["label"]]
+    named = [*(each for pair in pricing.prices for each in pair), pricing.no_answer]
+    require("group" if pricing.groups else "label", named, groups)
+    return tuple(groups)
+
+
+@dataclass(frozen=True, slots=True)
+class _Collapse:
+    group_of: Mapping[str, str]
+    groups: tuple[str, ...]
+    no_answer: str | None
+
+    def direction(self, row: Row) -> Direction:
+        label = self.group_of[row["label"]]
         if row["answer"] is not None:
-            answer = group_of[row["answer"]]
-        elif pricing.no_answer:
-            answer = pricing.no_answer
-        else:
-            answer = groups[1 - groups.index(label)] if len(groups) == 2 else NO_ANSWER
-            findings.note("A decision with no answer counts as an error: --no-answer places it.")
-        arms = strata.setdefault((row["label_set"], row["split"]), {})
-        arms.setdefault(row["arm"], Counter())[label, answer] += row["n"]
-    for (label_set, split), arms in strata.items():
-        about = {"study": subject.study, "question": rows[0]["question"]}
-        about |= {"label_set": label_set, "split": split}
-        for arm, counts in arms.items():
-            row = about | {"arm": subject.arms[arm].shown} | _costs(counts, groups, pricing)
-            findings.add(
-                f"Errors between {' and '.join(groups)}" if len(groups) == 2 else "Errors", row
-            )
-        fair = {arm: counts for arm, counts in arms.items() if not subject.arms[arm].saw_truth}
-        if len(groups) == 2 and len(fair) > 1:
-            _add_best_arms(about, fair, groups, findings)
-        if len({counts.total() for counts in arms.values()}) > 1:
-            findings.note("The arms decided different cases, so they are compared by their rates.")
-    findings.note("'A as B' is a case labelled A and answered B.")
-    if len(groups) > 2:
-        findings.note(
-            "Two groups give the price at which the best arm changes, as in "
-            "--group 'first=LABEL' --group 'second=*'."
-        )
+            return label, self.group_of[row["answer"]]
+        others = [group for group in self.groups if group != label]
+        return label, self.no_answer or (others[0] if len(others) == 1 else NO_ANSWER)
 
 
-def _costs(counts: Counter[Direction], groups: Sequence[str], pricing: Pricing) -> Row:
-    n = counts.total()
-    wrong = Counter({pair: count for pair, count in counts.items() if pair[0] != pair[1]})
-    correct = n - wrong.total()
-    row: Row = {"n": n, "correct": correct, "accuracy": figures.percent(correct / n)}
-    if len(groups) == 2:
-        row |= {_named(pair): wrong[pair] for pair in _directions(groups)}
-    else:
-        ranked = sorted(wrong.items(), key=lambda each: (-each[1], each[0]))
-        text = ", ".join(f"{_named(pair)}: {count}" for pair, count in ranked[:COMMONEST])
-        listed = [{"label": a, "answer": b, "n": count} for (a, b), count in ranked]
-        more = f", and {len(ranked) - COMMONEST} more" * (len(ranked) > COMMONEST)
-        row["directions"] = Shown(listed, text + more or "none")
-    if pricing.prices:
+def _counted(rows: Sequence[Row], collapse: _Collapse, pricing: Pricing) -> list[ArmErrors]:
+    arms: dict[str, Counter[Direction]] = {}
+    for row in rows:
+        arms.setdefault(row["arm"], Counter())[collapse.direction(row)] += row["n"]
+    counted = []
+    for arm, counts in arms.items():
+        wrong = Counter({pair: count for pair, count in counts.items() if pair[0] != pair[1]})
         cost = sum(count * _price(pair, pricing) for pair, count in wrong.items())
-        row["cost/100"] = rounded(100 * cost / n, 1)
-    return row
+        counted.append(
+            typed(
+                ArmErrors,
+                rows[0],
+                arm=arm,
+                groups=collapse.groups,
+                n=counts.total(),
+                correct=counts.total() - wrong.total(),
+                wrong=wrong,
+                cost_per_100=100 * cost / counts.total() if pricing.prices else None,
+            )
+        )
+    return counted
 
 
 def _price(direction: Direction, pricing: Pricing) -> float:
@@ -151,54 +172,65 @@ def _price(direction: Direction, pricing: Pricing) -> float:
     return pricing.prices.get(direction, 1)
 
 
-def best_arms(
-    rates: Mapping[str, tuple[Fraction, Fraction]],
-) -> list[tuple[list[str], Fraction, Fraction | None]]:
-    """The cheapest arms over each range of the price of the second error, in first errors."""
-    ranges: list[tuple[list[str], Fraction, Fraction | None]] = []
-    best: tuple[Fraction, Fraction] | None = min(rates.values())
-    start = Fraction(0)
-    while best:
-        crossings = [
-            ((first - best[0]) / (best[1] - second), second, first)
-            for first, second in rates.values()
-            if second < best[1]
-        ]
-        end, second, first = min(crossings, default=(None, None, None))
-        ranges.append(([arm for arm, each in rates.items() if each == best], start, end))
-        best = None if first is None or second is None else (first, second)
-        start = end or start
+def _ranges(
+    subject: Subject, rows: Sequence[Row], arms: Sequence[ArmErrors], collapse: _Collapse
+) -> list[PriceRange]:
+    first, second = collapse.groups
+    priced, unit = (first, second), (second, first)
+    rates = {
+        each.arm: (Fraction(each.wrong[unit], each.n), Fraction(each.wrong[priced], each.n))
+        for each in arms
+    }
+    found = best_arms(rates)
+    ranges = []
+    for place, (best, start, end) in enumerate(found):
+        interval = None
+        if end is not None:
+            pair = best[0], found[place + 1][0][0]
+            interval = price_interval(subject.database, _gaps(subject, rows, pair, collapse))
+        ranges.append(
+            typed(
+                PriceRange,
+                rows[0],
+                priced=priced,
+                best=best,
+                start=float(start),
+                end=None if end is None else float(end),
+                end_interval=interval,
+            )
+        )
     return ranges
 
 
-def _add_best_arms(
-    about: Row, arms: Mapping[str, Counter[Direction]], groups: Sequence[str], findings: Findings
-) -> None:
-    priced, unit = _directions(groups)
-    rates = {
-        arm: (Fraction(counts[unit], counts.total()), Fraction(counts[priced], counts.total()))
-        for arm, counts in arms.items()
-    }
-    for best, start, end in best_arms(rates):
-        findings.add(
-            f"The best arm, by the price of one '{_named(priced)}' in '{_named(unit)}' errors",
-            about
-            | {
-                "from": Shown(float(start), f"{float(start):.3g}"),
-                "to": Shown(None, "any") if end is None else Shown(float(end), f"{float(end):.3g}"),
-                "best": ", ".join(best),
-            },
+def _gaps(
+    subject: Subject, rows: Sequence[Row], arms: tuple[str, str], collapse: _Collapse
+) -> dict[tuple[float, float, float], int]:
+    """For `price_interval`, on the cases that both arms decided."""
+    pairs = {(row["label"], row["answer"]): collapse.direction(row) for row in rows}
+    units = subject.rows(
+        """WITH kinds AS (
+            SELECT unnest($labels) AS label, unnest($answers::VARCHAR[]) AS answer,
+                unnest($of_unit) AS of_unit, unnest($priced) AS priced
+        ), by_arm AS (
+            SELECT arm, case_id, case_group, avg(of_unit::INTEGER) AS of_unit,
+                avg(priced::INTEGER) AS priced
+            FROM erred e JOIN kinds k ON k.label = e.label
+                AND k.answer IS NOT DISTINCT FROM e.answer
+            WHERE (question, label_set, split, cohort) = ($question, $label_set, $split, $cohort)
+            GROUP BY ALL
+        ), by_unit AS (
+            SELECT fsum(a.of_unit - b.of_unit) AS of_unit, fsum(a.priced - b.priced) AS priced,
+                count(*) AS size
+            FROM by_arm a JOIN by_arm b USING (case_id) WHERE a.arm = $a AND b.arm = $b
+            GROUP BY _unit(a.case_group, case_id)
         )
-    findings.note("Break-even prices come from these counts alone, and a few cases can move them.")
-
-
-def _directions(groups: Sequence[str]) -> tuple[Direction, Direction]:
-    return (groups[0], groups[1]), (groups[1], groups[0])
-
-
-def _named(direction: Direction) -> str:
-    return " as ".join(map(_clipped, direction))
-
-
-def _clipped(label: str) -> str:
-    return label if len(label) <= LABEL_CHARS else label[: LABEL_CHARS - 3] + "..."
+        SELECT *, count(*) AS times FROM by_unit GROUP BY ALL""",
+        labels=[label for label, _ in pairs],
+        answers=[answer for _, answer in pairs],
+        of_unit=[each == collapse.groups[::-1] for each in pairs.values()],
+        priced=[each == collapse.groups for each in pairs.values()],
+        a=arms[0],
+        b=arms[1],
+        **{name: rows[0][name] for name in ("question", "label_set", "split", "cohort")},
+    )
+    return {(row["of_unit"], row["priced"], row["size"]): row["times"] for row in units}

@@ -1,107 +1,162 @@
 """Each arm under each label set, and whether the ranking survives a change of judge or cases."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import combinations, pairwise
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import combinations
+from typing import TypeAlias
 
 from db.schema import literal
-from runner.analysis.subject import (
+from runner.analysis.parts import Parts, parts_of
+from runner.analysis.statistics import (
     SIGNIFICANCE,
-    Findings,
-    Parts,
-    Subject,
-    intervals,
-    literals,
-    mcnemar,
-    parts_of,
-    rounded,
+    Sample,
+    Unit,
+    cases_in,
+    holm,
+    mean_of,
+    paired_tests,
+    rate_intervals,
 )
-from runner.output import figures
-from runner.output.tables import UNKNOWN, Shown
-from specs.errors import unknown
+from runner.analysis.subject import About, Scoped, Subject, literals, require, typed
 
 AGREED = "all agree"
-MAX_FLIPS_NAMED = 5
+"""In the place of a label set: the cases on which every set agrees."""
+
+Shares: TypeAlias = tuple[float | None, ...]
+"""Each arm's share of right repeats on a case. None is an arm that did not decide it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Agreement:
+    """As in the view `label_agreement`, over all splits."""
+
+    study: str
+    question: str
+    label_set_a: str
+    label_set_b: str
+    agreed: int
+    cases: int
+    agreement: float
+    ci_low: float
+    ci_high: float
+    kappa: float | None
+    kappa_low: float | None
+    kappa_high: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Score(Scoped):
+    arm: str
+    cases: int
+    accuracy: float
+    ci_low: float
+    ci_high: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ranking(Scoped):
+    accuracy: dict[str, float]
+    """By arm, the best first."""
+    top_two_p: float | None
+    clear: list[tuple[str, str]]
+    """Each arm that leads another beyond the noise, and that other."""
+    same_cases: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reversal:
+    """Two arms that change places."""
+
+    arm: str
+    other: str
+    leads: Scoped
+    trails: Scoped
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judged:
+    about: About
+    parts: Parts
+    left_out: list[str]
+    """Questions with one label set or none, where others have several."""
+    agreement: list[Agreement]
+    scores: list[Score]
+    rankings: list[Ranking]
+    reversals: list[Reversal]
 
 
 @dataclass(slots=True)
 class _Reading:
-    """The arms' scores under one label set, on one split."""
+    """The arms' results under one label set, on one split and cohort."""
 
-    labels: str
-    split: str
-    patterns: Counter[tuple[float | None, ...]] = field(default_factory=Counter)
-    """Cases, by each arm's share of right repeats. None is an arm that did not decide the case."""
+    scope: Scoped
+    lone: Counter[Shares] = field(default_factory=Counter)
+    groups: dict[str, Counter[Shares]] = field(default_factory=dict)
 
-    def score(self, arm: int) -> tuple[float, int]:
-        decided = [(each[arm], n) for each, n in self.patterns.items() if each[arm] is not None]
-        return sum((share or 0) * n for share, n in decided), sum(n for _, n in decided)
+    def sample(self, amount: Callable[[Shares], float | None]) -> Sample:
+        sample: Sample = Counter()
+        for shares, times in self.lone.items():
+            if (value := amount(shares)) is not None:
+                sample[Unit(round(value, 12), 1)] += times
+        for cases in self.groups.values():
+            known = [(value, n) for each, n in cases.items() if (value := amount(each)) is not None]
+            if known:
+                total = sum(value * n for value, n in known)
+                sample[Unit(round(total, 12), sum(n for _, n in known))] += 1
+        return sample
 
-    def accuracy(self, arm: int) -> float | None:
-        passed, cases = self.score(arm)
-        return passed / cases if cases else None
+    def hits(self, arm: int) -> Sample:
+        return self.sample(lambda shares: shares[arm])
 
-    def discordant(self, a: int, b: int) -> tuple[int, int]:
-        """The cases that only `a` got right, and only `b`, in most of their repeats."""
-        leads: Counter[int] = Counter()
-        for shares, n in self.patterns.items():
-            if (first := shares[a]) is not None and (second := shares[b]) is not None:
-                leads[(first > 0.5) - (second > 0.5)] += n
-        return leads[1], leads[-1]
+    def gains(self, a: int, b: int) -> Sample:
+        def gain(shares: Shares) -> float | None:
+            first, second = shares[a], shares[b]
+            return None if first is None or second is None else first - second
 
-    def __str__(self) -> str:
-        labels = "where all agree" if self.labels == AGREED else f"under {self.labels}"
-        return labels + f" ({self.split})" * (self.split != "all")
+        return self.sample(gain)
 
 
-def compare_judges(
-    subject: Subject, wanted: Sequence[str], seed: int, findings: Findings, *, wide: bool
-) -> None:
-    """`wide` gives each arm one row, with a column for each label set and split."""
+def compare_judges(subject: Subject, wanted: Sequence[str], seed: int) -> Judged:
     rows = subject.rows(
         "SELECT DISTINCT question, label_set FROM labels WHERE run = $run AND study = $study "
         "ORDER BY label_set"
     )
-    for name in wanted:
-        if name not in (known := [row["label_set"] for row in rows]):
-            raise unknown("label set", name, dict.fromkeys(known))
+    require("label set", wanted, [row["label_set"] for row in rows])
     label_sets: dict[str, list[str]] = {question: [] for question in subject.questions}
     for row in rows:
-        if row["question"] in label_sets and row["label_set"] in (wanted or [row["label_set"]]):
+        if row["question"] in label_sets and (not wanted or row["label_set"] in wanted):
             label_sets[row["question"]].append(row["label_set"])
-    if several := {question: names for question, names in label_sets.items() if len(names) > 1}:
-        if skipped := [name for name in label_sets if name not in several]:
-            findings.note(f"Left out, with one label set or none: {', '.join(skipped)}.")
-        _add_agreement(subject, label_sets := several, findings)
-    else:
-        findings.note("There is one label set, so only the splits are compared.")
-    parts = parts_of(subject, None, None, seed)
-    if parts.seed is not None:
-        findings.note(f"The run has no splits, so its cases were also halved, with seed {seed}.")
-    for question, names in label_sets.items():
-        if names and (readings := _readings(subject, question, names, parts)):
-            _add_scores(subject, question, readings, findings, wide=wide)
-            _add_rankings(subject, question, readings, findings)
+    several = {question: names for question, names in label_sets.items() if len(names) > 1}
+    parts = parts_of(subject, seed=seed)
+    readings = [
+        reading
+        for question, names in (several or label_sets).items()
+        if names
+        for reading in _readings(subject, question, names, parts)
+    ]
+    scores = _scores(subject, readings)
+    rankings = _rankings(subject, readings)
+    return Judged(
+        about=subject.about,
+        parts=parts,
+        left_out=[name for name in label_sets if several and name not in several],
+        agreement=_agreement(subject, several) if several else [],
+        scores=scores,
+        rankings=rankings,
+        reversals=list(_reversals(rankings)),
+    )
 
 
-def _add_agreement(
-    subject: Subject, label_sets: Mapping[str, Sequence[str]], findings: Findings
-) -> None:
-    for row in subject.rows("""
+def _agreement(subject: Subject, label_sets: Mapping[str, Sequence[str]]) -> list[Agreement]:
+    rows = subject.rows("""
         FROM label_agreement WHERE run = $run AND study = $study AND split IS NULL
-        ORDER BY question, label_set_a, label_set_b"""):
-        if {row["label_set_a"], row["label_set_b"]} <= set(label_sets.get(row["question"], ())):
-            names = ("study", "question", "label_set_a", "label_set_b", "agreed", "cases")
-            findings.add(
-                "Agreement between label sets",
-                {name: row[name] for name in names}
-                | {
-                    "agreement": figures.percent(row["agreement"]),
-                    "95%": figures.interval(row["ci_low"], row["ci_high"]),
-                    "kappa": rounded(row["kappa"], 2),
-                },
-            )
+        ORDER BY question, label_set_a, label_set_b""")
+    return [
+        typed(Agreement, row)
+        for row in rows
+        if {row["label_set_a"], row["label_set_b"]} <= set(label_sets.get(row["question"], ()))
+    ]
 
 
 def _readings(
@@ -113,144 +168,113 @@ def _readings(
     scope = f"question = $question AND label_set IN ({literals(label_sets)})"
     rows = subject.rows(
         f"""WITH scores AS (
-            SELECT study, case_id, split, label_set, [{shares}] AS shares
+            SELECT study, case_id, case_group, split, cohort, label_set, [{shares}] AS shares
             FROM _graded WHERE {subject.where} AND {scope} AND NOT disputed GROUP BY ALL
         ), agreed AS (
             SELECT case_id, true AS agreed FROM labels
             WHERE run = $run AND study = $study AND {scope} AND {len(label_sets) > 1}
             GROUP BY case_id HAVING count(*) = {len(label_sets)} AND min(label) = max(label)
         )
-        SELECT label_set, {parts.column} AS part, agreed, shares, count(*) AS cases
-        FROM scores {parts.join} LEFT JOIN agreed USING (case_id) GROUP BY ALL ORDER BY part""",
+        SELECT study, label_set, {parts.column} AS part, cohort, case_group, agreed, shares,
+            count(*) AS cases
+        FROM scores {parts.join} LEFT JOIN agreed USING (case_id) GROUP BY ALL""",
         question=question,
     )
-    readings: dict[tuple[str, str], _Reading] = {}
+    readings: dict[Scoped, _Reading] = {}
     for row in rows:
-        counts_as_agreed = row["agreed"] and row["label_set"] == label_sets[0]
-        for labels in (row["label_set"], *[AGREED] * bool(counts_as_agreed)):
-            # Halves are this command's own, so the whole is shown too. Splits are never pooled.
-            for split in [row["part"]] if parts.seed is None else ["all", f"{row['part']} half"]:
-                reading = readings.setdefault((labels, split), _Reading(labels, split))
-                reading.patterns[tuple(row["shares"])] += row["cases"]
-    return sorted(readings.values(), key=lambda r: (r.labels == AGREED, r.labels, r.split))
+        names = [row["label_set"]]
+        if row["agreed"] and row["label_set"] == label_sets[0]:
+            names.append(AGREED)
+        # Halves are this analysis's own, so the whole is given too. Splits are never pooled.
+        splits = (
+            [row["part"]] if parts.seed is None else [parts.halved, half_name(parts, row["part"])]
+        )
+        for key in (
+            typed(Scoped, row, question=question, label_set=n, split=s)
+            for n in names
+            for s in splits
+        ):
+            reading = readings.setdefault(key, _Reading(key))
+            group = row["case_group"]
+            cases = reading.lone if group is None else reading.groups.setdefault(group, Counter())
+            cases[tuple(row["shares"])] += row["cases"]
+    order = sorted(
+        readings, key=lambda key: (key.label_set == AGREED, key.label_set, key.cohort, key.split)
+    )
+    return [readings[key] for key in order]
 
 
-def _add_scores(
-    subject: Subject, question: str, readings: Sequence[_Reading], findings: Findings, *, wide: bool
-) -> None:
-    scores = [
-        (reading, arm, *reading.score(number))
+def half_name(parts: Parts, half: str) -> str:
+    """The halves of a named split are no splits, and do not borrow their names."""
+    if parts.halved == "all":
+        return f"{half} half"
+    return f"{parts.halved}, half {'A' if half == parts.choose else 'B'}"
+
+
+def _scores(subject: Subject, readings: Sequence[_Reading]) -> list[Score]:
+    found = [
+        (reading.scope, arm, hits)
         for reading in readings
-        for number, arm in enumerate(subject.arms.values())
-        if reading.score(number)[1]
+        for number, arm in enumerate(subject.arms)
+        if (hits := reading.hits(number))
     ]
-    bounds = intervals(subject.database, [(passed, cases) for *_, passed, cases in scores])
-    columns = {id(each): f"{each.labels}, {each.split}".removesuffix(", all") for each in readings}
-    by_arm: dict[str, dict[str, Shown | None]] = {}
-    for (reading, arm, passed, cases), interval in zip(scores, bounds, strict=True):
-        accuracy = figures.percent(passed / cases)
-        if wide:
-            cells = by_arm.setdefault(arm.shown, dict.fromkeys(columns.values()))
-            text = f"{accuracy.text} of {cases} ({interval.text.removesuffix('%')})"
-            cells[columns[id(reading)]] = Shown(accuracy.value, text)
-        else:
-            row = {"arm": arm.shown, "cases": cases, "accuracy": accuracy, "95%": interval}
-            findings.add("Accuracy under each label set", _about(subject, question, reading) | row)
-    for name, cells in by_arm.items():
-        title = f"Accuracy on {question} in {subject.study}, with 95% intervals"
-        findings.add(title, {"arm": name, **cells})
+    intervals = rate_intervals(subject.database, [hits for *_, hits in found])
+    return [
+        typed(
+            Score,
+            asdict(scope),
+            arm=arm,
+            cases=round(cases_in(hits)),
+            accuracy=mean_of(hits),
+            ci_low=interval.low,
+            ci_high=interval.high,
+        )
+        for (scope, arm, hits), interval in zip(found, intervals, strict=True)
+        if interval
+    ]
 
 
-def _add_rankings(
-    subject: Subject, question: str, readings: Sequence[_Reading], findings: Findings
-) -> None:
+def _rankings(subject: Subject, readings: Sequence[_Reading]) -> list[Ranking]:
     names = list(subject.arms)
     fair = [number for number, arm in enumerate(subject.arms.values()) if not arm.saw_truth]
-    orders = [
-        sorted((arm for arm in fair if r.score(arm)[1]), key=lambda arm: -(r.accuracy(arm) or 0))
-        for r in readings
-    ]
-    tests = [
-        (r, a, b) for r, o in zip(readings, orders, strict=True) for a, b in combinations(o, 2)
-    ]
-    p_values = mcnemar(subject.database, [r.discordant(a, b) for r, a, b in tests])
-    by_pair = {(id(r), a, b): p for (r, a, b), p in zip(tests, p_values, strict=True)}
-    clear_anywhere = False
-    for reading, order in zip(readings, orders, strict=True):
-        if len(order) < 2:
-            continue
-        if any(len({each[arm] is None for arm in order}) > 1 for each in reading.patterns):
-            findings.note(
-                "The arms decided different cases. Each is ranked on its own, and each gap is "
-                "tested on those that both decided."
-            )
-        pairs = {(a, b): by_pair[id(reading), a, b] for a, b in combinations(order, 2)}
+    ranked = []
+    for reading in readings:
+        means = {arm: mean for arm in fair if (mean := mean_of(reading.hits(arm))) is not None}
+        if len(means) > 1:
+            ranked.append((reading, dict(sorted(means.items(), key=lambda each: -each[1]))))
+    gains = [reading.gains(a, b) for reading, means in ranked for a, b in combinations(means, 2)]
+    results = iter(paired_tests(subject.database, gains))
+    rankings = []
+    for reading, means in ranked:
+        tests = {pair: test for pair in combinations(means, 2) if (test := next(results))}
+        p_holm = holm([test.p_value for test in tests.values()])
+        top_two = tests.get(next(combinations(means, 2)))
         clear = [
-            f"{names[a]} > {names[b]}"
-            for a, b in _holm(pairs)
-            if (won := reading.discordant(a, b))[0] > won[1]
+            (names[a], names[b])
+            for ((a, b), test), p in zip(tests.items(), p_holm, strict=True)
+            if p < SIGNIFICANCE and test.difference > 0
         ]
-        clear_anywhere |= bool(clear)
-        ranking = names[order[0]]
-        for above, below in pairwise(order):
-            is_tie = abs((reading.accuracy(above) or 0) - (reading.accuracy(below) or 0)) < 1e-12
-            ranking += f" {'=' if is_tie else '>'} {names[below]}"
-        counted = f"{len(clear)} of {len(pairs)} gaps"
-        findings.add(
-            "Rankings",
-            _about(subject, question, reading)
-            | {
-                "ranking": ranking,
-                "top two, p": figures.p_value(pairs[order[0], order[1]]),
-                "beyond the noise": Shown(
-                    clear, counted if len(clear) > 2 else ", ".join(clear) or UNKNOWN
-                ),
-            },
+        patterns = [*reading.lone, *(each for cases in reading.groups.values() for each in cases)]
+        rankings.append(
+            typed(
+                Ranking,
+                asdict(reading.scope),
+                accuracy={names[arm]: mean for arm, mean in means.items()},
+                top_two_p=top_two and top_two.p_value,
+                clear=clear,
+                same_cases=all(len({each[a] is None for a in means}) == 1 for each in patterns),
+            )
         )
-    prefix = f"{question}: " * (len(subject.questions) > 1)
-    flips = [
-        flip
-        for a, b in combinations(fair, 2)
-        if (flip := _flip(readings, a, b, names[a], names[b]))
-    ]
-    for flip in flips[:MAX_FLIPS_NAMED]:
-        findings.note(f"{prefix}The ranking flips: {flip}.")
-    if (more := len(flips) - MAX_FLIPS_NAMED) > 0:
-        findings.note(f"{prefix}{more} more of its pairs change places.")
-    if tests and not clear_anywhere:
-        findings.note(f"{prefix}Every gap between arms is within the noise.")
-    if tests:
-        findings.note(
-            "A gap is beyond the noise at p < 0.05 by McNemar's exact test, with Holm's correction "
-            "for the pairs of its row."
-        )
+    return rankings
 
 
-def _holm(p_values: Mapping[tuple[int, int], float]) -> list[tuple[int, int]]:
-    clear = []
-    for rank, pair in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        if p_values[pair] * (len(p_values) - rank) >= SIGNIFICANCE:
-            break
-        clear.append(pair)
-    return clear
-
-
-def _flip(readings: Sequence[_Reading], a: int, b: int, name_a: str, name_b: str) -> str | None:
+def _reversals(rankings: Sequence[Ranking]) -> Iterator[Reversal]:
     """The first reading that each of two arms leads, if both lead one."""
-    leads: dict[bool, _Reading] = {}
-    for reading in sorted(readings, key=lambda each: each.split != "all"):
-        first, second = reading.accuracy(a), reading.accuracy(b)
-        if first is not None and second is not None and abs(first - second) > 1e-12:
-            leads.setdefault(first > second, reading)
-    if len(leads) < 2:
-        return None
-    return f"{name_a} leads {name_b} {leads[True]}, and trails it {leads[False]}"
-
-
-def _about(subject: Subject, question: str, reading: _Reading) -> dict[str, object]:
-    return {
-        "study": subject.study,
-        "question": question,
-        "label_set": reading.labels,
-        "split": reading.split,
-    }
+    leads: dict[tuple[str, str, str], Ranking] = {}
+    for each in sorted(rankings, key=lambda each: "half" in each.split):
+        for a, b in combinations(each.accuracy, 2):
+            if each.accuracy[a] - each.accuracy[b] > 1e-12:
+                leads.setdefault((each.question, a, b), each)
+    for (question, a, b), where in sorted(leads.items(), key=lambda each: each[0]):
+        if a < b and (question, b, a) in leads:
+            yield Reversal(arm=a, other=b, leads=where, trails=leads[question, b, a])

@@ -1,16 +1,16 @@
 """Rule two: a margin over the highest wrong answer, and never under a floor."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from db.schema import literal
 from policy.calibration import margin_threshold
 from runner.analysis.answers import Answers, value_of
-from runner.analysis.chosen import Chosen
-from runner.analysis.subject import BASIC_MEASURES, Findings, Parts, Row, literals
+from runner.analysis.chosen import ByMargin, Chosen
+from runner.analysis.parts import Parts
+from runner.analysis.subject import BASIC_MEASURES, Row, literals
 from specs.errors import UserError, unknown
 
-MARGIN = 0.05
 EVERY_KEY = "*"
 
 
@@ -34,7 +34,7 @@ class MarginRule:
 
 
 def choose_by_margin(
-    answers: Answers, measure: str | None, parts: Parts | None, rule: MarginRule, findings: Findings
+    answers: Answers, measure: str | None, parts: Parts | None, rule: MarginRule
 ) -> list[Chosen]:
     """With no `parts`, every case counts: half of them would hide half of the wrong answers."""
     subject = answers.subject
@@ -55,7 +55,9 @@ def choose_by_margin(
         raise answers.no_such_measure(measure)
     floors = _floors(rule, keys, found, answers)
     choices = [
-        _choose(answers, arm, key, name, floors[key], found, parts, rule)
+        _choose(
+            answers, arm, key, measure=name, floor=floors[key], found=found, parts=parts, rule=rule
+        )
         for arm in subject.arms
         for key in keys
         if arm in measures
@@ -63,16 +65,7 @@ def choose_by_margin(
         and (key not in subject.questions or (arm, key) in answers.present)
         and (name := found[arm, key]["measure"] if (arm, key) in found else measures[arm])
     ]
-    _count_wrong(answers, choices, parts, rule)
-    for each in choices:
-        _check_writes(each, rule)
-        findings.add(f"Thresholds at a margin of {rule.margin:g}", _row(each, parts, rule))
-    findings.note(
-        parts.describe()
-        if parts
-        else "Chosen on all the cases, with none held out: confirm them on cases of another run."
-    )
-    return choices
+    return _with_wrong_counted(answers, choices, parts, rule) if choices else []
 
 
 def _read_gated(answers: Answers, measure: str | None) -> None:
@@ -95,7 +88,7 @@ def _read_gated(answers: Answers, measure: str | None) -> None:
         SELECT arm, case_id, split, threshold_key AS key, threshold, correct, acted, confidence,
             probability
         FROM picks WHERE {arms} AND {bool(any_details)} AND threshold_key IS NOT NULL
-            AND correct IS NOT NULL AND NOT disputed""")
+            AND correct IS NOT NULL AND NOT disputed AND {subject.in_cohorts}""")
     counts = "count(probability) AS probability, count(confidence) AS confidence"
     picked = {
         r["arm"]: r for r in subject.rows(f"SELECT arm, {counts} FROM gated_picks GROUP BY 1")
@@ -160,6 +153,7 @@ def _choose(
     answers: Answers,
     arm: str,
     key: str,
+    *,
     measure: str,
     floor: float | None,
     found: Mapping[tuple[str, str], Row],
@@ -170,24 +164,23 @@ def _choose(
     highest = max((row["highest"] for row in pool if row["highest"] is not None), default=None)
     by_rule = margin_threshold(highest, floor, rule.margin)
     chosen = Chosen(
-        subject=answers.subject,
+        study=answers.subject.study,
         arm=arm,
         key=key,
         measure=measure,
         threshold=by_rule,
-        rule="margin",
         chosen_on=parts.choose if parts else "all cases",
         scored_on=parts.score if parts and not parts.same_cases else None,
         label_set=answers.label_sets.get(key),
-        settings={
-            "margin": rule.margin,
-            "floor": floor,
-            "highest_wrong": highest,
-            "by_rule": by_rule,
-            "answers": sum(row["seen"] for row in pool),
-            "pool": sorted(rule.pooled_with(key)),
-            "reference": rule.reference,
-        },
+        evidence=ByMargin(
+            margin=rule.margin,
+            floor=floor,
+            highest_wrong=highest,
+            by_rule=by_rule,
+            answers=sum(row["seen"] for row in pool),
+            pool=sorted(rule.pooled_with(key)),
+            reference=rule.reference,
+        ),
     )
     if (override := rule.overrides.get((arm, key))) is not None:
         if (by_rule is None or override < by_rule) and not rule.reason:
@@ -195,23 +188,18 @@ def _choose(
             raise UserError(
                 f"the rule {gives} for {key} of {arm}, so {override:g} needs a --reason to record"
             )
-        chosen.threshold, chosen.is_override = override, True
-        chosen.reason = rule.reason or "at or above the rule"
-    elif by_rule is None:
-        chosen.reason = "no wrong answer and no floor: give a --floor"
-    elif by_rule > 1:
-        chosen.threshold, chosen.reason = None, f"the rule gives {by_rule:g}, which is over 1"
-    return chosen
+        return replace(chosen, threshold=override, overridden=True, override_reason=rule.reason)
+    if by_rule is None:
+        return replace(chosen, withheld="no_evidence")
+    return replace(chosen, threshold=None, withheld="over_one") if by_rule > 1 else chosen
 
 
-def _count_wrong(
+def _with_wrong_counted(
     answers: Answers, choices: Sequence[Chosen], parts: Parts | None, rule: MarginRule
-) -> None:
-    """Cases with a wrong answer that gets through. A wrong write is one that took effect in the
-    run, or one that the new threshold would let through and the old one did not.
+) -> list[Chosen]:
+    """Counts the cases with a wrong answer that gets through. A wrong write is one that took
+    effect in the run, or one that the new threshold would let through and the old one did not.
     """
-    if not choices:
-        return
     rows = answers.subject.rows(
         f"""WITH chosen AS (
             SELECT unnest($arms) AS arm, unnest($keys) AS key, unnest($new::DOUBLE[]) AS new
@@ -229,41 +217,17 @@ def _count_wrong(
         score=parts and parts.score,
         reference=rule.reference,
     )
-    counted = {(row["arm"], row["key"]): row for row in rows}
+    through = {(row["arm"], row["key"]): row["through"] for row in rows}
+    writes = {row["arm"]: row["writes"] for row in rows if row["key"] is None}
+    counted = []
     for each in choices:
-        each.settings["wrong_through"] = counted.get((each.arm, each.key), {}).get("through", 0)
+        assert isinstance(each.evidence, ByMargin)
+        evidence = replace(each.evidence, wrong_through=through.get((each.arm, each.key), 0))
+        own, allowed = writes.get(each.arm, 0), writes.get(rule.reference, 0)
         if each.key in rule.write_keys:
-            for name, arm in (("wrong_writes", each.arm), ("reference_writes", rule.reference)):
-                each.settings[name] = counted.get((arm, None), {}).get("writes", 0)
-
-
-def _check_writes(chosen: Chosen, rule: MarginRule) -> None:
-    own, allowed = (chosen.settings.get(name, 0) for name in ("wrong_writes", "reference_writes"))
-    if own > allowed:
-        chosen.threshold, chosen.is_override = None, False
-        chosen.reason = f"more wrong writes than {rule.reference}: {own} against {allowed}"
-
-
-def _row(chosen: Chosen, parts: Parts | None, rule: MarginRule) -> Row:
-    seen = chosen.settings
-    source = "floor" if seen["by_rule"] == margin_threshold(None, seen["floor"], 0) else "measured"
-    source = (
-        "withheld" if chosen.threshold is None else "override" if chosen.is_override else source
-    )
-    through = "held out" if parts and not parts.same_cases else "same cases"
-    row = {
-        "study": chosen.subject.study,
-        "arm": chosen.arm,
-        "key": chosen.key,
-        "measure": chosen.measure,
-        "answers": seen["answers"],
-        "floor": seen["floor"],
-        "highest_wrong": seen["highest_wrong"],
-        "rule": seen["by_rule"],
-        "threshold": chosen.threshold,
-        "source": source,
-        f"{through}: wrong": None if chosen.threshold is None else seen["wrong_through"],
-    }
-    if rule.write_keys:
-        row["wrong_writes"] = seen.get("wrong_writes")
-    return row | {"note": chosen.reason or ""}
+            evidence = replace(evidence, wrong_writes=own, reference_writes=allowed)
+        chosen = replace(each, evidence=evidence)
+        if each.key in rule.write_keys and own > allowed:
+            chosen = replace(chosen, threshold=None, overridden=False, withheld="wrong_writes")
+        counted.append(chosen)
+    return counted

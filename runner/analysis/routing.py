@@ -1,190 +1,211 @@
 """What a routing policy would have done, from the decisions that its arms recorded."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from db.schema import literal
-from policy.routes import Route, Stage
-from runner.analysis.answers import Answers, value_of
-from runner.analysis.subject import Findings, Row, literals
+from policy.routes import PERSON, Route, Stage
+from runner.analysis.answers import Answers, read_answers
+from runner.analysis.board import AssumedPerson, Board, Gaps, People
+from runner.analysis.statistics import Sample, mean_of, rate_intervals, sample_of
+from runner.analysis.subject import About, Row, Scoped, Subject, typed
 from specs.errors import UserError
 
-Sums: TypeAlias = Mapping[str, float]
-"""Over some decisions: `n`, and each of `_SUMMED` for each arm, by the arm's number."""
 
-_SUMMED = ("correct", "missed", "held", "cost", "time", "person")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome(Scoped):
+    """Counts are of decisions. An assumed person makes `correct` a fraction."""
+
+    policy: str
+    cases: int
+    n: int
+    correct: float
+    accuracy: float
+    ci_low: float
+    ci_high: float
+    unseen_misses: int
+    """Wrong answers that stood with no person seeing the case."""
+    unresolved: int
+    """The last arm failed, or its gate held the answer."""
+    to_people: int
+    """Those, and the decisions that a person made."""
+    handed_on: int
+    stage_shares: tuple[float, ...]
+    """The share of the decisions that ended at each stage."""
+    cost_per_100_usd: float | None
+    time_ms: float | None
+    person_minutes_per_100: float | None
+    arms_asked: float
+    assumed: bool
+    """Whether it rests on an assumed person."""
 
 
-@dataclass(frozen=True, slots=True)
-class People:
-    arms: Collection[str] = ()
-    """Arms that count as a person, besides those recorded as one."""
-    hourly_usd: float | None = None
-    """Replaces the recorded cost of their time."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Followed:
+    """Policies that were given, on one question."""
+
+    about: About
+    defaulted: Sequence[str]
+    gaps: Gaps
+    question: str
+    routes: list[Route]
+    """With each threshold's measure named."""
+    people: list[str]
+    assumed: AssumedPerson | None
+    outcomes: list[Outcome]
 
 
-class Board:
-    """One question's decisions side by side, in the table `board`: a row per case and repeat that
-    all of the arms decided, and numbered columns for each arm.
+def follow(
+    subject: Subject,
+    routes: Sequence[Route],
+    people: People,
+    *,
+    measure: str | None = None,
+    label_set: str | None = None,
+    split: str | None = None,
+) -> Iterator[Followed]:
+    """Each policy, and each of their arms alone, in the subject's one cohort."""
+    named = [measure, *(stage.measure for route in routes for stage in route.stages)]
+    answers = read_answers(subject, label_set=label_set, measures=named, costs=True)
+    arms = list(dict.fromkeys(arm for route in routes for arm in route.arms))
+    for question in answers.label_sets:
+        if not set(arms) <= set(usable_arms(answers, question, people)):
+            continue
+        settled = [with_measures(route, answers, question, measure) for route in routes]
+        board = Board(answers, question, measures_of(settled), people)
+        every = list(dict.fromkeys([*settled, *(Route((Stage((arm,)),)) for arm in arms)]))
+        splits = [each for each in board.cases if split in (None, each)]
+        yield Followed(
+            about=subject.about,
+            defaulted=answers.defaulted,
+            gaps=board.gaps,
+            question=question,
+            routes=settled,
+            people=board.people,
+            assumed=board.assumed,
+            outcomes=outcomes(board, [(route, each) for each in splits for route in every]),
+        )
+
+
+def usable_arms(answers: Answers, question: str, people: People) -> list[str]:
+    recorded = answers.arms_of(question)
+    return [*recorded, PERSON] if people.assumed else recorded
+
+
+def measures_of(routes: Sequence[Route]) -> dict[str, list[str]]:
+    """Every arm of the policies, with the measures that gate it."""
+    stages = [stage for route in routes for stage in route.stages]
+    return {
+        arm: sorted({each.measure for each in stages if each.measure and each.arms[0] == arm})
+        for route in routes
+        for arm in route.arms
+    }
+
+
+def with_measures(route: Route, answers: Answers, question: str, measure: str | None) -> Route:
+    stages = []
+    for stage in route.stages:
+        if stage.threshold is None:
+            stages.append(stage)
+            continue
+        arm = stage.arms[0]
+        present = answers.present.get((arm, question), [])
+        name = (
+            stage.measure or measure or (answers.usual_measure(arm, question) if present else None)
+        )
+        if name not in present:
+            fix = (
+                f"use its {' or '.join(present)}" if present else "put it after else, or use agree"
+            )
+            raise UserError(f"{arm} recorded no {name or 'confidence'} for a threshold: {fix}")
+        stages.append(replace(stage, measure=name))
+    return Route(tuple(stages))
+
+
+def followed_sql(board: Board, route: Route, *, own_gate: bool = False) -> str:
+    """The board's rows, each with the stage that settled it and what came of that.
+
+    With `own_gate`, an arm alone also holds the answers that were under its own threshold.
     """
-
-    def __init__(
-        self,
-        answers: Answers,
-        question: str,
-        measures: Mapping[str, Sequence[str]],
-        people: People,
-        findings: Findings,
-    ) -> None:
-        """`measures` has every arm, with the measures that will be needed of it."""
-        self.subject, self.question = answers.subject, question
-        self.label_set = answers.label_sets[question]
-        self._measures = measures
-        self._number = {arm: number for number, arm in enumerate(measures)}
-        self._arms = self._describe_arms(people)
-        self.people = [arm for arm in measures if self._arms[arm]["is_person"]]
-        self._build()
-        counted = "SELECT split, count(DISTINCT case_id) AS cases FROM board GROUP BY 1 ORDER BY 1"
-        self.cases = {row["split"]: row["cases"] for row in self.subject.rows(counted)}
-        self._note_gaps(findings)
-
-    def knows(self, quantity: str) -> bool:
-        """Whether every decision has a `cost`, or a `time`."""
-        return not any(arm[f"no_{quantity}"] for arm in self._arms.values())
-
-    def settles(self, stage: Stage) -> str:
-        """The SQL twin of `Stage.settles`."""
-        first, *others = (self._number[arm] for arm in stage.arms)
-        tests = [f"NOT held{number}" for number in (first, *others)]
-        tests += [f"answer{number} = answer{first}" for number in others]
-        if stage.threshold is not None:
-            assert stage.measure
-            value = self.value(stage.arms[0], stage.measure)
-            tests.append(f"{value} >= {literal(repr(stage.threshold))}::DOUBLE")
-        return " AND ".join(tests)
-
-    def value(self, arm: str, measure: str) -> str:
-        return f"value{self._number[arm]}_{list(self._measures[arm]).index(measure)}"
-
-    def sums(self, tests: Sequence[str]) -> dict[str, dict[int, Sums]]:
-        """By split, then by the first of the tests that a row passes, or `len(tests)` for none."""
-        cases = " ".join(f"WHEN {test} THEN {place}" for place, test in enumerate(tests))
-        columns = [f"{name}{number}" for name in _SUMMED for number in self._number.values()]
-        summed = ", ".join(f"known_sum({name}::DOUBLE) AS {name}" for name in columns)
-        found: dict[str, dict[int, Sums]] = {}
-        for row in self.subject.rows(f"""
-            SELECT split, {f"CASE {cases} ELSE {len(tests)} END" if tests else "0"} AS place,
-                count(*) AS n, {summed}
-            FROM board GROUP BY ALL"""):
-            found.setdefault(row["split"], {})[row["place"]] = row
-        return found
-
-    def outcomes(self, route: Route) -> dict[str, Row]:
-        """By split."""
-        sums = self.sums([self.settles(stage) for stage in route.stages[:-1]])
-        return {split: self.outcome(route, split, sums[split].items()) for split in sorted(sums)}
-
-    def outcome(self, route: Route, split: str, exits: Iterable[tuple[int, Sums]]) -> Row:
-        """`exits` pairs a stage of the route with some of the decisions that it settled."""
-        counts = dict.fromkeys(("n", "correct", "unseen_misses", "unresolved", "handed_on"), 0)
-        spent: dict[str, float | None] = dict.fromkeys(("cost", "time", "person", "asked"), 0.0)
-        for stage, sums in exits:
-            arm, asked, n = route.stages[stage].arms[0], route.asked(stage), int(sums["n"])
-            number = self._number[arm]
-            counts["n"] += n
-            counts["correct"] += int(sums[f"correct{number}"])
-            counts["handed_on"] += n * (stage > 0)
-            if not set(asked) & set(self.people):
-                counts["unseen_misses"] += int(sums[f"missed{number}"])
-            if arm not in self.people:
-                counts["unresolved"] += int(sums[f"held{number}"])
-            for each in asked:
-                for name, total in spent.items():
-                    part = sums.get(f"{name}{self._number[each]}", n)
-                    spent[name] = None if total is None or part is None else total + part
-        mean = {name: total and total / counts["n"] for name, total in spent.items()}
-        return {
-            "study": self.subject.study,
-            "question": self.question,
-            "label_set": self.label_set,
-            "split": split,
-            "policy": str(route),
-            "cases": self.cases[split],
-            **counts,
-            "accuracy": counts["correct"] / counts["n"],
-            "cost_per_100_usd": mean["cost"] and mean["cost"] * 100,
-            "time_ms": mean["time"],
-            "person_minutes_per_100": mean["person"] and mean["person"] / 600,
-            "arms_asked": mean["asked"],
-        }
-
-    def _describe_arms(self, people: People) -> dict[str, Row]:
-        is_person = f"(by_person OR arm IN ({literals(people.arms)})) IS TRUE"
-        person_ms = "CASE WHEN by_person THEN person_ms ELSE time_ms END"
-        self._person_sql = f"CASE WHEN {is_person} THEN {person_ms} ELSE 0 END"
-        self._cost_sql = "cost_usd"
-        if people.hourly_usd is not None:
-            # Where a model worked before the person did, the record does not part their costs.
-            hours = (
-                f"CASE WHEN time_ms > {person_ms} + 0.001 THEN NULL ELSE {person_ms} END / 3.6e6"
-            )
-            wage = f"{hours} * {people.hourly_usd!r}"
-            self._cost_sql = f"CASE WHEN {is_person} THEN {wage} ELSE cost_usd END"
-        rows = self.subject.rows(
-            f"""SELECT arm, bool_and({is_person}) AS is_person, max(repeat) AS repeats,
-                count(DISTINCT case_id) AS cases, count(*) - count({self._cost_sql}) AS no_cost,
-                count(*) - count(time_ms) AS no_time
-            FROM answers WHERE question = $question AND arm IN ({literals(self._number)})
-            GROUP BY arm""",
-            question=self.question,
+    held = "reviewed" if own_gate and len(route.stages) == 1 else "held"
+    exits = []
+    for place, stage in enumerate(route.stages):
+        arm, asked = stage.arms[0], route.asked(place)
+        number, numbers = board.number[arm], [board.number[each] for each in asked]
+        seen = any(each in board.people for each in asked)
+        exits.append(
+            {
+                "correct": f"correct{number}",
+                "answer": f"answer{number}",
+                "unseen": "false" if seen else f"missed{number} AND NOT {held}{number}",
+                "unresolved": "false" if arm in board.people else f"{held}{number}",
+                "by_person": "true" if seen else f"person{number} > 0",
+                "asked": str(len(asked)),
+            }
+            | {
+                name: " + ".join(f"{name}{n}" for n in numbers)
+                for name in ("cost", "time", "person")
+            }
         )
-        return {row["arm"]: row for row in rows}
+    columns = ", ".join(
+        f"CASE stage {' '.join(f'WHEN {n} THEN {each[name]}' for n, each in enumerate(exits))} END "
+        f"AS {name}"
+        for name in exits[0]
+    )
+    stage_sql = board.place([board.settles(stage) for stage in route.stages[:-1]])
+    return f"SELECT *, {columns} FROM (SELECT *, {stage_sql} AS stage FROM board)"
 
-    def _build(self) -> None:
-        """An arm with fewer repeats, such as a person, lends its last to the others' later ones."""
-        lead = max(self._number, key=lambda arm: self._arms[arm]["repeats"])
-        joins = [f"{self._columns(lead)} lead"] + [
-            f"""JOIN {self._columns(arm)} other{number} ON other{number}.case_id = lead.case_id
-            AND other{number}.repeat = least(lead.repeat, {self._arms[arm]["repeats"]})"""
-            for arm, number in self._number.items()
-            if arm != lead
-        ]
-        self.subject.rows(
-            "CREATE OR REPLACE TEMP TABLE board AS "
-            f"SELECT lead.split, lead.case_id, COLUMNS('\\d$') FROM {' '.join(joins)}",
-            question=self.question,
-        )
 
-    def _columns(self, arm: str) -> str:
-        number = self._number[arm]
-        values = "".join(
-            f", {value_of(measure)} AS {self.value(arm, measure)}"
-            for measure in self._measures[arm]
-        )
-        return f"""(
-            SELECT split, case_id, repeat, answer AS answer{number}, correct AS correct{number},
-                held AS held{number}, NOT (correct OR held OR by_person) AS missed{number},
-                {self._cost_sql} AS cost{number}, time_ms AS time{number},
-                {self._person_sql} AS person{number} {values}
-            FROM answers WHERE question = $question AND arm = {literal(arm)})"""
+def units_of(board: Board, rows_sql: str, split: str, amount: str, size: str = "1") -> Sample:
+    """Two expressions over some of `followed_sql`'s rows, summed over each independent unit."""
+    units = board.subject.rows(
+        f"""SELECT amount, size, count(*) AS times FROM (
+            SELECT round(fsum(weight * ({amount})::DOUBLE), 12) AS amount,
+                round(fsum(weight * ({size})::DOUBLE), 12) AS size
+            FROM ({rows_sql}) WHERE split = $split GROUP BY _unit(case_group, case_id)
+        ) GROUP BY ALL""",
+        split=split,
+    )
+    return sample_of(units, "amount")
 
-    def _note_gaps(self, findings: Findings) -> None:
-        shared = sum(self.cases.values())
-        if not shared:
-            raise UserError(
-                f"no labelled case was decided by all of {', '.join(self._number)}: name fewer arms"
-            )
-        fewest = min(self._number, key=lambda arm: self._arms[arm]["cases"])
-        if shared < (most := max(arm["cases"] for arm in self._arms.values())):
-            findings.note(
-                f"Only the {shared:,} of {most:,} cases that every arm decided are counted. "
-                f"{fewest} decided the fewest."
-            )
-        for name in self._number:
-            if missing := self._arms[name]["no_cost"]:
-                has_no_rate = name in self.people and self._cost_sql == "cost_usd"
-                findings.note(
-                    f"{name} has no cost for {missing:,} of its decisions, so a policy that needs "
-                    f"them has none{': give --hourly-rate' * has_no_rate}."
-                )
+
+def outcomes(
+    board: Board, wanted: Sequence[tuple[Route, str]], *, own_gate: bool = False
+) -> list[Outcome]:
+    """Of each policy on a split."""
+    rows, samples = [], []
+    for route, split in wanted:
+        rows_sql = followed_sql(board, route, own_gate=own_gate)
+        rows.append(_totals(board, route, rows_sql, split))
+        samples.append(units_of(board, rows_sql, split, "correct"))
+    intervals = rate_intervals(board.subject.database, samples)
+    return [
+        typed(Outcome, row, accuracy=mean_of(sample), ci_low=interval.low, ci_high=interval.high)
+        for row, sample, interval in zip(rows, samples, intervals, strict=True)
+        if interval
+    ]
+
+
+def _totals(board: Board, route: Route, rows_sql: str, split: str) -> Row:
+    shares = ", ".join(f"avg((stage = {place})::INTEGER)" for place in range(len(route.stages)))
+    [row] = board.subject.rows(
+        f"""SELECT count(*) AS n, round(fsum(correct), 9) AS correct,
+            count(*) FILTER (unseen) AS unseen_misses, count(*) FILTER (unresolved) AS unresolved,
+            count(*) FILTER (unresolved OR by_person) AS to_people,
+            count(*) FILTER (stage > 0) AS handed_on, [{shares}] AS stage_shares,
+            known_sum(cost) / n * 100 AS cost_per_100_usd, known_sum(time) / n AS time_ms,
+            known_sum(person) / n / 600 AS person_minutes_per_100, avg(asked) AS arms_asked
+        FROM ({rows_sql}) WHERE split = $split""",
+        split=split,
+    )
+    return row | {
+        "study": board.subject.study,
+        "question": board.question,
+        "label_set": board.label_set,
+        "split": split,
+        "cohort": board.subject.cohort,
+        "policy": str(route),
+        "cases": board.cases[split],
+        "correct": int(row["correct"]) if row["correct"].is_integer() else row["correct"],
+        "stage_shares": tuple(row["stage_shares"]),
+        "assumed": board.assumed is not None and PERSON in route.arms,
+    }

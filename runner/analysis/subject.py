@@ -1,73 +1,56 @@
-"""What an analysis is about: a study of a run, its arms, and how its cases are split."""
+"""What an analysis is about: a study of a run, its arms, and one of its cohorts or all of them."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import orjson
 
 from db.database import Database
 from db.schema import literal
-from runner.output import figures
-from runner.output.tables import Shown, Table
 from runner.runs.records import find_run
 from specs.errors import UserError, unknown
 from specs.tables.tabular import fold
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 Row: TypeAlias = dict[str, Any]
+Value = TypeVar("Value", bound="DataclassInstance")
 
-SIGNIFICANCE = 0.05
 BASIC_MEASURES = ("confidence", "probability")
-MOST_ROWS = 40
-
-_FOR_CHOOSING = ("dev", "development", "validation", "val", "calibration", "tune", "train")
-_HELD_OUT = ("test", "held-out", "held_out", "heldout", "holdout")
-_FOR_SCORING = (*_HELD_OUT, "dev", "validation", "val")
+REAL_TRAFFIC = "consecutive"
+"""The cohort that stands for live traffic, where a study has one of this name."""
 
 
-@dataclass(slots=True)
-class Findings:
-    """What a command prints. Rows under one title make one table."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scoped:
+    """What a figure is of. None of these is ever pooled."""
 
-    rows: dict[str, list[Row]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    def add(self, title: str, row: Row) -> None:
-        self.rows.setdefault(title, []).append(row)
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-    def shorten(self, column: str, kept: Collection[Any], note: str) -> None:
-        """Past a screenful, keep only these values of a column."""
-        shown = {
-            title: [row for row in rows if column not in row or row[column] in kept]
-            for title, rows in self.rows.items()
-        }
-        if sum(map(len, self.rows.values())) > MOST_ROWS and shown != self.rows:
-            self.rows = {title: rows for title, rows in shown.items() if rows}
-            self.note(note)
-
-    def tables(self, *, for_people: bool) -> list[Table]:
-        """People are spared the columns that say nothing."""
-        tables = []
-        for title, rows in self.rows.items():
-            idle = [name for name in rows[0] if for_people and self._is_idle(name, rows)]
-            kept = [{name: row[name] for name in row if name not in idle} for row in rows]
-            tables.append(Table.of(title, kept))
-        return tables
-
-    def _is_idle(self, column: str, rows: Sequence[Row]) -> bool:
-        if column in ("study", "question", "label_set"):
-            every = (row for table in self.rows.values() for row in table if column in row)
-            return len({row[column] for row in every}) == 1
-        if column == "split":
-            return all(row[column] == "all" for row in rows)
-        return column in ("unresolved", "note") and not any(row[column] for row in rows)
+    study: str
+    question: str
+    label_set: str
+    split: str
+    cohort: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class About:
+    """What a reader of any result must know of its run."""
+
+    run: str
+    study: str
+    status: str
+    simulated: bool
+    time_scale: float
+    questions: tuple[str, ...]
+    cohorts: tuple[str, ...]
+    saw_truth: tuple[str, ...]
+    people: tuple[str, ...]
+    of_positions: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Arm:
     name: str
     kind: str | None
@@ -75,6 +58,7 @@ class Arm:
     saw_truth: bool
     spec: Row
     hashes: dict[str, str]
+    cases_hash: str | None
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -82,36 +66,62 @@ class Arm:
         declared = self.spec.get("threshold")
         return dict(declared) if isinstance(declared, dict) else {}
 
-    @property
-    def shown(self) -> str:
-        return self.name + " (saw the truth)" * self.saw_truth
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Subject:
     database: Database
     run_row: Row
     study: str
     arms: dict[str, Arm]
     questions: dict[str, str]
-    """Each question's kind."""
+    """Each question's kind, the main one first."""
+    cohorts: dict[str, int]
+    """The cases of each cohort that it covers."""
 
     @property
     def run(self) -> str:
         return str(self.run_row["run"])
 
     @property
-    def simulated(self) -> bool:
-        return bool(self.run_row["simulated"])
+    def about(self) -> About:
+        arms = self.arms.values()
+        return About(
+            run=self.run,
+            study=self.study,
+            status=self.run_row["status"],
+            simulated=bool(self.run_row["simulated"]),
+            time_scale=self.run_row["time_scale"] or 1,
+            questions=tuple(self.questions),
+            cohorts=tuple(self.cohorts),
+            saw_truth=tuple(arm.name for arm in arms if arm.saw_truth),
+            people=tuple(arm.name for arm in arms if arm.kind == "person"),
+            of_positions=any(arm.kind == "player" for arm in arms),
+        )
+
+    @property
+    def cohort(self) -> str:
+        """For a subject that `by_cohort` or `of_cohort` gave."""
+        [name] = self.cohorts
+        return name
+
+    def of_cohort(self, name: str) -> "Subject":
+        return replace(self, cohorts={name: self.cohorts[name]})
+
+    def by_cohort(self) -> list["Subject"]:
+        return [self.of_cohort(name) for name in self.cohorts]
+
+    @property
+    def in_cohorts(self) -> str:
+        return f"run = $run AND study = $study AND cohort IN ({literals(self.cohorts)})"
 
     @property
     def where(self) -> str:
         return (
-            f"run = $run AND study = $study AND arm IN ({literals(self.arms)}) "
+            f"{self.in_cohorts} AND arm IN ({literals(self.arms)}) "
             f"AND question IN ({literals(self.questions)})"
         )
 
-    def rows(self, sql: str, /, **parameters: Any) -> list[Row]:
+    def rows(self, sql: str, /, **parameters: object) -> list[Row]:
         return self.database.rows(sql, run=self.run, study=self.study, **parameters)
 
     def arm(self, name: str) -> Arm:
@@ -128,14 +138,21 @@ class Subject:
         return None
 
 
+def main_cohort(cohorts: Mapping[str, int]) -> str:
+    """Real traffic if there is any, else the largest. No result has a say in it."""
+    return min(cohorts, key=lambda name: (name != REAL_TRAFFIC, -cohorts[name], name))
+
+
 def subjects(
     database: Database,
     run: str | None,
+    *,
     study: str | None = None,
     arms: Collection[str] = (),
     question: str | None = None,
+    cohort: str | None = None,
 ) -> list[Subject]:
-    """The run's studies, narrowed to those that have any of `arms` and the question."""
+    """The run's studies, narrowed to those that have any of `arms`, the question and the cohort."""
     run_row = find_run(database, run)
     name = run_row["run"]
     arm_rows = database.rows(
@@ -146,141 +163,78 @@ def subjects(
             f"run {name!r} has no labelled cases: use a run of `runner eval` or `runner import "
             "results`, or make one from its games with `runner eval --positions RUN`"
         )
-    question_rows = database.rows("FROM study_questions WHERE run = $run", run=name)
-    _require("study", [study] if study else [], [row["study"] for row in arm_rows])
+    question_rows = database.rows(
+        """SELECT study, q.question, q.kind FROM (
+            SELECT *, unnest(questions) AS q, generate_subscripts(questions, 1) AS place
+            FROM _study_plans WHERE run = $run
+        ) ORDER BY q.question IS DISTINCT FROM main_question, place""",
+        run=name,
+    )
+    cohort_rows = database.rows(
+        "SELECT study, cohort, count(*) AS cases FROM _cases WHERE run = $run GROUP BY ALL "
+        "ORDER BY cohort",
+        run=name,
+    )
+    if not cohort_rows:
+        raise UserError(f"run {name!r} has decided no case yet: go on with `runner resume`")
+    require("study", [study], [row["study"] for row in arm_rows])
     arm_rows = [row for row in arm_rows if study in (None, row["study"])]
-    _require("arm", arms, [row["arm"] for row in arm_rows])
-    _require("question", [question] if question else [], [row["question"] for row in question_rows])
+    require("arm", arms, [row["arm"] for row in arm_rows])
+    require("question", [question], [row["question"] for row in question_rows])
+    cohorts = [row["cohort"] for row in cohort_rows]
+    cohort = fold(cohort) if cohort and cohort not in cohorts else cohort
+    require("cohort", [cohort], cohorts)
     found = [
         Subject(
-            database,
-            run_row,
-            each,
-            {
+            database=database,
+            run_row=run_row,
+            study=each,
+            arms={
                 row["arm"]: _arm(row)
                 for row in arm_rows
                 if row["study"] == each and (not arms or row["arm"] in arms)
             },
-            {
+            questions={
                 row["question"]: row["kind"]
                 for row in question_rows
                 if row["study"] == each and question in (None, row["question"])
             },
+            cohorts={
+                row["cohort"]: row["cases"]
+                for row in cohort_rows
+                if row["study"] == each and cohort in (None, row["cohort"])
+            },
         )
         for each in dict.fromkeys(row["study"] for row in arm_rows)
     ]
-    if usable := [each for each in found if each.arms and each.questions]:
+    if usable := [each for each in found if each.arms and each.questions and each.cohorts]:
         return usable
-    raise UserError(f"no study of run {name!r} has both those arms and that question")
+    raise UserError(f"no study of run {name!r} has those arms, that question and that cohort")
+
+
+def only(found: Sequence[Subject]) -> Subject:
+    if len(found) > 1:
+        studies = ", ".join(each.study for each in found)
+        raise UserError(f"the run has several studies: name one of {studies} with --study")
+    return found[0]
 
 
 def _arm(row: Row) -> Arm:
     spec = orjson.loads(row["spec"] or "{}") or {}
-    return Arm(row["arm"], row["kind"], row["model"], row["saw_truth"], spec, row["hashes"] or {})
+    return typed(Arm, row, name=row["arm"], spec=spec, hashes=row["hashes"] or {})
 
 
-def _require(what: str, names: Collection[str], known: Sequence[str]) -> None:
+def require(what: str, names: Collection[str | None], known: Sequence[str]) -> None:
     for name in names:
-        if name not in known:
+        if name and name not in known:
             raise unknown(what, name, dict.fromkeys(known))
 
 
-@dataclass(frozen=True, slots=True)
-class Parts:
-    """The cases to choose on, and those to score the choice on."""
-
-    choose: str
-    score: str
-    seed: int | None = None
-    """Set where the two are seeded halves."""
-    halved: str = "all"
-    """The one split that they are halves of."""
-
-    @property
-    def same_cases(self) -> bool:
-        return self.choose == self.score
-
-    @property
-    def join(self) -> str:
-        """What a query over cases needs for `column`."""
-        if self.seed is None:
-            return ""
-        return f"JOIN halves($run, {self.seed}) USING (study, case_id)"
-
-    @property
-    def column(self) -> str:
-        return "split" if self.seed is None else "half"
-
-    def name(self, part: str) -> str:
-        whole = f" of {self.halved}" * (self.halved != "all")
-        return part if self.seed is None else f"{part} half{whole}, seed {self.seed}"
-
-    def describe(self) -> str:
-        if self.seed is not None:
-            has = "no splits" if self.halved == "all" else f"only the {self.halved} split"
-            how = (
-                f"The run has {has}, so its cases were halved with seed {self.seed}, groups "
-                "kept together: chosen on the dev half, and scored on the test half."
-            )
-        elif self.same_cases:
-            how = f"Chosen and scored on the same cases ({self.choose}), so the score flatters."
-        else:
-            how = f"Chosen on the {self.choose} split, and scored on the {self.score} split."
-        return " ".join([how, *self.warnings()])
-
-    def warnings(self) -> list[str]:
-        choose, score = (self.choose, self.score) if self.seed is None else (self.halved,) * 2
-        warnings = []
-        if choose in _HELD_OUT:
-            warnings.append(
-                f"Warning: choosing on the {choose} split uses it up, so confirm the choice on "
-                "new cases."
-            )
-        if "train" in (choose, score):
-            warnings.append("Warning: the train split flatters any arm that learnt from it.")
-        return warnings
-
-
-def parts_of(subject: Subject, choose: str | None, score: str | None, seed: int) -> Parts:
-    rows = subject.rows("SELECT DISTINCT split FROM _cases WHERE run = $run AND study = $study")
-    splits = sorted(row["split"] for row in rows)
-    choose, score = (name and (name if name in splits else fold(name)) for name in (choose, score))
-    _require("split", [name for name in (choose, score) if name], splits)
-    if len(splits) < 2:
-        return Parts(*splits * 2) if choose or score else Parts("dev", "test", seed, *splits)
-    free = [name for name in splits if name != score]
-    untouched = [name for name in free if name not in _FOR_SCORING] or free
-    choose = choose or next((name for name in _FOR_CHOOSING if name in free), untouched[0])
-    free = [name for name in splits if name != choose]
-    return Parts(choose, score or next((name for name in _FOR_SCORING if name in free), free[-1]))
-
-
-def intervals(
-    database: Database, counts: Sequence[tuple[float, int]], decimals: int = 0
-) -> list[Shown]:
-    """The exact interval of each k of n."""
-    rows = database.rows(
-        "SELECT cp_lower(k, n) AS low, cp_upper(k, n) AS high FROM "
-        "(SELECT unnest($k::DOUBLE[]) AS k, unnest($n::BIGINT[]) AS n)",
-        k=[float(k) for k, _ in counts],
-        n=[n for _, n in counts],
-    )
-    return [figures.interval(row["low"], row["high"], decimals) for row in rows]
-
-
-def mcnemar(database: Database, discordant: Sequence[tuple[int, int]]) -> list[float]:
-    rows = database.rows(
-        "SELECT coalesce(binom_test(a, a + b, 0.5), 1) AS p FROM "
-        "(SELECT unnest($a::BIGINT[]) AS a, unnest($b::BIGINT[]) AS b)",
-        a=[a for a, _ in discordant],
-        b=[b for _, b in discordant],
-    )
-    return [float(row["p"]) for row in rows]
+def typed(shape: type[Value], row: Mapping[str, Any], /, **more: object) -> Value:
+    """A dataclass from the columns of a row that it has fields for."""
+    given = {**row, **more}
+    return shape(**{each.name: given[each.name] for each in fields(shape) if each.name in given})
 
 
 def literals(names: Collection[str]) -> str:
     return ", ".join(map(literal, names)) or "NULL"
-
-
-def rounded(value: float | None, decimals: int = 3) -> Shown:
-    return Shown(value, "-" if value is None else f"{value:,.{decimals}f}")

@@ -13,6 +13,10 @@ class Displayed(ABC):
     def summary(self) -> Section:
         """The tables and words that the command prints."""
 
+    def written_as(self, output_format: str) -> Section:
+        """For a `--format`, where a terminal gets fewer rows and columns than a program."""
+        return self.summary()
+
     def _displayed(self) -> Section:
         return self.summary()
 
@@ -22,3 +26,13 @@ class Displayed(ABC):
     def _repr_html_(self) -> str:
         # A notebook reads what lies between two dollar signs in one element as TeX.
         return text.render_html(self._displayed()).replace("$", "<span>$</span>")
+
+
+class Analysed(Displayed):
+    """A value whose tables depend on the format."""
+
+    @abstractmethod
+    def written_as(self, output_format: str) -> Section: ...
+
+    def summary(self) -> Section:
+        return self.written_as("table")

@@ -31,6 +31,7 @@ class StudyOptions(TypedDict, total=False):
     text: Names | None
     label: str | None
     id: str | None
+    group: str | None
     options: Sequence[str] | Mapping[str, object] | None
     multi: bool | None
     instructions: str | None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Unpack
 import msgspec
 
 from policy.power import MAX_N, Design, independent_discordance
+from policy.sizing import cases_to_clear, chance_of_clearing
 from runner.api.display import Displayed
 from runner.api.options import (
     LimitOptions,
@@ -29,11 +30,12 @@ if TYPE_CHECKING:
     from runner.work.planning import Outlay
 
 USUAL_WIN_RATES = (0.55, 0.6, 0.65, 0.7, 0.8)
+USUAL_DISCORDANCE = (0.02, 0.05, 0.1, 0.2)
 
 _Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Size: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_N)]
 _OF_A_MATCH = ("win_rate", "draws", "games", "pairing", *keywords(PlayerOptions))
-_OF_A_STUDY = ("accuracy", "target", "versus", "discordant", "cases", "study", "arms")
+_OF_A_STUDY = ("accuracy", "target", "versus", "discordant", "margin", "cases", "study", "arms")
 
 
 class PlanOptions(PlayerOptions, LimitOptions, total=False):
@@ -45,6 +47,7 @@ class PlanOptions(PlayerOptions, LimitOptions, total=False):
     target: float | None
     versus: float | None
     discordant: float | None
+    margin: float | None
     cases: int | None
     study: PathName | None
     arms: Names | None
@@ -61,6 +64,7 @@ class _Asked(msgspec.Struct, frozen=True, kw_only=True):
     target: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     versus: _Share | None = None
     discordant: _Share | None = None
+    margin: Annotated[float, msgspec.Meta(gt=0, le=0.5)] | None = None
     cases: _Size | None = None
     study: str | None = None
     arms: str | list[str] = []
@@ -109,9 +113,12 @@ def plan(**options: Unpack[PlanOptions]) -> Plan:
         raise UserError(f"--{flag} plans a match and --{of_study[0]} a study: plan one at a time")
     if asked.arms and not asked.study:
         raise UserError("--arms needs --study")
-    found = _for_a_study(asked) if of_study else _for_a_match(asked)
+    if asked.margin:
+        found = _for_a_verdict(asked, asked.margin)
+    else:
+        found = _for_a_study(asked) if of_study else _for_a_match(asked)
     notes = list(found.notes)
-    if not (asked.games or asked.cases):
+    if not (asked.games or asked.cases or asked.margin):
         notes.append(
             f"Every number of {found.unit} from the one given has at least "
             f"{_percent(asked.power).text} power. Exact power is a saw-tooth: it first gets there "
@@ -171,6 +178,47 @@ def _for_a_study(asked: _Asked) -> Plan:
             "--versus (a second arm's): try --accuracy 0.95 --target 0.9"
         )
     return Plan(unit="cases", sizes=[size], least_win_rate=None, notes=notes)
+
+
+def _for_a_verdict(asked: _Asked, margin: float) -> Plan:
+    """`accuracy` is the policy's, and `versus` that of the arm to replace."""
+    if asked.target is not None or (asked.versus is not None and asked.accuracy is None):
+        raise UserError(
+            "--margin takes the policy's --accuracy, and the replaced arm's as --versus"
+        )
+    a, b = asked.accuracy, asked.accuracy if asked.versus is None else asked.versus
+    gain = 0 if a is None or b is None else round(a - b, 12)
+    if gain + margin <= 0:
+        raise UserError(
+            "that policy is worse by the margin or more, so no number of cases gives a yes"
+        )
+    if asked.discordant is not None and asked.discordant < abs(gain):
+        raise UserError(f"with those accuracies, --discordant must be at least {abs(gain):g}")
+    shares: Sequence[float] = USUAL_DISCORDANCE
+    if asked.discordant is not None:
+        shares = [asked.discordant]
+    elif a is not None and b is not None:
+        unrelated = round(independent_discordance(a, b), 4)
+        shares = [*(each for each in shares if abs(gain) <= each < unrelated), unrelated]
+    sizes = []
+    for discordant in shares:
+        room, variance = gain + margin, discordant - gain**2
+        n = asked.cases or cases_to_clear(
+            room=room, variance=variance, power=asked.power, alpha=asked.alpha
+        )
+        if n is None:
+            raise UserError("that needs too many cases: plan for a wider margin")
+        power = chance_of_clearing(n, room=room, variance=variance, alpha=asked.alpha)
+        assumed = {"margin": margin, "difference": gain, "discordant": discordant}
+        sizes.append(Size(assumed=assumed, n=n, power=power, first_enough=None))
+    notes = [
+        "Power is about the chance that `runner verdict` says yes. Discordant is the share of "
+        "cases "
+        "that just one of the policy and the arm gets right.",
+        "These are held-out cases. Label twice as many if the verdict is also to choose the "
+        "policy.",
+    ]
+    return Plan(unit="cases", sizes=sizes, least_win_rate=None, notes=notes)
 
 
 def _size(design: Design, asked: _Asked, **assumed: float) -> Size:

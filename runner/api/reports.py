@@ -5,12 +5,16 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from runner.api.options import PathName
 from runner.api.stored import StoredRun, reading
+from runner.api.verdicts import for_report
 from runner.runs.records import find_run
 from specs.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from runner.report.analyses.verdict import Telling
 
 ReportFormat: TypeAlias = Literal["html", "markdown"]
 
@@ -41,15 +45,22 @@ def report_run(
     output: PathName | None = None,
     *,
     format: ReportFormat | None = None,  # noqa: A002
+    everything: bool = False,
 ) -> Report:
     """Write the run's report. With the output "-", or Markdown and no output, only return it."""
-    return report(run.store, [run.run], output, format)
+    return report(run.store, [run.run], output, format, everything=everything)
 
 
 def report(
-    store: Path, runs: Sequence[str], output: PathName | None, wanted: ReportFormat | None
+    store: Path,
+    runs: Sequence[str],
+    output: PathName | None,
+    wanted: ReportFormat | None,
+    *,
+    everything: bool,
 ) -> Report:
     from runner.report.build import build
+    from runner.report.samples import EVERYTHING, USUAL
 
     path = None if output is None else Path(output)
     suffix = path.suffix.lower() if path else ""
@@ -61,7 +72,13 @@ def report(
     with reading(store) as database:
         rows = [find_run(database, name) for name in runs] or [find_run(database, None)]
         found = {row["run"]: row for row in rows}
-        built = build(database, list(found.values()), browsers=wanted == "html")
+
+        def verdict_of(run: str, study: str) -> "Telling | None":
+            about = {key: found[run][key] for key in ("run", "status", "reason", "simulated")}
+            return for_report(database, StoredRun(**about, store=store), study)
+
+        room = (EVERYTHING if everything else USUAL) if wanted == "html" else None
+        built = build(database, list(found.values()), room=room, verdict_of=verdict_of)
     if wanted == "html":
         from runner.report.html import render
 

@@ -4,7 +4,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from runner.api import exports, grading, reports, sheets
+from runner.api import (
+    calibration,
+    comparing,
+    exports,
+    grading,
+    judging,
+    reports,
+    routing,
+    sheets,
+    verdicts,
+)
 from runner.api.display import Displayed
 from runner.api.options import PathName
 from runner.api.stored import StoredRun, reading, store_at, true_status
@@ -16,6 +26,12 @@ from runner.runs.records import find_run
 class Result(StoredRun, Displayed):
     """A run in a store. It prints as its summary, and in its queries `$run` is its name."""
 
+    calibrate = calibration.calibrate
+    compare = comparing.compare
+    errors = judging.errors
+    judges = judging.judges
+    route = routing.route
+    verdict = verdicts.verdict
     export = exports.export_run
     grade = grading.grade
     report = reports.report_run
@@ -57,9 +73,3 @@ def open_run(name: str | None = None, *, store: PathName | None = None) -> Resul
         simulated=row["simulated"],
         store=opened.folder,
     )
-database: Database, row: dict[str, Any]) -> list[str]:
-    if works := orjson.loads(row["works"] or "[]"):
-        return list(dict.fromkeys(work["kind"] for work in works))
-    # An import records no works.
-    has_games = database.value("SELECT true FROM games WHERE run = $run LIMIT 1", run=row["run"])
-    return ["match" if has_games else "study"]

@@ -96,9 +96,10 @@ class OpenStore(Queries):
         *,
         runs: Names = (),
         format: ReportFormat | None = None,  # noqa: A002
+        everything: bool = False,
     ) -> Report:
         """One report of several runs, or of the newest."""
-        return report(self.store, listed(runs), output, format)
+        return report(self.store, listed(runs), output, format, everything=everything)
 
     def export(
         self,

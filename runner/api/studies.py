@@ -25,6 +25,8 @@ def init_study(name: PathName, *, source: str | None = None) -> Path:
         shutil.copytree(
             original, folder, ignore=left_out, copy_function=shutil.copyfile, dirs_exist_ok=True
         )
+        if source:
+            (folder / bundled()[source].name).replace(folder / "study.toml")
     except OSError as error:
         raise UserError(f"cannot write {folder}: {error.strerror or error}") from None
     return folder
@@ -46,6 +48,10 @@ class Freeze:
     limits: int
     unpinned: list[str]
     """Models whose version can still move."""
+    upgrades: list[str]
+    """Installed packages whose version is not the one at the freeze."""
+    uncovered: list[str]
+    """What a lock from an earlier release does not hold, and a new one would."""
 
 
 def freeze(
@@ -63,9 +69,10 @@ def freeze(
     catalog = load_catalog(Path(models_file) if models_file else None)
     plan = load_plan({"study": os.fspath(study)}, Path.cwd(), catalog)
     assert plan.study.path
-    name, parts, earlier = plan.study.name, plan.frozen_parts(), plan.lock
-    changes = list(earlier.changes(parts)) if earlier else []
-    unchanged = earlier is not None and not changes
+    name, now, earlier = plan.study.name, plan.frozen(), plan.lock
+    changes = earlier.changes(now) if earlier else []
+    uncovered = list(now.further) if earlier and earlier.further is None else []
+    unchanged = earlier is not None and not changes and not (uncovered and again and not check)
     test_cases = sum(n for stratum, n in plan.cases.strata.items() if stratum.split == "test")
     writes = not (unchanged or check)
     if writes:
@@ -78,8 +85,10 @@ def freeze(
             raise UserError(
                 f"{name} has no test split to lock: add [splits] or a cases.split column"
             )
-        write_lock(plan.study.path, parts, earlier)
-    models = [part.removeprefix("version of ") for part in parts if part.startswith("version of ")]
+        write_lock(plan.study.path, now, earlier)
+    models = [
+        part.removeprefix("version of ") for part in now.parts if part.startswith("version of ")
+    ]
     return Freeze(
         study=name,
         lock=lock_path(plan.study.path),
@@ -90,4 +99,6 @@ def freeze(
         test_cases=test_cases,
         limits=len(plan.spec.limits),
         unpinned=[model for model in models if not catalog.get(model).pinned],
+        upgrades=earlier.upgrades() if earlier and not writes else [],
+        uncovered=[] if writes else uncovered,
     )

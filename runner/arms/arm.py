@@ -21,6 +21,7 @@ from specs.cases.case_labels import ScoredQuestion
 from specs.context import Context
 from specs.decision import Case, Decision, answer_text, state_text
 from specs.errors import CallFailed
+from specs.files.imports import Imports
 from specs.files.study import TRUTH, ArmSpec, Names
 from specs.files.study_lock import short_hash
 from specs.files.thresholds import Thresholds
@@ -71,6 +72,7 @@ class Arm:
     """Whether it may ask models beyond `models`."""
     code: str | None = None
     """A hash of whatever decides its answers, beyond its spec and its training."""
+    imports: Imports | None = None
     examples: Examples | None = None
     swaps: Swaps = field(default_factory=dict)
     members: tuple["Arm", ...] = ()
@@ -118,6 +120,11 @@ class Arm:
         if self.examples:
             parts[f"examples of arm {self.name}"] = self.examples.hash
         return parts
+
+    def imported_code(self) -> dict[str, str]:
+        """A hash of each module of the user's own that it or its stages import by name."""
+        found = (each.imports.own for each in (self, *self.members) if each.imports)
+        return {f"module {name}": code for own in found for name, code in own.items()}
 
     def admit(
         self, case_id: str, state: Json, *, images: Sequence[Image] = (), screened: Json = None

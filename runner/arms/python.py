@@ -13,9 +13,16 @@ from runner.arms.watch import in_own_thread
 from specs.context import Context
 from specs.decision import Case
 from specs.errors import UserError
+from specs.files.imports import imports_of
 from specs.files.study import TRUTH, listed
 from specs.files.study_lock import short_hash
-from specs.files.usercode import LoadedFunction, is_reference, load_callable
+from specs.files.usercode import (
+    InstalledFunction,
+    LoadedFunction,
+    UserFunction,
+    is_reference,
+    load_callable,
+)
 
 
 def python_arm(arm: Arm, brief: Brief) -> Arm:
@@ -37,8 +44,13 @@ def python_arm(arm: Arm, brief: Brief) -> Arm:
     swaps = _swaps(arm, brief)
     if hashes := [each.code_hash for each in swaps.values() if each != TRUTH]:
         code = short_hash([code, short_hash(hashes)])
+    every = [function, *swaps.values()]
     return replace(
         arm,
+        imports=imports_of(
+            [text for f in every if isinstance(f, UserFunction) for text in f.sources.values()],
+            modules=[each.module for each in every if isinstance(each, InstalledFunction)],
+        ),
         answerer=answerer,
         models=tuple(dict.fromkeys([*listed(spec.model), *spec.models])),
         any_model=answerer.takes_context,

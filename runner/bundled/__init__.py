@@ -8,5 +8,6 @@ STARTER = Path(__file__).with_name("starter")
 
 
 def bundled() -> dict[str, Path]:
-    """Each bundled study's file, by name."""
-    return {path.parent.name: path for path in sorted(STUDIES.glob("*/study.toml"))}
+    """Each bundled study's file, by name. Studies that share code share a folder."""
+    paths = STUDIES.glob("*/*.toml")
+    return dict(sorted((p.parent.name if p.stem == "study" else p.stem, p) for p in paths))

@@ -19,6 +19,7 @@ COMMANDS = {
     "runs": "List runs, with progress and spend.",
     "sql": "Query the store, even while runs are live.",
     "report": "Write an HTML or Markdown report.",
+    "verdict": "Say whether a cheaper policy can replace an arm.",
     "calibrate": "Choose thresholds from recorded answers.",
     "route": "See what a combination of arms would have done.",
     "judges": "Score arms under several label sets.",
@@ -53,6 +54,8 @@ def _load(name: str) -> click.Command:
             from runner.cli.sql import command
         case "report":
             from runner.cli.report import command
+        case "verdict":
+            from runner.cli.verdict import command
         case "calibrate":
             from runner.cli.calibrate import command
         case "route":

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
-from runner.analysis.error_costs import Direction, Pricing, price_errors
-from runner.analysis.subject import Findings, subjects
-from runner.cli import findings as shared
+from runner.api.result import open_run
+from runner.api.scope import Scope
+from runner.cli import analysis as shared
 from runner.cli.options import Number
-from runner.cli.output import reading
-from runner.work.case_rows import GOLD
+from runner.cli.output import present
 from specs.errors import UserError
 from specs.files.study import comma_separated
 
@@ -42,9 +41,12 @@ def command(
     run: str | None,
     groups: Sequence[str],
     prices: Sequence[str],
+    *,
+    no_answer: str | None,
+    label_set: str | None,
     store_path: Path | None,
     output_format: str,
-    **options: Any,
+    **scope: Unpack[Scope],
 ) -> int:
     """Count each direction of error in RUN, and price it.
 
@@ -55,33 +57,18 @@ def command(
     Example:
       runner errors pilot --group plan=needs_planning --group 'start=*' --price plan:start=3
     """
-    pricing = Pricing(_groups(groups), dict(map(_price, prices)), options["no_answer"])
-    findings = Findings()
-    with reading(store_path) as database:
-        found = subjects(database, run, options["study"], options["arms"], options["question"])
-        for subject in found:
-            price_errors(subject, options["label_set"], pricing, findings)
-    if not findings.rows:
-        raise UserError(f"run {found[0].run!r} has no labelled answers: add labels or a judge arm")
-    if output_format == "table":
-        shared.shorten(findings, "question", found[0].questions)
-        shared.shorten(findings, "label_set", [GOLD])
-    shared.print_findings(findings, output_format, found[0])
+    grouped: dict[str, list[str]] = {}
+    for group, labels in (shared.pair(text, "--group", "NAME=LABEL,LABEL") for text in groups):
+        grouped.setdefault(group, []).extend(comma_separated(labels))
+    priced = dict(map(_price, prices))
+    found = open_run(run, store=store_path).errors(
+        groups=grouped, prices=priced, no_answer=no_answer, label_set=label_set, **scope
+    )
+    present(found, output_format)
     return 0
 
 
-def _groups(texts: Sequence[str]) -> dict[str, str]:
-    placed: dict[str, str] = {}
-    for group, labels in (shared.pair(text, "--group", "NAME=LABEL,LABEL") for text in texts):
-        for label in comma_separated(labels):
-            if placed.setdefault(label, group) != group:
-                raise UserError(f"{label} is in both {placed[label]} and {group}: keep it in one")
-    if len(set(placed.values())) == 1:
-        raise UserError("one group leaves no error to count: add another, as in --group 'other=*'")
-    return placed
-
-
-def _price(text: str) -> tuple[Direction, float]:
+def _price(text: str) -> tuple[tuple[str, str], float]:
     direction, amount = shared.pair(text, "--price", "LABEL:ANSWER=2.5")
     label, _, answer = (part.strip() for part in direction.partition(":"))
     if not label or not answer or label == answer:

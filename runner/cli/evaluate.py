@@ -19,6 +19,9 @@ from specs.tables.tabular import parse_number
 @click.option("--text", metavar="COL", multiple=True, help="The column that arms see. Repeats.")
 @click.option("--label", metavar="COL", help="The column of right answers.")
 @click.option("--id", metavar="COL", help="The column of ids.  [default: id, else a number]")
+@click.option(
+    "--group", metavar="COL", help="Related cases share a value here, and count together."
+)
 @click.option("--arms", metavar="A,B", multiple=True, help="Arms, models or baselines to run.")
 @click.option(
     "--options", "typed_options", metavar="A,B", help="The options.  [default: the labels found]"

@@ -40,4 +40,13 @@ def command(study: str, check: bool, again: bool, models_file: Path | None) -> i
         click.echo(f"{state.study} differs from its lock in: {', '.join(state.changes)}.")
     else:
         click.echo(f"{state.study} is not frozen.")
+    if state.upgrades:
+        say(f"warning: since the freeze, {', '.join(state.upgrades)}")
+    if state.uncovered:
+        say(f"warning: this lock is too old to cover: {', '.join(state.uncovered)}. Add --again")
+    if state.frozen:
+        say(
+            "Not locked: files that an arm reads as it runs, modules that it loads by a computed "
+            "name, and installed packages, whose versions are only recorded."
+        )
     return 0 if state.frozen else 1

@@ -63,9 +63,9 @@ def command(
     """Import answers that another tool recorded, so that every analysis works with no key.
 
     Each row needs case_id, answer and label. It may have arm, confidence, probability,
-    probabilities, split, cohort, slice, repeat, question, label_set, latency_ms or latency_s,
-    and cost_usd or a model with input_tokens and output_tokens. An empty answer is an error,
-    and stays in the denominator. All the files go into one run.
+    probabilities, split, cohort, slice, group, repeat, question, label_set, latency_ms or
+    latency_s, and cost_usd or a model with input_tokens and output_tokens. An empty answer is an
+    error, and stays in the denominator. All the files go into one run.
 
     \b
     Example:

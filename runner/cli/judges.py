@@ -1,14 +1,15 @@
 """`runner judges`: the arms under several label sets."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
 import click
 
-from runner.analysis.judges import compare_judges
-from runner.analysis.subject import Findings, subjects
-from runner.cli import findings as shared
-from runner.cli.output import reading
-from specs.errors import UserError
+from runner.api.result import open_run
+from runner.api.scope import Scope
+from runner.cli import analysis as shared
+from runner.cli.output import present
 
 
 @click.command()
@@ -18,20 +19,17 @@ from specs.errors import UserError
     "--label-sets",
     metavar="A,B",
     multiple=True,
-    callback=shared.names,
     help="These label sets.  [default: all]",
 )
 @shared.seed_option
 @shared.scope_options
 def command(
     run: str | None,
-    arms: list[str],
-    label_sets: list[str],
+    label_sets: Sequence[str],
     seed: int,
-    study: str | None,
-    question: str | None,
     store_path: Path | None,
     output_format: str,
+    **scope: Unpack[Scope],
 ) -> int:
     """Score the arms of RUN under each label set, where the sets agree, and on each split.
 
@@ -42,13 +40,6 @@ def command(
     Example:
       runner judges pilot --question tier --label-sets opus,sonnet
     """
-    findings = Findings()
-    with reading(store_path) as database:
-        found = subjects(database, run, study, arms, question)
-        for subject in found:
-            wide = output_format in shared.FOR_PEOPLE
-            compare_judges(subject, label_sets, seed, findings, wide=wide)
-    if not findings.rows:
-        raise UserError(f"run {found[0].run!r} has no labelled answers: add labels or a judge arm")
-    shared.print_findings(findings, output_format, found[0])
+    found = open_run(run, store=store_path).judges(label_sets=label_sets, seed=seed, **scope)
+    present(found, output_format)
     return 0

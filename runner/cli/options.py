@@ -29,6 +29,29 @@ class Count(click.IntRange):
     name = "whole number"
 
 
+class Share(click.ParamType[float]):
+    """A fraction, or a percentage with its sign. 60 alone is refused, since 1 could be either."""
+
+    name = "share"
+
+    def __init__(self, low: float = 0, high: float = 1) -> None:
+        self.low, self.high = low, high
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text = str(value).strip()
+        try:
+            share = round(float(text[:-1]) / 100, 15) if text.endswith("%") else float(text)
+        except ValueError:
+            share = -1
+        if not self.low <= share <= self.high:
+            percentages = f"{self.low * 100:g}% to {self.high * 100:g}%"
+            ends = f"from {self.low:g} to {self.high:g}, or {percentages}"
+            self.fail(f"{text!r} is not a share {ends}", param, ctx)
+        return share
+
+
 def _store_option(parameter: str) -> Callable[[Any], Any]:
     return click.option(
         "--store",

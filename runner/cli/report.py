@@ -25,11 +25,13 @@ from runner.cli.options import store_option
     type=click.Choice(["html", "markdown"], case_sensitive=False),
     help="What to write.  [default: markdown if the file ends in .md, else html]",
 )
+@click.option("--everything", is_flag=True, help="Include every case and game, however large.")
 @store_option
 def command(
     runs: tuple[str, ...],
     output: Path | None,
     report_format: ReportFormat | None,
+    everything: bool,
     store_path: Path | None,
 ) -> int:
     """Write a report of each RUN, or of the newest: the finding, then its charts and tables.
@@ -43,7 +45,9 @@ def command(
       runner report night-1 night-2 --output nights.html
       runner report night-1 --format markdown
     """
-    report = open_store(store_path).report(output, runs=runs, format=report_format)
+    report = open_store(store_path).report(
+        output, runs=runs, format=report_format, everything=everything
+    )
     if report.path:
         click.echo(report)
     else:

@@ -15,6 +15,17 @@ def interval(low: float | None, high: float | None, decimals: int = 0) -> Shown:
     return Shown([low, high], f"{_percent(low, decimals)}-{_percent(high, decimals)}%")
 
 
+def points(difference: float | None) -> Shown:
+    """A difference of two rates."""
+    return Shown(difference, UNKNOWN if difference is None else f"{_points(difference)} pts")
+
+
+def points_interval(low: float | None, high: float | None) -> Shown:
+    if low is None or high is None:
+        return Shown(None, UNKNOWN)
+    return Shown([low, high], f"{_points(low)} to {_points(high)}")
+
+
 def share(count: float | None, n: int | None) -> Shown:
     """A rate with its denominator: 3/40 (8%)."""
     if count is None or not n:
@@ -55,6 +66,12 @@ def _percent(rate: float, decimals: int) -> str:
     if 0 < rate < 1 and float(text) in (0, 100) and decimals < 6:
         return _percent(rate, decimals + 1)
     return text
+
+
+def _points(difference: float) -> str:
+    if abs(difference) < 1e-12:
+        return "0"
+    return f"{difference * 100:+.{2 if abs(difference) < 0.001 else 1}f}"
 
 
 def _significant(number: float) -> str:

@@ -1,15 +1,18 @@
 """Puts a report together: for each run, what went wrong, the finding and the sections."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypeAlias
 
 from db.database import Database
 from runner.output.tables import Row
 from runner.report import conditions, matches, operations, samples
 from runner.report import study as studies
+from runner.report.analyses.verdict import Telling
 from runner.report.charts import MOST_INTERVALS, MOST_SERIES, Intervals, Lines
 from runner.report.document import Chapter, Exhibit, Finding, Report, Section, sentences
+from runner.report.samples import Room
 from runner.report.source import Source
 from runner.report.study.reading import studies_of
 from runner.report.summary import state_of
@@ -17,10 +20,17 @@ from runner.report.summary import state_of
 MOST_ROWS = 200
 
 
-def build(database: Database, runs: Sequence[Row], *, browsers: bool) -> Report:
-    """`runs` are rows of that view. `browsers` embeds games and cases, for a page to show."""
-    page_bytes = samples.MOST_PAGE_BYTES // max(1, _browsable(database, runs)) if browsers else 0
-    return Report([_chapter(database, run, page_bytes) for run in runs], datetime.now(UTC))
+VerdictOf: TypeAlias = Callable[[str, str], Telling | None]
+"""Of a run and a study."""
+
+
+def build(
+    database: Database, runs: Sequence[Row], *, room: Room | None, verdict_of: VerdictOf
+) -> Report:
+    """`runs` are rows of that view. With `room`, games and cases are embedded for a page."""
+    if room:
+        room = replace(room, page_bytes=room.page_bytes // max(1, _browsable(database, runs)))
+    return Report([_chapter(database, run, room, verdict_of) for run in runs], datetime.now(UTC))
 
 
 def _browsable(database: Database, runs: Sequence[Row]) -> int:
@@ -33,24 +43,23 @@ def _browsable(database: Database, runs: Sequence[Row]) -> int:
     return count
 
 
-def _chapter(database: Database, run: Row, page_bytes: int) -> Chapter:
+def _chapter(database: Database, run: Row, room: Room | None, verdict_of: VerdictOf) -> Chapter:
     source = Source(database, {"run": run["run"]})
     sections: list[Section] = []
     played = matches.section(source, brief=False)
     if played.exhibits:
-        played.browser = samples.games(source, page_bytes) if page_bytes else None
+        played.browser = samples.games(source, room) if room else None
         sections.append(played)
     for study in studies_of(database, run["run"], brief=False):
+        study.verdict = None if study.of_positions else verdict_of(study.run, study.name)
         section = studies.section(study)
-        section.browser = (
-            samples.cases(study.source, study.plan, page_bytes) if page_bytes else None
-        )
+        section.browser = samples.cases(study.source, study.plan, room) if room else None
         sections.append(section)
     calls = operations.section(source, run, brief=False)
     if calls.exhibits:
         sections.append(calls)
     sections.append(conditions.section(source, run))
-    whole = state_of(run)
+    whole = state_of(run, source)
     if run["kind"] == "import":
         whole.warnings.append("The records were imported: their conditions are not known here.")
     for section in sections:
@@ -59,6 +68,8 @@ def _chapter(database: Database, run: Row, page_bytes: int) -> Chapter:
     return Chapter(
         run=run["run"],
         simulated=run["simulated"],
+        asked_no_model=whole.asked_no_model,
+        next_steps=whole.next_steps,
         byline=f"Started {run['started_at']:%Y-%m-%d %H:%M} UTC; {run['status']}.",
         problems=whole.problems,
         findings=whole.findings or [Finding("This run has no results.")],

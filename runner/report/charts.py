@@ -51,6 +51,24 @@ class Series:
     spans: Sequence[tuple[float, float]] = ()
     """An interval of y for each point."""
     limit: float | None = None
+    joined: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    """A dashed line across a chart."""
+
+    y: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A ring around a point."""
+
+    x: float
+    y: float
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +77,8 @@ class Lines:
     x: Axis
     y: Axis
     diagonal: bool = False
+    level: Level | None = None
+    marks: Sequence[Mark] = ()
 
     @property
     def is_empty(self) -> bool:

@@ -1,18 +1,27 @@
 """What a command or a report says, apart from how it is written out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from runner.output.tables import Table
 from runner.report.charts import Chart
+
+NO_MODEL_ASKED = "The run was set to simulate, and asked no model."
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     claim: str
     evidence: str = ""
+
+
+class Mistake(NamedTuple):
+    arm: str
+    question: str
+    label: str
+    answer: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +40,8 @@ class Exhibit:
     """Detail that the page shows on request."""
     shades: Sequence[Sequence[float]] = ()
     """For a matrix: how dark each cell is, from 0 to 1."""
+    opens: Mapping[tuple[int, int], Mistake] = field(default_factory=dict)
+    """By row and column: the cases that a cell opens in the page's browser."""
     cut: str = ""
     """Says so if the table has only its first rows."""
 
@@ -63,7 +74,9 @@ class Section:
     warnings: list[str] = field(default_factory=list)
     """Reasons to lean less on the figures."""
     notes: list[str] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
     simulated: bool = False
+    asked_no_model: bool = False
     missed_check: bool = False
     browser: Browser | None = None
     command: str | None = None
@@ -94,7 +107,9 @@ class Section:
         self.exhibits += other.exhibits
         self.warnings += other.warnings
         self.note(*other.notes)
+        self.next_steps += other.next_steps
         self.simulated |= other.simulated
+        self.asked_no_model |= other.asked_no_model
         self.missed_check |= other.missed_check
 
 
@@ -104,6 +119,8 @@ class Chapter:
 
     run: str
     simulated: bool
+    asked_no_model: bool
+    next_steps: Sequence[str]
     byline: str
     problems: Sequence[str]
     findings: Sequence[Finding]
@@ -126,6 +143,8 @@ class Report:
         runs = [chapter.run for chapter in self.chapters if chapter.simulated]
         if not runs:
             return None
+        if all(chapter.asked_no_model for chapter in self.chapters):
+            return f"Simulated. {NO_MODEL_ASKED}"
         whose = "These results" if len(runs) == len(self.chapters) else f"Those of {listed(runs)}"
         lead = "Simulated." if len(runs) == len(self.chapters) else "Some results are simulated."
         return f"{lead} {whose} come from a simulator, and say nothing about the real models."

@@ -162,12 +162,20 @@ def _lines(figure: Figure, chart: Lines, width: int) -> None:
             ys,
             color=colour,
             marker=marker,
+            linestyle="-" if series.joined else "none",
             markersize=9 if len(xs) == 1 else 5.5,
-            markevery=1 if len(xs) <= _MOST_MARKERS else max(2, len(xs) // 6),
+            markevery=1 if len(xs) <= _MOST_MARKERS or not series.joined else max(2, len(xs) // 6),
             clip_on=False,
         )
         if series.limit:
             axes.axhline(series.limit, color=colour, linewidth=1.2, linestyle="--")
+    if level := chart.level:
+        axes.axhline(level.y, color=_SOFT, linewidth=1.2, linestyle="--")
+        at = axes.get_yaxis_transform()
+        axes.text(0.01, level.y, level.text, transform=at, va="bottom", color=_SOFT, size=11)
+    for mark in chart.marks:
+        axes.plot(mark.x, mark.y, "o", ms=13, mfc="none", mec=_INK, mew=1.6, clip_on=False)
+        axes.annotate(mark.text, (mark.x, mark.y), (0, 10), textcoords="offset points", ha="center")
     points = [point for series in chart.series for point in series.points]
     low, high = min(x for x, _ in points), max(x for x, _ in points)
     # A log scale cannot show zero, and over a narrow range it would have too few ticks.

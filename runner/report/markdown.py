@@ -27,6 +27,7 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
         yield "\n".join(f"- {_text(problem)}" for problem in chapter.problems)
     for finding in chapter.findings:
         yield f"**{_text(finding.claim)}** {_text(finding.evidence)}".strip()
+    yield from map(_text, chapter.next_steps)
     if chapter.warnings:
         yield "## Warnings"
         yield "\n".join(f"- {_text(warning)}" for warning in chapter.warnings)
@@ -50,6 +51,8 @@ def _exhibit(exhibit: Exhibit, mark: str) -> Iterator[str]:
     yield table.getvalue().rstrip()
     if exhibit.cut:
         yield exhibit.cut
+    if not exhibit.sql:
+        return
     name, language = ("Command", "sh") if exhibit.is_command else ("SQL", "sql")
     yield f"<details><summary>{name}</summary>\n\n{_fenced(exhibit.sql, language)}\n\n</details>"
 

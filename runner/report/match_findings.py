@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from runner.analysis.statistics import holm
 from runner.output import figures
 from runner.output.tables import Row
 from runner.report.document import Finding, counted, listed
@@ -21,9 +22,10 @@ def findings(
     """`stats` has a row for each side of a match, and `totals` one for each player."""
     sides = {(row["match"], row["side"]): row for row in stats}
     pairings = Counter((row["player_a"], row["player_b"]) for row in matches)
+    matches = _corrected(matches)
     told = list(matches)
     if len(matches) > MOST_TOLD_IN_FULL:
-        told = [row for row in matches if _winner(row) or row["decision"]]
+        told = [row for row in matches if _winner(row) or row["decision"] == "equal"]
         told.sort(key=lambda row: row["p_value"])
     found = [
         _finding(row, sides, named=pairings[row["player_a"], row["player_b"]] > 1)
@@ -90,17 +92,21 @@ def warnings(matches: Sequence[Row]) -> list[str]:
         said.append(
             f"Games repeat in {which}. Intervals and p-values take no copy as evidence.{advice}"
         )
-    narrow = [
-        row["match"]
-        for row in matches
-        if _winner(row) and row["p_value"] * len(matches) >= ALPHA and len(matches) > 1
-    ]
-    if narrow:
+    if narrow := [row["match"] for row in _corrected(matches) if row["is_narrow"]]:
         said.append(
-            f"Each of the {len(matches):,} matches is tested on its own. With Bonferroni's "
-            f"correction for that many tests, {listed(narrow)} would be undecided."
+            f"The table tests each of the {len(matches):,} matches on its own. With Holm's "
+            f"correction for that many tests, {listed(narrow)} is undecided."
         )
     return said
+
+
+def _corrected(matches: Sequence[Row]) -> list[Row]:
+    """`is_narrow` marks a win that does not survive the correction, and so is not claimed."""
+    p_holm = holm([1 if row["p_value"] is None else row["p_value"] for row in matches])
+    return [
+        row | {"is_narrow": bool(_winner(row)) and p >= ALPHA and len(matches) > 1}
+        for row, p in zip(matches, p_holm, strict=True)
+    ]
 
 
 def _played(row: Row) -> int:
@@ -109,6 +115,8 @@ def _played(row: Row) -> int:
 
 def _winner(row: Row) -> str | None:
     """The side that both the interval and the test put ahead."""
+    if row.get("is_narrow"):
+        return None
     if row["sequential"]:
         return row["decision"] if row["decision"] in ("a", "b") else None
     if row["p_value"] is None or row["p_value"] >= ALPHA:
@@ -135,6 +143,8 @@ def _finding(row: Row, sides: dict[tuple[str, str], Row], *, named: bool) -> Fin
     else:
         claim = f"This run cannot tell whether {names['a']} or {names['b']} is stronger{where}."
     record = _record(row, "It" if winner else names["a"], flipped=one == "b")
+    if row["is_narrow"]:
+        record += " That could be chance, given how many matches were played."
     pair = [(names[side], sides.get((row["match"], side))) for side in (one, other)]
     return Finding(claim, f"{record} {_speed_and_cost(pair)}".strip())
 

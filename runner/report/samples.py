@@ -4,6 +4,7 @@ import base64
 import gzip
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -14,32 +15,45 @@ from runner.report.document import Browser, counted
 from runner.report.source import Source
 
 SEED = 0
-MOST_GAMES = 100
-MOST_CASES = 500
-MOST_PAGE_BYTES = 6_000_000
-"""For all of a page's games and cases together, as packed."""
-MOST_READ_BYTES = 40_000_000
-"""Requests and replies are held in memory while they are packed."""
 MOST_BODY_CHARS = 200_000
 _EXCERPT_CHARS = 140
 
 
-def games(source: Source, page_bytes: int) -> Browser | None:
-    source = source.given(seed=SEED, most=MOST_GAMES)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Room:
+    games: int
+    misses: int
+    other_cases: int
+    page_bytes: int
+    """For all of a page's games and cases together, as packed."""
+    read_bytes: int
+    """Requests and replies are held in memory while they are packed."""
+
+
+USUAL = Room(games=100, misses=2000, other_cases=200, page_bytes=6_000_000, read_bytes=40_000_000)
+EVERYTHING = Room(
+    games=10**9, misses=10**9, other_cases=10**9, page_bytes=10**15, read_bytes=10**15
+)
+
+
+def games(source: Source, room: Room) -> Browser | None:
+    """The games that each match's first player lost come first."""
+    source = source.given(seed=SEED, most=room.games)
     drawn = _all(
         source,
         """
         SELECT match, game, black, white, black_score, white_score, ending, winner, error, unit,
             count(*) OVER () AS total
-        FROM games WHERE run = $run
-        ORDER BY row_number() OVER (PARTITION BY match ORDER BY md5($seed || match || '/' || game)),
-            md5($seed || match)
+        FROM games LEFT JOIN (SELECT run, match, player_a FROM win_rates) USING (run, match)
+        WHERE run = $run
+        ORDER BY row_number() OVER (PARTITION BY match ORDER BY coalesce(winner = player_a, false),
+            md5($seed || match || '/' || game)), md5($seed || match)
         LIMIT $most""",
     )
     if not drawn:
         return None
     total = drawn[0]["total"]
-    drawn = _readable(source, drawn, [[game["unit"]] for game in drawn])
+    drawn = _readable(source, drawn, [[game["unit"]] for game in drawn], room)
     calls = _calls(source, [game["unit"] for game in drawn])
     moves = defaultdict(list)
     for move in source.given(keys=[f"{game['match']}/{game['game']}" for game in drawn]).rows("""
@@ -52,22 +66,29 @@ def games(source: Source, page_bytes: int) -> Browser | None:
     for game in drawn:
         record = {"moves": moves[game["match"], game["game"]], "calls": calls[game.pop("unit")]}
         game["packed"] = _packed(record)
-    kept = sorted(_fitting(drawn, page_bytes), key=lambda game: (game["match"], game["game"]))
-    note = _extent(len(kept), total, "game", "evenly from the matches")
+    kept = sorted(_fitting(drawn, room.page_bytes), key=lambda game: (game["match"], game["game"]))
+    note = _extent(
+        len(kept), total, "game", "evenly from the matches, the first player's losses first"
+    )
     return Browser("board", "Step through a game", note, {"games": kept, "checks": CHECKS})
 
 
-def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
-    source = source.given(seed=SEED, most=MOST_CASES)
-    # Misses are what a reader looks for, and a plain sample of a good run would hold few.
+def cases(source: Source, plan: Row, room: Room) -> Browser | None:
+    source = source.given(seed=SEED, misses=room.misses, others=room.other_cases)
+    # Misses are what a reader looks for, and those of the arm that has fewest matter most.
     drawn = _all(
         source,
         """
+        WITH graded AS (
+            SELECT case_id, correct, count(*) FILTER (NOT correct) OVER (PARTITION BY arm) AS misses
+            FROM decisions WHERE run = $run AND study = $study
+        )
         SELECT case_id, count(*) OVER () AS total FROM (
-            SELECT case_id, coalesce(bool_or(NOT correct), false) AS missed
-            FROM decisions WHERE run = $run AND study = $study GROUP BY case_id
-        ) ORDER BY row_number() OVER (PARTITION BY missed ORDER BY md5($seed || case_id)), missed
-        LIMIT $most""",
+            SELECT case_id, min(misses) FILTER (NOT correct) AS place, md5($seed || case_id) AS draw
+            FROM graded GROUP BY case_id
+        ) QUALIFY row_number() OVER (PARTITION BY place IS NULL ORDER BY place, draw)
+            <= CASE WHEN place IS NULL THEN $others ELSE $misses END
+        ORDER BY place NULLS LAST, draw""",
     )
     if not drawn:
         return None
@@ -77,7 +98,7 @@ def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
         case["case_id"]: [f"{plan['study']}/{case['case_id']}#{repeat}" for repeat in repeats]
         for case in drawn
     }
-    ids = _readable(source, list(units), list(units.values()))
+    ids = _readable(source, list(units), list(units.values()), room)
     calls = _calls(source, [unit for name in ids for unit in units[name]], bodies=not sensitive)
     within = "WHERE run = $run AND study = $study AND case_id IN $ids"
     source = source.given(ids=ids)
@@ -94,8 +115,9 @@ def cases(source: Source, plan: Row, page_bytes: int) -> Browser | None:
             "calls": [call for unit in units[name] for call in calls[unit]],
         }
         entries.append(_entry(about[name], state, decisions[name]) | {"packed": _packed(record)})
-    kept = sorted(_fitting(entries, page_bytes), key=lambda each: (len(each["id"]), each["id"]))
-    note = _extent(len(kept), total, "case", "evenly from those with and without a miss")
+    kept = _fitting(entries, room.page_bytes)
+    kept.sort(key=lambda each: (not each["missedBy"], len(each["id"]), each["id"]))
+    note = _extent(len(kept), total, "case", "misses first, beginning with the best arm's")
     if sensitive:
         note += " The study is sensitive, so no text, request or reply is here."
     arms = [arm["arm"] for arm in plan["arms"] if not arm["judge"]]
@@ -117,6 +139,7 @@ def _entry(case: Row, state: str | None, decisions: Sequence[Row]) -> Row:
     given = defaultdict(set)
     for (question, _), distinct in answers.items():
         given[question].add(frozenset(distinct))
+    wrong = [row for row in decisions if row["correct"] is False]
     tags = [case["split"], case["cohort"], *(case["slices"] or ())]
     if case["disputed"]:
         tags.append("disputed")
@@ -124,10 +147,18 @@ def _entry(case: Row, state: str | None, decisions: Sequence[Row]) -> Row:
         "id": case["case_id"],
         "tags": [tag for tag in tags if tag != "all"],
         "excerpt": _words(orjson.loads(state))[:_EXCERPT_CHARS] if state else "",
-        "missedBy": sorted({row["arm"] for row in decisions if row["correct"] is False}),
+        "missedBy": sorted({row["arm"] for row in wrong}),
+        "mistakes": list(dict.fromkeys(map(_mistake, wrong))),
+        "words": " ".join(
+            dict.fromkeys(filter(None, (row[k] for row in decisions for k in ("label", "answer"))))
+        ),
         "disagreed": any(len(distinct) > 1 for distinct in given.values()),
         "failed": any(row["answer"] is None for row in decisions),
     }
+
+
+def _mistake(row: Row) -> tuple[str | None, ...]:
+    return row["arm"], row["question"], row["label"], row["answer"]
 
 
 def _words(state: Any) -> str:
@@ -136,7 +167,9 @@ def _words(state: Any) -> str:
     return "" if state is None else str(state)
 
 
-def _readable(source: Source, items: list[Any], units: Sequence[Sequence[str | None]]) -> list[Any]:
+def _readable(
+    source: Source, items: list[Any], units: Sequence[Sequence[str | None]], room: Room
+) -> list[Any]:
     """The first items whose requests and replies fit in memory together, and at least one."""
     source = source.given(
         units=[unit for each in units for unit in each if unit], cap=MOST_BODY_CHARS
@@ -155,7 +188,7 @@ def _readable(source: Source, items: list[Any], units: Sequence[Sequence[str | N
     used = 0
     for place, each in enumerate(units):
         used += sum(sizes.get(unit, 0) for unit in each)
-        if place and used > MOST_READ_BYTES:
+        if place and used > room.read_bytes:
             return items[:place]
     return items
 
@@ -229,6 +262,6 @@ def _extent(kept: int, total: int, noun: str, how: str) -> str:
     if kept == total:
         return f"The page holds {'all ' if total > 1 else ''}{counted(total, noun)}."
     return (
-        f"To stay small, the page holds a sample of {kept:,} of the {counted(total, noun)}, drawn "
-        f"{how} with seed {SEED}. The tables and charts count them all."
+        f"To stay small, the page holds {kept:,} of the {counted(total, noun)}: {how}. The tables "
+        "and charts count them all, and `runner report --everything` includes them all."
     )

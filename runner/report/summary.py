@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from db.store import Store
+from runner.output.commands import command_line
 from runner.output.tables import Row
 from runner.report import matches, operations
 from runner.report import study as studies
@@ -24,17 +25,21 @@ def summarise(store: Store, run: str) -> Section:
     with store.database() as whole, store.database(run) as own:
         source = Source(own, {"run": run})
         [row] = source.rows("FROM runs WHERE run = $run")
-        summary = state_of(row)
+        summary = state_of(row, source)
         summary.extend(matches.section(source, brief=True))
         for study in studies_of(whole, run, brief=True):
             summary.extend(_named(study, studies.section(study)))
+            if row["status"] == "done" and not study.of_positions and len(study.contenders) > 1:
+                which = ["--study", study.name] if study.named else []
+                command = command_line("verdict", run, *which, store=store.folder)
+                summary.next_steps.append(f"Can a cheaper arm replace a dearer one? Ask: {command}")
         summary.extend(operations.section(source, row, brief=True))
     return summary
 
 
 def result_sheet(run: Row, chosen: Sequence[Study], *, slices: bool) -> Section:
     """`run` is a row of the view `runs`."""
-    whole = state_of(run)
+    whole = state_of(run, chosen[0].source)
     for study in chosen:
         part = Section(notes=list(study.plan["notes"] or ()))
         part.add(*sheet.in_full(study, slices=slices))
@@ -44,7 +49,7 @@ def result_sheet(run: Row, chosen: Sequence[Study], *, slices: bool) -> Section:
     return whole
 
 
-def state_of(run: Row) -> Section:
+def state_of(run: Row, source: Source) -> Section:
     """What to know of a run before reading any of its figures."""
     state = Section(simulated=run["simulated"])
     if run["status"] in _STATES:
@@ -53,7 +58,9 @@ def state_of(run: Row) -> Section:
             f"{_STATES[run['status']]}{why}, with {run['done']:,} of {run['total']:,} done. "
             "These results are partial, and what finishes first is not a fair sample."
         )
-    if (scale := run["time_scale"] or 1) != 1:
+    if run["simulated"] and not source.rows("SELECT 1 FROM _attempts WHERE run = $run LIMIT 1"):
+        state.asked_no_model = True
+    elif (scale := run["time_scale"] or 1) != 1:
         state.warnings.append(
             f"The simulator ran {scale:,g} times faster than real, so these are not the times "
             "of real calls (--time-scale 1 is real)."

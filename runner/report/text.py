@@ -14,7 +14,7 @@ from runner.output.tables import (
     printable,
     write_tables,
 )
-from runner.report.document import Section
+from runner.report.document import NO_MODEL_ASKED, Section
 
 SIMULATED = "These results are simulated. They say nothing about the real models."
 
@@ -82,7 +82,9 @@ def _opening(section: Section) -> list[str]:
 
 def _closing(section: Section) -> list[str]:
     lines = [*section.notes, *(f"Warning: {warning}" for warning in section.warnings)]
-    return [*lines, SIMULATED] if section.simulated else lines
+    if section.simulated:
+        lines.append(NO_MODEL_ASKED if section.asked_no_model else SIMULATED)
+    return [*lines, *section.next_steps]
 
 
 def _paragraphs(lines: Sequence[str], output_format: str) -> str:

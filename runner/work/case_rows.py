@@ -63,6 +63,13 @@ class LimitEntry(_Row, kw_only=True):
     question: str | None
     label_set: str | None
     bound: bool
+    label: str | None = None
+
+
+class Description(_Row, kw_only=True):
+    of: str
+    name: str
+    text: str
 
 
 class SqlTable(_Row, kw_only=True):
@@ -88,6 +95,8 @@ class StudyRow(msgspec.Struct, kw_only=True):
     study_file: str | None = None
     lock_hash: str | None = None
     notes: Sequence[str] | None = None
+    main_question: str | None = None
+    descriptions: Sequence[Description] | None = None
 
 
 class LabelEntry(msgspec.Struct, kw_only=True):

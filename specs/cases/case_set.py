@@ -27,6 +27,7 @@ from specs.tables.tabular import fold
 
 MAX_CASES = 10_000_000
 MAX_STRATA = 20_000
+_ROWS_SEARCHED_FOR_COPIES = 200_000
 _KEPT_BYTES = 4 * 2**20
 """Up to this much of a file stays in memory, so that small studies read it once."""
 
@@ -47,6 +48,9 @@ class CaseSet:
             self.training_file = CaseFile(folder / study.cases.train, study, for_training=True)
         self.strata: Counter[Stratum] = Counter()
         self.hashes: dict[str, str] = {}
+        self.copies = 0
+        """Cases that have no group, and whose text is that of an earlier one."""
+        self.groups_hash: str | None = None
         self._kept: list[Record] | None = None
         self._columns = label_columns(study, self.file)
         self._labels: dict[Any, list[Label]] = {}
@@ -121,7 +125,8 @@ class CaseSet:
             file.column(name)
         state_of = itemgetter(*map(file.column, seen_names))
         truth_of = itemgetter(*truths) if truths else lambda _: None
-        states, labels, layout = (hashlib.sha256() for _ in range(3))
+        states, labels, layout, groups = (hashlib.sha256() for _ in range(4))
+        texts: set[int] = set()
         tally = LabelTally(self._study, file)
         unfilled = set(map(file.column, seen_names))
         id_hashes: set[int] = set()
@@ -150,7 +155,13 @@ class CaseSet:
             if file.id_column:
                 id_hash = hash(record.id)
                 (repeated if id_hash in id_hashes else id_hashes).add(id_hash)
-            if file.group_column and (group := file.group_of(record)):
+            group = file.group_of(record) if file.group_column else None
+            if not group and count <= _ROWS_SEARCHED_FOR_COPIES:
+                if (text := hash(state)) in texts:
+                    self.copies += 1
+                texts.add(text)
+            if group:
+                groups.update(orjson.dumps([record.id, group]))
                 first = group_splits.setdefault(hash(group), stratum.split)
                 if first != stratum.split:
                     raise UserError(
@@ -172,6 +183,7 @@ class CaseSet:
         if not self.strata:
             raise UserError(f"{file.path} has no cases under its header")
         self._kept = kept
+        self.groups_hash = groups.hexdigest()[:16]
         self._refuse_empty_states(unfilled)
         self._refuse_repeated_ids(repeated)
         self.hashes = {

@@ -29,7 +29,18 @@ LimitMeasure: TypeAlias = Literal[
     "error_rate",
     "p95_ms",
     "cost_per_1000_usd",
+    "precision",
+    "recall",
+    "f1",
+    "macro_f1",
+    "micro_f1",
+    "balanced_accuracy",
+    "commonest_label_accuracy",
+    "pr_auc",
+    "mean_absolute_error",
+    "weighted_kappa",
 ]
+Described: TypeAlias = Literal["arm", "question", "label_set", "table", "page_hides"]
 
 
 class _Table(
@@ -130,14 +141,17 @@ class Limit(_Table, frozen=True, kw_only=True):
     question: str | None = None
     label_set: str | None = None
     bound: bool = False
+    label: str | None = None
 
     def __post_init__(self) -> None:
         if (self.max is None) == (self.min is None):
             raise ValueError("a limit needs either `max` or `min`")
-        is_rate = self.measure not in ("p95_ms", "cost_per_1000_usd")
+        is_rate = self.measure not in ("p95_ms", "cost_per_1000_usd", "mean_absolute_error")
         if is_rate and (self.max or self.min or 0) > 1:
             raise ValueError(f"{self.measure} is a fraction: write 5% as 0.05")
-        if self.bound and not is_rate:
+        if self.label and self.measure not in ("precision", "recall", "f1"):
+            raise ValueError("`label` is for precision, recall and f1")
+        if self.bound and self.measure in ("cost_per_1000_usd", "commonest_label_accuracy"):
             raise ValueError(f"{self.measure} has no interval: remove `bound`")
 
 
@@ -159,6 +173,9 @@ class StudyFile(_Table, frozen=True, kw_only=True):
     data: DataSpec = DataSpec()
     limits: list[Limit] = []
     tables: dict[str, str] = {}
+    main_question: str | None = None
+    descriptions: dict[Described, dict[str, str]] = {}
+    """Gathered from each table's `description`, so that rewording one changes no hash."""
 
 
 class StudyRequest(_Table, frozen=True, kw_only=True):
@@ -184,6 +201,7 @@ class StudyRequest(_Table, frozen=True, kw_only=True):
     text: Names = []
     label: str | None = None
     id: str | None = None
+    group: str | None = None
     options: list[str] | dict[str, Any] | None = None
     instructions: str | None = None
     review: Names = []
@@ -208,12 +226,51 @@ def read_study(path: Path) -> StudyFile:
 
 
 def parse_study(data: dict[str, Any], where: str) -> StudyFile:
+    data = _descriptions_apart(data, where)
     arms = data.get("arms")
     if isinstance(arms, dict) and all(isinstance(arm, dict) for arm in arms.values()):
         data = data | {"arms": {name: _inherit(arms, name, where) for name in arms}}
     if isinstance(data.get("thresholds"), dict):
         data = data | {"thresholds": _dotted(data["thresholds"])}
     return convert(data, StudyFile, where)
+
+
+class _LabelSet(_Table, frozen=True, kw_only=True):
+    description: str
+
+
+class _OwnTable(_Table, frozen=True, kw_only=True):
+    query: str
+    description: str | None = None
+    page_hides: list[str] = []
+
+
+def _descriptions_apart(data: dict[str, Any], where: str) -> dict[str, Any]:
+    data = dict(data)
+    found: dict[str, dict[str, Any]] = {}
+    for name, table in convert(
+        data.pop("label_sets", {}), dict[str, _LabelSet], f"{where}: label_sets"
+    ).items():
+        found.setdefault("label_set", {})[name] = table.description
+    for kind in ("arm", "question", "table"):
+        if not isinstance(tables := data.get(f"{kind}s"), dict):
+            continue
+        data[f"{kind}s"] = tables = dict(tables)
+        for name, own in tables.items():
+            if not isinstance(own, dict):
+                continue
+            if (text := own.get("description")) is not None:
+                if not isinstance(text, str):
+                    raise UserError(f"{where}: {kind}s.{name}.description must be text")
+                found.setdefault(kind, {})[name] = text
+            if kind == "table":
+                spec = convert(own, _OwnTable, f"{where}: tables.{name}")
+                tables[name] = spec.query
+                if spec.page_hides:
+                    found.setdefault("page_hides", {})[name] = ",".join(spec.page_hides)
+            else:
+                tables[name] = {key: value for key, value in own.items() if key != "description"}
+    return data | {"descriptions": found} if found else data
 
 
 def _inherit(

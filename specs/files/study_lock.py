@@ -1,7 +1,8 @@
 """The lock file that `runner freeze` writes beside a study."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,26 +15,40 @@ from specs.files.tomlfile import convert, read_toml
 _RECORDED_PACKAGES = ("decision-runner", "duckdb", "httpx", "onnxruntime", "scikit-learn")
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Frozen:
+    """A study as it is now, in the terms of its lock."""
+
+    parts: Mapping[str, str]
+    further: Mapping[str, str]
+    imported: Collection[str]
+    """The top names of the installed packages that its arms import."""
+
+
 class Lock(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     frozen_at: datetime
     earlier_locks: int = 0
     locked: dict[str, str]
     """A value or a hash for each part of the study, by plain name."""
+    further: dict[str, str] | None = None
+    """The groups, and the user's imported modules. None in a lock from before they were covered."""
     packages: dict[str, str] = {}
 
     @property
     def hash(self) -> str:
         return short_hash(sorted(self.locked.items()))
 
-    def changes(self, parts: Mapping[str, str]) -> list[str]:
-        names = dict.fromkeys((*parts, *self.locked))
-        return [name for name in names if parts.get(name) != self.locked.get(name)]
+    def changes(self, study: Frozen) -> list[str]:
+        was, now = self.locked, study.parts
+        if self.further is not None:
+            was, now = was | self.further, {**now, **study.further}
+        return [name for name in dict.fromkeys((*now, *was)) if now.get(name) != was.get(name)]
 
     def upgrades(self) -> list[str]:
         """The packages whose version differs from the one at the freeze."""
         return [
             f"{name} {self.packages[name]} is now {version}"
-            for name, version in _installed().items()
+            for name, version in _installed(self.packages).items()
             if self.packages.get(name, version) != version
         ]
 
@@ -52,14 +67,19 @@ def read_lock(study_path: Path) -> Lock | None:
     return convert(read_toml(path), Lock, str(path)) if path.exists() else None
 
 
-def write_lock(study_path: Path, parts: Mapping[str, str], earlier: Lock | None) -> Lock:
+def write_lock(study_path: Path, study: Frozen, earlier: Lock | None) -> Lock:
+    from importlib.metadata import packages_distributions
+
     import tomli_w
 
+    owners = packages_distributions() if study.imported else {}
+    imported = sorted({name for top in study.imported for name in owners.get(top, ())})
     lock = Lock(
         frozen_at=datetime.now(UTC).replace(microsecond=0),
         earlier_locks=earlier.earlier_locks + 1 if earlier else 0,
-        locked=dict(parts),
-        packages=_installed(),
+        locked=dict(study.parts),
+        further=dict(study.further),
+        packages=_installed([*_RECORDED_PACKAGES, *imported]),
     )
     text = tomli_w.dumps(msgspec.structs.asdict(lock))
     path = lock_path(study_path)
@@ -70,11 +90,11 @@ def write_lock(study_path: Path, parts: Mapping[str, str], earlier: Lock | None)
     return lock
 
 
-def _installed() -> dict[str, str]:
+def _installed(names: Iterable[str]) -> dict[str, str]:
     from importlib.metadata import PackageNotFoundError, version
 
     versions = {}
-    for name in _RECORDED_PACKAGES:
+    for name in names:
         try:
             versions[name] = version(name)
         except PackageNotFoundError:

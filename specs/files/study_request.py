@@ -20,7 +20,7 @@ from specs.files.study import (
 )
 from specs.tables.tabular import fold, read_rows
 
-_QUICK_KEYS = ("text", "label", "id", "options", "instructions", "review", "multi")
+_QUICK_KEYS = ("text", "label", "id", "group", "options", "instructions", "review", "multi")
 _DESCRIBING_KEYS = ("id", "split", "group", "cohort", "slices", "subtype", "disputed", "keep")
 
 
@@ -67,6 +67,7 @@ def quick_study(request: StudyRequest, folder: Path) -> Study:
             file=request.cases,
             state=columns[0] if len(columns) == 1 else columns,
             id=request.id,
+            group=request.group,
             split="split" if request.split else None,
         ),
         questions={re.sub(r"[^a-z0-9]+", "_", subject).strip("_") or "label": question},

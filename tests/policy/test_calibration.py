@@ -55,8 +55,8 @@ def test_the_cases_said_to_be_needed_are_just_enough():
 
     needed = accepted_needed(0.05)
     assert needed == 90
-    assert widest_threshold(sure_at_the_top_only(needed), 0.05) == 1.0
-    assert widest_threshold(sure_at_the_top_only(needed - 1), 0.05) is None
+    assert widest_threshold([sure_at_the_top_only(needed)], 0.05) == 1.0
+    assert widest_threshold([sure_at_the_top_only(needed - 1)], 0.05) is None
     assert cases_needed(all_right(30), 60, 0.05) == 180
     assert cases_needed(dict.fromkeys(GRID, Accepted(30, 3)), 60, 0.05) is None
 
@@ -90,7 +90,7 @@ def trials(error, count, cases=3000):
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_error_bound_fails_in_at_most_one_trial_of_twenty(world):
     samples, truth = trials(WORLDS[world], 1000)
-    chosen = [widest_threshold(each, 0.05) for each in samples]
+    chosen = [widest_threshold([each], 0.05) for each in samples]
     failures = sum(each is not None and truth[each] > 0.05 for each in chosen)
     assert failures <= binom.ppf(0.99, len(samples), 0.05)
     if world == "error rising as the measure falls":
@@ -112,6 +112,6 @@ def test_the_promise_holds_when_the_cases_of_a_group_err_together(sizes):
         counts = int(size.sum()), int(size[is_wrong].sum())
         for name, squares in (("as groups", int((size**2).sum())), ("as cases", 0)):
             accepted = dict.fromkeys(GRID, Accepted(*counts, squares))
-            broken[name] += widest_threshold(accepted, 0.05) is not None
+            broken[name] += widest_threshold([accepted], 0.05) is not None
     assert broken["as groups"] <= binom.ppf(0.99, trials, 0.05)
     assert broken["as cases"] > 0.2 * trials

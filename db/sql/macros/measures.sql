@@ -11,7 +11,7 @@ FROM (SELECT *, unnest([_bounds(estimate)]) AS ends FROM query_table(source));
 
 -- F1 is a rising function of a plain rate: the right decisions among those with the label on either
 -- side. Its estimate is that rate.
-CREATE MACRO _onto(measure, rate) AS CASE WHEN measure = 'f1' THEN 2 * rate / (1 + rate) ELSE rate END;
+CREATE MACRO _onto(measure, rate) AS CASE WHEN measure IN ('f1', 'micro_f1') THEN 2 * rate / (1 + rate) ELSE rate END;
 
 -- The delta method. Each row of the source stands for `decided` like decisions of one unit, or of as
 -- many lone cases where the unit is NULL, each of which moves `value` by `influence`.
@@ -38,7 +38,37 @@ FROM by_unit u GROUP BY run, key, measure, value, lowest, highest;
 CREATE MACRO _cells(source) AS TABLE
 SELECT run, key, kind, unit, label AS first_label, CASE WHEN correct THEN answer ELSE label END AS label,
     answer, count(*) AS decided, fsum(weight) AS cases
-FROM query_table(source) s GROUP BY run, key, kind, unit, s.label, answer, correct;
+FROM (
+    SELECT * REPLACE (CASE WHEN kind = 'multi' THEN _unit(case_group, case_id) ELSE unit END AS unit)
+    FROM query_table(source)
+) s GROUP BY run, key, kind, unit, s.label, answer, correct;
+
+-- Cells, with those of a multi question taken apart: one for each option that is on either side, with
+-- NULL on the side that lacks it. A case's options stay together as a unit.
+CREATE MACRO _option_cells(source) AS TABLE
+SELECT run, key, kind, unit, label, answer, decided, cases FROM query_table(source) WHERE kind <> 'multi'
+UNION ALL
+SELECT run, key, kind, unit, CASE WHEN list_contains(labels, option) THEN option END,
+    CASE WHEN list_contains(answers, option) THEN option END, decided, cases
+FROM (
+    SELECT *, unnest(list_distinct(labels || answers)) AS option FROM (
+        SELECT *, TRY_CAST(TRY_CAST(label AS JSON) AS VARCHAR[]) AS labels,
+            coalesce(TRY_CAST(TRY_CAST(answer AS JSON) AS VARCHAR[]), []) AS answers
+        FROM query_table(source) WHERE kind = 'multi'
+    )
+);
+
+-- The F1 of all of a multi question's options together, from `_option_cells`.
+CREATE MACRO _micro_f1(source) AS TABLE
+WITH by_unit AS (
+    SELECT run, key, unit, coalesce(sum(decided) FILTER (label = answer), 0) AS hits,
+        sum(decided) AS size, sum(cases) AS cases
+    FROM query_table(source) WHERE kind = 'multi' GROUP BY ALL
+)
+SELECT run, key, 'micro_f1' AS measure, sum(size)::BIGINT AS n,
+    2 * sum(hits) / (sum(size) + sum(hits)) AS value, 0 AS lowest, 1 AS highest,
+    _rate(hits, size, sum(cases)) AS estimate
+FROM by_unit GROUP BY run, key;
 
 -- The precision, recall and F1 of each label, from cells. `hits` counts the right decisions.
 CREATE MACRO _label_rates(source) AS TABLE
@@ -74,22 +104,22 @@ WITH by_label AS (
         min(labelled_cases) AS fewest, min(both_sides_cases) AS fewest_on_both_sides
     FROM by_label GROUP BY ALL
 ), placed AS (
-    SELECT c.run, c.key, unit, decided, cases, m.* EXCLUDE (run, key),
+    SELECT c.run, c.key, kind, unit, decided, cases, m.* EXCLUDE (run, key),
         CASE WHEN c.label = answer THEN 1 ELSE 0 END AS hit, l.labelled, l.both_sides,
         a.both_sides AS answer_sides
     FROM query_table(source) c JOIN means m USING (run, key)
-    JOIN by_label l ON l.run = c.run AND l.key = c.key AND l.of_label = c.label
+    LEFT JOIN by_label l ON l.run = c.run AND l.key = c.key AND l.of_label = c.label
     LEFT JOIN by_label a ON a.run = c.run AND a.key = c.key AND a.of_label = c.answer
 )
-SELECT run, key, unit, decided, cases, 0 AS lowest, 1 AS highest, unnest([
+SELECT * EXCLUDE (kind) FROM (SELECT run, key, kind, unit, decided, cases, 0 AS lowest, 1 AS highest, unnest([
     {'measure': 'balanced_accuracy', 'value': balanced,
      'influence': (hit - balanced) / labelled / true_labels,
      'low_step': 1 / (true_labels * fewest), 'high_step': 1 / (true_labels * fewest)},
     {'measure': 'macro_f1', 'value': macro_f1,
-     'influence': (hit - macro_f1) * (1 / both_sides + coalesce(1 / answer_sides, 0)) / seen,
+     'influence': (hit - macro_f1) * (coalesce(1 / both_sides, 0) + coalesce(1 / answer_sides, 0)) / seen,
      'low_step': least(1, 2 / fewest_on_both_sides) / seen,
      'high_step': least(1, 2 / fewest_on_both_sides) / seen}], max_depth := 2)
-FROM placed;
+FROM placed) WHERE kind <> 'multi' OR measure = 'macro_f1';
 
 -- The influences on a kappa, from rows with the `distance` between their two labels, and the mean
 -- distance `by_chance_a` from the first to any second label, and `by_chance_b` the other way round.
@@ -176,14 +206,16 @@ SELECT * EXCLUDE (p) FROM (
 
 -- Every measure above, from rows of `_weighted` and of `_scored`.
 CREATE MACRO _classifier_estimates(weighted, scored) AS TABLE
-WITH tallied AS MATERIALIZED (FROM _cells(weighted)), influences AS (
-    FROM _label_means('tallied')
+WITH tallied AS MATERIALIZED (FROM _cells(weighted)),
+by_option AS MATERIALIZED (FROM _option_cells('tallied')), influences AS (
+    FROM _label_means('by_option')
     UNION ALL BY NAME FROM _level_measures('tallied')
     UNION ALL BY NAME FROM _rank_measures(scored)
 ), by_first_label AS (
     SELECT run, key, first_label, sum(decided) AS labelled FROM tallied WHERE kind <> 'field' GROUP BY ALL
 )
-FROM _label_rates('tallied')
+FROM _label_rates('by_option')
+UNION ALL BY NAME FROM _micro_f1('by_option')
 UNION ALL BY NAME FROM _by_influence('influences')
 UNION ALL BY NAME
 SELECT run, key, 'commonest_label_accuracy' AS measure,

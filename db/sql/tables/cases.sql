@@ -19,7 +19,9 @@ CREATE TABLE _studies (
     sensitive BOOLEAN,
     study_file VARCHAR, -- of a sensitive study, whose key is beside it
     lock_hash VARCHAR, -- set when this start opened a frozen test split
-    notes VARCHAR[]
+    notes VARCHAR[],
+    main_question VARCHAR,
+    descriptions STRUCT("of" VARCHAR, name VARCHAR, text VARCHAR)[] -- of an arm, question, label_set or table
 );
 
 -- One row per case, written when an arm first reaches it.

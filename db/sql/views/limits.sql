@@ -9,7 +9,7 @@ FROM (FROM _limits WHERE list_contains(measures, l.measure)) JOIN query_table(so
 WHERE (len(l.arms) = 0 OR list_contains(l.arms, arm)) AND (l.slice IS NULL OR list_contains(slices, l.slice));
 
 -- The measures that limits take from `classifier_scores`.
-CREATE MACRO _classifier_measures() AS ['precision', 'recall', 'f1', 'macro_f1', 'balanced_accuracy',
+CREATE MACRO _classifier_measures() AS ['precision', 'recall', 'f1', 'macro_f1', 'micro_f1', 'balanced_accuracy',
     'commonest_label_accuracy', 'pr_auc', 'mean_absolute_error', 'weighted_kappa'];
 
 -- The estimate of each limited rate of the sheet, and of each limited measure of a classifier.

@@ -1,7 +1,7 @@
 -- One row per arm, question, label set, split, cohort and measure of a classifier, and for the first
 -- three measures per label. Each is what scikit-learn gives for the same decisions. An error is a
 -- wrong answer: it lowers recall, ranks last in `pr_auc`, and is the farthest level of a Score.
---   measure: precision, recall or f1, of one label; macro_f1, balanced_accuracy or commonest_label_accuracy; for a Noul, auc or pr_auc (average precision); for a Score, mean_absolute_error (in levels) or weighted_kappa (quadratic).
+--   measure: precision, recall or f1, of one label; macro_f1, balanced_accuracy or commonest_label_accuracy; for a multi, whose labels are its options, micro_f1; for a Noul, auc or pr_auc (average precision); for a Score, mean_absolute_error (in levels) or weighted_kappa (quadratic).
 --   label: The label that is measured, or the commonest one. NULL for the other measures.
 --   n: The decisions that it counts.
 --   value: The measure. One that cannot be measured has no row.
@@ -27,7 +27,8 @@ SELECT run, unnest(key), measure, label, n, value, ci_low, ci_high FROM _with_in
 CREATE VIEW label_scores AS
 WITH graded AS (
     SELECT *, struct_pack(study, arm, question, label_set, split) AS key FROM _weighted WHERE NOT disputed
-), tallied AS (FROM _cells('graded')), estimated AS (FROM _label_rates('tallied')), by_label AS (
+), tallied AS (FROM _cells('graded')), by_option AS (FROM _option_cells('tallied')),
+estimated AS (FROM _label_rates('by_option')), by_label AS (
     SELECT run, unnest(key), label, p, r, f FROM (
         SELECT run, key, label, any_value(m) FILTER (measure = 'precision') AS p,
             any_value(m) FILTER (measure = 'recall') AS r, any_value(m) FILTER (measure = 'f1') AS f

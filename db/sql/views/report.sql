@@ -20,10 +20,11 @@ FROM _speed_and_cost s JOIN _current_matches USING (run, match) GROUP BY 1, 2;
 --   p50_ms, p95_ms: The time of a decision with no error, by nearest rank.
 --   cost_per_1000_usd: The cost of 1,000 decisions. NULL if any is unknown.
 --   raised: Failed decisions with a traceback, which is in `decisions`.
+--   models: The models that it asked.
 CREATE VIEW arm_totals AS
 WITH used AS (
     SELECT run, study, arm, count(*) AS decided, count(error) AS failed,
-        min(error) AS example_error, count(traceback) AS raised,
+        min(error) AS example_error, count(traceback) AS raised, list(DISTINCT model) AS asked,
         quantile_disc(time_ms, [0.5, 0.95]) FILTER (error IS NULL) AS percentiles,
         1000 * known_sum(cost_usd) / count(*) AS cost_per_1000_usd
     FROM _standing_decisions GROUP BY run, study, arm
@@ -34,7 +35,9 @@ WITH used AS (
 SELECT run, study, arm, judge, saw_truth, kind = 'person' AS by_person,
     (cases * repeats)::BIGINT AS planned, coalesce(decided, 0) AS decided,
     coalesce(failed, 0) AS failed, example_error, percentiles[1] AS p50_ms,
-    percentiles[2] AS p95_ms, cost_per_1000_usd, coalesce(raised, 0) AS raised
+    percentiles[2] AS p95_ms, cost_per_1000_usd, coalesce(raised, 0) AS raised,
+    list_sort(list_distinct(flatten(list_transform(
+        coalesce(asked, [model]), lambda _m: string_split(_m, '+'))))) AS models
 FROM study_arms JOIN sizes USING (run, study) LEFT JOIN used USING (run, study, arm);
 
 -- As `accuracy`, with a row for each cohort and slice. A case counts in each of its slices.

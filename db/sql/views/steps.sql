@@ -48,7 +48,7 @@ LEFT JOIN _true_facts t USING (run, study, case_id, fact);
 -- The graded rows of step_facts, and a wrong one for each fact that an error kept from being found.
 CREATE VIEW _graded_facts AS
 WITH found AS (
-    SELECT * EXCLUDE (value, truth, disputed) FROM step_facts
+    SELECT * EXCLUDE (value, disputed) FROM step_facts
     WHERE correct IS NOT NULL AND NOT disputed
 ), usual AS (
     SELECT run, study, arm, step, fact, min(step_number) AS step_number FROM found GROUP BY ALL
@@ -60,7 +60,7 @@ WITH found AS (
 SELECT *, false AS failed FROM found
 UNION ALL BY NAME
 SELECT run, study, arm, case_id, repeat, split, step_number, step, fact, false AS correct,
-    true AS failed
+    true AS failed, truth ->> '$' AS truth
 FROM failed JOIN usual USING (run, study, arm) JOIN _true_facts USING (run, study, case_id, fact)
 ANTI JOIN found USING (run, study, arm, case_id, repeat, step, fact);
 
@@ -71,11 +71,18 @@ ANTI JOIN found USING (run, study, arm, case_id, repeat, step, fact);
 --   correct: Those that found the true value.
 --   errors: Those that failed before finding it.
 --   accuracy: correct / n.
+--   false_yes, false_no: For a fact that is true or false: found true when it is false, and the other way round. NULL for other facts.
 CREATE VIEW fact_accuracy AS
 SELECT run, study, arm, split, min(step_number) AS step_number, step, fact, count(*) AS n,
     count(*) FILTER (correct) AS correct, count(*) FILTER (failed) AS errors,
-    avg(correct::INTEGER) AS accuracy
-FROM _graded_facts GROUP BY run, study, arm, split, step, fact;
+    avg(correct::INTEGER) AS accuracy,
+    CASE WHEN bool_and(is_so IS NOT NULL) THEN count(*) FILTER (NOT (correct OR failed OR is_so)) END AS false_yes,
+    CASE WHEN bool_and(is_so IS NOT NULL) THEN count(*) FILTER (is_so AND NOT (correct OR failed)) END AS false_no
+FROM (
+    SELECT *, CASE lower(truth) WHEN 'true' THEN true WHEN 'yes' THEN true
+        WHEN 'false' THEN false WHEN 'no' THEN false END AS is_so
+    FROM _graded_facts
+) GROUP BY run, study, arm, split, step, fact;
 
 -- One row per arm, split and step that has true values. Disputed cases are left out.
 --   step_number: The step's place in the decision, from 1.

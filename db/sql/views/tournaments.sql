@@ -104,11 +104,11 @@ CREATE VIEW _rating_anchors AS
 FROM (VALUES ('random', 0), ('greedy', 75), ('checklist', 500), ('search', 850)) a(player, rating);
 
 -- One row per player: Bradley-Terry ratings on the Elo scale, for runs of up to 40 players.
--- Two players' score against each other has the weight of their distinct games, or pairs. They
--- are given one extra draw, so a clean sweep has a finite rating.
+-- Two players' score against each other has the weight of their distinct games, or pairs. Each
+-- player is given a fraction of a draw in all, so that a clean sweep has a finite rating.
 --   player: The player, with any router or engine settings that are not the default.
 --   rating: The mean of the pool's code players is fixed, or without them the pool's mean is 0.
---   ci_low, ci_high: The approximate (Wald) 95% interval, relative to that mean.
+--   ci_low, ci_high: The approximate 95% interval, relative to that mean: Wald's, up to a tenth wider where games are few.
 --   games: Games played against other players.
 --   score: The share of the points in them, a draw being half.
 --   n: The distinct games, or pairs, that the rating rests on.
@@ -132,13 +132,15 @@ WITH RECURSIVE units AS (
 ), members AS MATERIALIZED (
     SELECT run, player, pool, a.rating AS anchor,
         row_number() OVER (PARTITION BY run, pool ORDER BY player) AS place,
-        count(a.rating) OVER (PARTITION BY run, pool) > 0 AS anchored
+        count(a.rating) OVER (PARTITION BY run, pool) > 0 AS anchored,
+        -- A whole draw for each pair would pull a lopsided pool together by hundreds of points.
+        0.75 / count(*) OVER (PARTITION BY run, pool) AS draw
     FROM (SELECT run, player, min(other) AS pool FROM linked GROUP BY run, player)
     LEFT JOIN _rating_anchors a USING (player)
 ), pools AS (
     SELECT p.run, p.pool, max(p.place) AS size, coalesce(avg(p.anchor), 0) AS level,
-        list(coalesce(l.n + 1, 0)::DOUBLE ORDER BY p.place, q.place) AS met,
-        list(coalesce(l.n * l.score + 0.5, 0) ORDER BY p.place, q.place) AS scored,
+        list(coalesce(l.n + p.draw, 0)::DOUBLE ORDER BY p.place, q.place) AS met,
+        list(coalesce(l.n * l.score + p.draw / 2, 0) ORDER BY p.place, q.place) AS scored,
         list((p.anchor IS NOT NULL OR NOT p.anchored)::DOUBLE ORDER BY p.place)
             FILTER (q.place = 1) AS fixed
     FROM members p JOIN members q ON p.run = q.run AND p.pool = q.pool
@@ -154,8 +156,8 @@ WITH RECURSIVE units AS (
     SELECT run, pool, player, anchored,
         level + 400 / ln(10) * (strengths[place] - list_dot_product(strengths, weights)) AS rating,
         list_transform(weights, lambda x, i: (i = place)::DOUBLE - x) AS contrast,
-        1.959964 * 400 / ln(10) * sqrt(greatest(0,
-            list_dot_product(contrast, _times_vector(covariance, contrast, size)))) AS half_width
+        sqrt(greatest(0, list_dot_product(contrast, _times_vector(covariance, contrast, size)))) AS error,
+        1.959964 * 400 / ln(10) * error * (1 + least(0.1, error / 8)) AS half_width
     FROM members JOIN spread USING (run, pool)
 ), totals AS (
     SELECT run, player, sum(games)::BIGINT AS games, weighted_avg(score, games) AS score,

@@ -51,7 +51,7 @@ function squaresOf(board, move) {
 function resultOf(game) {
   if (game.ending === "unfinished") return "unfinished";
   if (game.ending === "forfeit") return `${game.winner} won by forfeit`;
-  const score = `${game.black_score}-${game.white_score}`;
+  const score = [game.black_score, game.white_score].sort((a, b) => b - a).join("-");
   if (game.black_score === game.white_score) return `drawn ${score}`;
   return `${game.winner} won as ${game.black_score > game.white_score ? "Black" : "White"}, ${score}`;
 }
@@ -103,6 +103,7 @@ function setUpBoard(root) {
   const control = (name) => root.querySelector(`[name=${name}]`);
   const [matchMenu, gameMenu, slider] = ["match", "game", "move"].map(control);
   let game, record;
+  let showsCalls = false;
 
   function show(step) {
     if (!record) return;
@@ -113,6 +114,8 @@ function setUpBoard(root) {
     const board = move?.board ?? (moves.length ? boardAfter(moves.at(-1)) : start);
     const [black, white] = ["B", "W"].map((colour) => board.split(colour).length - 1);
     const made = calls.filter((call) => call.step.endsWith(`/${place + 1}`));
+    const wasOpen = root.querySelector(".move .call[open]") !== null;
+    if (root.querySelector(".move .call")) showsCalls = wasOpen;
     slider.max = moves.length;
     slider.value = place;
     root.querySelector(".squares").replaceChildren(...squaresOf(board, move));
@@ -125,6 +128,7 @@ function setUpBoard(root) {
       ...(move?.options && !move.forced ? optionsTable(move, checks) : []),
       ...made.map((call) => callView(call, `Request and reply: ${call.step.replace(/\/\d+$/, "")}`)),
     );
+    for (const call of root.querySelectorAll(".move .call")) call.open = showsCalls;
   }
 
   async function open() {
@@ -147,7 +151,9 @@ function setUpBoard(root) {
   const keys = { ArrowLeft: -1, ArrowRight: 1, Home: -64, End: 64 };
   document.addEventListener("keydown", (event) => {
     if (!Object.hasOwn(keys, event.key) || event.altKey || event.metaKey || event.ctrlKey) return;
-    if (event.target.closest("select, input, .scroll")) return;
+    // In a menu, up and down still choose, and left and right step through the game.
+    const inMenu = event.target.closest("select");
+    if (event.target.closest("input, .scroll") || (inMenu && !event.key.startsWith("Arrow"))) return;
     // With nothing focused, the arrows go to the board that is in the middle of the window.
     const { top, bottom } = root.getBoundingClientRect();
     const isCentred = top < innerHeight / 2 && bottom > innerHeight / 2;

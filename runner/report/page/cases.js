@@ -7,6 +7,11 @@ const FILTERS = {
   errors: (entry) => entry.failed,
 };
 
+// Full-width and half-width forms, and either letter case, find each other.
+function plain(text) {
+  return text.normalize("NFKC").toLowerCase();
+}
+
 function stateView(state) {
   if (state === null) return [];
   const value = JSON.parse(state);
@@ -51,7 +56,8 @@ function setUpCases(root) {
   const [list, account] = [".list", ".account"].map((part) => root.querySelector(part));
   const armName = (arm) => (sawTruth.includes(arm) ? `${arm} (saw the truth)` : arm);
   const byArm = (one, other) => arms.indexOf(one.arm) - arms.indexOf(other.arm);
-  let chosen;
+  const confusionButton = control("confusion");
+  let chosen, confusion;
 
   async function open(entry, button) {
     chosen = entry;
@@ -96,12 +102,13 @@ function setUpCases(root) {
   }
 
   function filter() {
-    const words = search.value.trim().toLowerCase();
+    const words = plain(search.value.trim());
     const found = cases.filter(
       (entry) =>
         FILTERS[showMenu.value](entry) &&
         (!armMenu.value || entry.missedBy.includes(armMenu.value)) &&
-        [entry.id, ...entry.tags, entry.excerpt].join(" ").toLowerCase().includes(words),
+        (!confusion || entry.mistakes.some((each) => JSON.stringify(each) === confusion)) &&
+        plain([entry.id, ...entry.tags, entry.words, entry.excerpt].join(" ")).includes(words),
     );
     root.querySelector(".count").textContent = `${found.length} of ${cases.length} cases`;
     list.replaceChildren(...found.map(buttonFor));
@@ -110,6 +117,22 @@ function setUpCases(root) {
     account.replaceChildren(element("p", "note", "No case matches."));
   }
 
+  function narrowTo(mistake) {
+    confusion = mistake && JSON.stringify(mistake);
+    confusionButton.hidden = !mistake;
+    if (mistake) {
+      const [arm, , label, answer] = mistake;
+      confusionButton.textContent = `${arm}: ${label} as ${answer ?? "(error)"} ✕`;
+      [showMenu.value, armMenu.value, search.value] = ["all", "", ""];
+      root.scrollIntoView();
+    }
+    filter();
+  }
+
+  root.closest("section").addEventListener("click", ({ target }) => {
+    if (target.dataset.mistake) narrowTo(JSON.parse(target.dataset.mistake));
+  });
+  confusionButton.addEventListener("click", () => narrowTo(null));
   armMenu.append(...arms.map((arm) => new Option(armName(arm), arm)));
   for (const each of [showMenu, armMenu, search]) each.addEventListener("input", filter);
   filter();

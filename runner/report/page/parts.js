@@ -86,3 +86,13 @@ function callView(call, title) {
     ...(parts.length ? parts : [element("p", "note", "The request and reply are not kept.")]),
   );
 }
+
+// Paper has no folds, so what is folded opens for printing and closes again after it.
+let openedForPrint = [];
+addEventListener("beforeprint", () => {
+  openedForPrint = [...document.querySelectorAll("details.folded:not([open])")];
+  for (const each of openedForPrint) each.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const each of openedForPrint) each.open = false;
+});

@@ -7,16 +7,19 @@ from typing import TypeAlias
 from runner.report.document import Section
 from runner.report.study import (
     accuracy,
+    cast,
     cautions,
     checks,
     confusion,
     findings,
     gating,
     limits,
+    measures,
     own_tables,
     positions,
     sheet,
     steps,
+    verdict,
 )
 from runner.report.study.reading import Study
 
@@ -30,11 +33,16 @@ Parts: TypeAlias = dict[Callable[[Study, Section], None], Where]
 
 # In the order shown. A part that is not shown is not run, so the terminal pays only for its own.
 OF_CASES: Parts = {
+    verdict.finding: Where.REPORT,
     findings.add: Where.REPORT,
     cautions.went_wrong: Where.TERMINAL_TOO,
     cautions.left_out: Where.TERMINAL_TOO,
     cautions.too_sure: Where.REPORT,
+    cautions.no_better_than_guessing: Where.TERMINAL_TOO,
+    verdict.exhibits: Where.REPORT,
+    cast.add: Where.REPORT,
     accuracy.overall: Where.TERMINAL_TOO,
+    measures.add: Where.TERMINAL_TOO,
     accuracy.comparisons: Where.TERMINAL_TOO,
     accuracy.by_slice: Where.REPORT,
     checks.stability: Where.TERMINAL_TOO,

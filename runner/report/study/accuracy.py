@@ -54,6 +54,8 @@ def overall(study: Study, section: Section) -> None:
         _time_and_cost(study, section)
     if any(row["cases"] != row["n"] for row in found.rows):
         section.note("Intervals and tests count cases, not repeats.")
+    if any(row["units"] < row["cases"] for row in found.rows):
+        section.note("Intervals and tests allow for the cases of a group being alike.")
     if not study.brief and not all(map(study.focus.holds, found.rows)):
         section.note(
             f"The finding and the charts are of {study.focus_in_words}. Tables have the rest."
@@ -108,7 +110,7 @@ def _scores(found: Found) -> dict[str, Cell]:
 
 def chart(study: Study, found: Found, *parts: str) -> Intervals:
     """The rows in focus, under a heading for each question and each value of `parts`."""
-    drawn = found.where(study.focus.holds)
+    drawn = found.where(study.focus.holds_in_any_cohort)
     groups = drawn.varying("question", *parts).values()
     rows = [
         Estimate(
@@ -135,22 +137,20 @@ def comparisons(study: Study, section: Section) -> None:
         section.note(f"The view `comparisons` has {len(found.rows)} paired tests of the arms.")
         return
     columns: dict[str, Cell] = {
-        **found.varying(*STRATA),
+        **found.varying(*STRATA, "cohort"),
         "a": "arm_a",
         "b": "arm_b",
-        "both right": "both_right",
-        "only a": "only_a",
-        "only b": "only_b",
-        "neither": "neither",
+        "cases": "cases",
+        "a less b": lambda row: figures.points(row["difference"]),
+        "95% interval": lambda row: figures.points_interval(row["ci_low"], row["ci_high"]),
         **found.filled("unmatched"),
         "p": p_value("p_value"),
     }
     if any(row["p_holm"] != row["p_value"] for row in found.rows):
         columns["p, corrected"] = p_value("p_holm")
-    pooled = ", all cohorts together" if study.accuracy.varying("cohort") else ""
     section.add(
         found.exhibit(
-            f"Paired comparisons (exact McNemar{pooled})",
+            "Paired comparisons",
             columns,
             note="On the cases that both arms attempted. Holm's method corrects p for the number "
             "of pairs.",

@@ -1,7 +1,9 @@
 """What went wrong in a study, and what its scores leave out or overstate."""
 
+from runner.output import figures
+from runner.output.tables import Row
 from runner.report.document import Section, listed, sentences
-from runner.report.study.reading import IN_STUDY, Study
+from runner.report.study.reading import IN_STUDY, Study, stratum_of
 
 MOST_FAILURES_TOLD = 5
 _MOST_ERROR_CHARS = 200
@@ -9,6 +11,7 @@ _MOST_ERROR_CHARS = 200
 
 def went_wrong(study: Study, section: Section) -> None:
     failing = [row for row in study.arms.rows if row["failed"]]
+    section.missed_check |= any(row["failed"] == row["decided"] for row in failing)
     for row in failing[:MOST_FAILURES_TOLD]:
         section.problems.append(
             sentences(
@@ -53,20 +56,32 @@ def left_out(study: Study, section: Section) -> None:
         section.note(f"Cases with no label, which are not scored: {unlabelled['n']:,}.")
 
 
+def no_better_than_guessing(study: Study, section: Section) -> None:
+    """In the split, cohort and labels of the finding, for every question."""
+    focus = study.focus
+    weak: dict[str, tuple[Row, list[str]]] = {}
+    for row in study.accuracy.rows:
+        usual = study.commonest.get(stratum_of(row))
+        if stratum_of(row)[1:] != (focus.label_set, focus.split, focus.cohort) or not usual:
+            continue
+        if (
+            usual["labels"] > 1
+            and row["errors"] < row["n"]
+            and row["accuracy"] <= usual["share"] + 1e-9
+        ):
+            weak.setdefault(row["question"], (usual, []))[1].append(row["arm"])
+    for question, (usual, arms) in list(weak.items())[:MOST_FAILURES_TOLD]:
+        on = f" on {question}" if len(study.plan["questions"]) > 1 else ""
+        section.warnings.append(
+            f"{listed(arms)} did no better{on} than always answering {usual['label'][:60]!r}, "
+            "which "
+            f"scores {figures.percent(usual['share']).text}."
+        )
+    if others := listed(list(weak)[MOST_FAILURES_TOLD:]):
+        section.warnings.append(f"Some arms do no better than that on {others} too.")
+
+
 def too_sure(study: Study, section: Section) -> None:
-    strata = study.plan["strata"] or ()
-    cohorts = sorted({each["cohort"] for each in strata if each["split"] == study.focus.split})
-    if len(cohorts) > 1:
-        section.warnings.append(
-            f"The finding pools the cohorts {listed(cohorts)}. Accuracy has them apart."
-        )
-    if study.focused().rows(f"""
-        SELECT 1 FROM cases WHERE {IN_STUDY} AND split = $split AND NOT disputed
-        HAVING count(case_group) > count(DISTINCT case_group)"""):
-        alike = "positions come from the same game" if study.of_positions else "cases share a group"
-        section.warnings.append(
-            f"Some {alike}, so intervals may be too narrow and p-values too small."
-        )
     if tuned := listed(
         row["arm"]
         for row in study.source.rows(f"""

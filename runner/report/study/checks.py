@@ -11,7 +11,7 @@ _MOST_ROWS_OPEN = 12
 def stability(study: Study, section: Section) -> None:
     # Imported results have as many repeats as their rows, whatever the plan says.
     if study.plan["repeats"] > 1 or any(row["n"] > row["cases"] for row in study.accuracy.rows):
-        columns = {
+        columns: dict[str, Cell] = {
             "same answer every time": share("stable", "cases"),
             **{f"{how} right": f"{how}_right" for how in ("always", "sometimes", "never")},
         }

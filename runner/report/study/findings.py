@@ -7,7 +7,7 @@ from runner.output.tables import Row
 from runner.report.document import Finding, Section, counted, listed
 from runner.report.match_findings import ALPHA
 from runner.report.source import decimals_for, interval, p_phrase, price_phrase
-from runner.report.study.reading import Study
+from runner.report.study.reading import Study, stratum_of
 
 
 def add(study: Study, section: Section) -> None:
@@ -30,7 +30,7 @@ def _finding(study: Study, question: str) -> Finding:
         return Finding(f"Every arm that is scored{where} saw the truth, so its score is a what-if.")
     best, *others = (row["arm"] for row in ranked)
     if not others:
-        claim = f"{best} {_score(study, ranked[0])}{where}."
+        claim = f"{best} {_score(study, ranked[0])}{where}{_unless_guessing(study, ranked[0])}."
         evidence = [f"The 95% interval is {interval(ranked[0]).text}."]
     else:
         pairs = study.about(question, study.comparisons.rows)
@@ -38,8 +38,17 @@ def _finding(study: Study, question: str) -> Finding:
         # An arm that attempted other cases can score highest, yet lose on those that are shared.
         ahead = [arm for arm in others if best in _leads(arm, pairs)]
         level = [arm for arm in others if arm not in leads]
+        failing = [row for row in ranked[1:] if _failures_explain(best, row, pairs)]
         if not level:
-            claim = f"{best} was right more often than {listed(others, most=4)}{where}."
+            claim = f"{best} was right more often than {listed(others, most=4)}{where}"
+            if failing:
+                claim += (
+                    f", but the failures of {listed(row['arm'] for row in failing)} could explain "
+                    "it"
+                )
+            claim += f"{_unless_guessing(study, ranked[0])}."
+        elif len({row["cases"] for row in ranked}) > 1 and not leads:
+            claim = f"The arms decided different cases, too few of them shared to rank them{where}."
         elif len(others) == 1:
             claim = f"This run cannot tell whether {best} or {level[0]} is more accurate{where}."
         else:
@@ -48,13 +57,40 @@ def _finding(study: Study, question: str) -> Finding:
             f"{row['arm']} {_score(study, row)} (95% interval {interval(row).text})"
             for row in ranked[:2]
         )
-        is_corrected = len(study.about(question, study.pooled_accuracy.rows)) > 2
+        is_corrected = len(study.about(question, study.accuracy.rows)) > 2
         rest = [arm for arm in others if arm not in ahead]
         evidence = [f"{scores}.", _sureness(best, rest, leads, is_corrected)]
+        evidence += [
+            f"{row['arm']} failed on {row['errors']:,} of {row['n']:,}, and was right on "
+            f"{row['correct']:,} of the {row['n'] - row['errors']:,} that it answered."
+            for row in failing
+            if row["arm"] in leads
+        ]
         if ahead:
             evidence.append(f"On the cases that they share, {listed(ahead)} beat {best}.")
+    if usual := study.commonest.get(stratum_of(ranked[0])):
+        share = figures.percent(usual["share"]).text
+        evidence += (
+            [] if study.of_positions else [f"Always giving the commonest label scores {share}."]
+        )
     evidence += [_speed_and_cost(study, ranked[:2]), scope]
     return Finding(claim, " ".join(filter(None, evidence)))
+
+
+def _failures_explain(best: str, other: Row, comparisons: Sequence[Row]) -> bool:
+    """Whether the lead could be chance, had the other arm been right wherever it failed."""
+    for row in comparisons if other["errors"] else ():
+        if {row["arm_a"], row["arm_b"]} == {best, other["arm"]} and row["ci_low"] is not None:
+            least = row["ci_low"] if row["arm_a"] == best else -row["ci_high"]
+            return bool(other["errors"] / other["n"] >= least)
+    return False
+
+
+def _unless_guessing(study: Study, row: Row) -> str:
+    usual = study.commonest.get(stratum_of(row))
+    if study.of_positions or not usual or row["accuracy"] > usual["share"] + 1e-9:
+        return ""
+    return ", which is no better than always giving the commonest label"
 
 
 def _sureness(best: str, others: Sequence[str], leads: dict[str, float], is_corrected: bool) -> str:

@@ -1,61 +1,133 @@
-"""What a confidence threshold would do for a study: coverage, reliability and routing."""
+"""What a threshold would do for a study: coverage, reliability, and one that is proposed."""
 
 import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
+from runner.analysis.calibration import calibrate
+from runner.analysis.chosen import ByError, Chosen
+from runner.analysis.parts import parts_of
+from runner.analysis.subject import subjects
 from runner.output import figures
 from runner.output.tables import Row
-from runner.report.charts import MOST_SERIES, Axis, Lines, Series, Unit
-from runner.report.document import Exhibit, Section
-from runner.report.source import Cell, Found, dollars, interval, number, percent, share, time
+from runner.report.analyses.rows import how_chosen
+from runner.report.charts import MOST_SERIES, Axis, Level, Lines, Mark, Series
+from runner.report.document import Exhibit, Section, sentences
+from runner.report.source import Cell, Found, interval, number, share
 from runner.report.study.reading import Study
 
 THRESHOLDS = [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
+USUAL_TARGET = 0.05
 _MOST_SERIES_WITH_INTERVALS = 2
-_FOCUS = "study = $study AND question = $question AND label_set = $label_set AND split = $split"
-_COST_AXES: dict[str, tuple[str, Unit]] = {
-    "cost_per_100_usd": ("Cost per 100 cases", "usd"),
-    "time_ms": ("Mean time per case", "ms"),
-    "arms_asked": ("Arms asked per case", "number"),
-}
 
 
 def add(study: Study, section: Section) -> None:
-    """For the study's first question."""
+    """For the study's first question, and each arm's own measure."""
     if not study.focus.questions:
         return
-    question = study.focus.questions[0]
+    focus, question = study.focus, study.focus.questions[0]
+    arms = [row["arm"] for row in study.ranked(question)][:MOST_SERIES]
+    if not arms:
+        return
+    [subject] = subjects(
+        study.source.database,
+        study.run,
+        study=study.name,
+        arms=arms,
+        question=question,
+        cohort=focus.cohort,
+    )
+    recorded = study.source.query(
+        "FROM chosen_thresholds WHERE run = $run AND study = $study ORDER BY arm, threshold_key"
+    )
+    target = _target(study)
+    parts = parts_of(subject)
+    found = calibrate(
+        subject,
+        rule=target,
+        parts=parts,
+        label_set=focus.label_set,
+        at=THRESHOLDS,
+        bins=5,
+        whole=True,
+    )
+    which = ["--study", study.name, "--question", question, "--label-set", focus.label_set]
+    which += ["--cohort", focus.cohort] if study.accuracy.varying("cohort") else []
+    command = shlex.join(["runner", "calibrate", study.run, *which])
     about = f": {question}" if len(study.plan["questions"]) > 1 else ""
-    source = study.focused().given(question=question)
-    bins = source.query(f"""
-        FROM reliability WHERE run = $run AND measure IN ('confidence', 'probability')
-            AND {_FOCUS}
-        QUALIFY measure = min(measure) OVER (PARTITION BY arm) ORDER BY arm, low""")
-    bins = study.in_order(bins.where(lambda row: row["arm"] not in study.saw_truth))
-    curves = [
-        source.given(arm=rows[0]["arm"], measure=rows[0]["measure"], at=THRESHOLDS).text(
-            "FROM coverage_curve($run, $arm, $measure, $at)"
-        )
-        for rows in list(bins.grouped("arm").values())[:MOST_SERIES]
-    ]
-    if curves:
-        every = "\n    UNION ALL ".join(curves)
-        where = source.text(f"WHERE {_FOCUS} ORDER BY arm, threshold")
-        covered = source.query(f"SELECT *, 1 - accuracy AS error FROM (\n    {every}\n) {where}")
-        section.add(_coverage(study.in_order(covered), about), _reliability(bins, about))
-    section.add(*_frontier(study, question, about), _chosen(study))
+
+    def in_focus(rows: Sequence[Row], flags: str) -> Found:
+        kept = [row for row in rows if row["split"] == focus.split]
+        return study.in_order(Found(f"{command} {flags}", kept))
+
+    proposed = [each for each in found.thresholds if each.threshold is not None]
+    at = " ".join(f"--at {each}" for each in THRESHOLDS)
+    section.add(
+        _coverage(in_focus([asdict(row) for row in found.coverage], at), about, proposed, target),
+        _proposals(
+            Found(f"{command} --max-error {target:g}", list(_rows(found.thresholds))),
+            target,
+            how_chosen(parts),
+        ),
+        _reliability(in_focus([asdict(row) for row in found.reliability], "--bins 5"), about),
+        _chosen(recorded),
+    )
+
+
+def _target(study: Study) -> float:
+    """The one last given to `calibrate`, if any."""
+    rows = study.rows("""
+        SELECT (settings ->> 'max_error')::DOUBLE AS target FROM chosen_thresholds
+        WHERE run = $run AND study = $study AND rule = 'max-error' ORDER BY recorded_at DESC""")
+    return float(rows[0]["target"]) if rows else USUAL_TARGET
 
 
 def _gated(row: Row) -> str:
     return f"{row['arm']} ({row['measure']})"
 
 
-def _coverage(found: Found, about: str) -> Exhibit | None:
+def _rows(choices: Sequence[Chosen]) -> Iterator[Row]:
+    for each in choices:
+        assert isinstance(each.evidence, ByError)
+        [seen] = each.evidence.cohorts
+        low, high = seen.error_interval or (None, None)
+        yield asdict(seen) | {
+            "arm": each.arm,
+            "measure": each.measure,
+            "threshold": each.threshold,
+            "lowest": each.evidence.lowest_bound,
+            "ci_low": low,
+            "ci_high": high,
+        }
+
+
+def _proposals(found: Found, target: float, how: str) -> Exhibit | None:
+    def accepted(row: Row) -> object:
+        count = row["scored_accepted"]
+        return figures.share(count and round(count, 1), row["scored_cases"])
+
+    columns: dict[str, Cell] = {
+        "arm": _gated,
+        "threshold": lambda row: "none" if row["threshold"] is None else row["threshold"],
+        "held-out cases accepted": accepted,
+        "wrong of those": lambda row: figures.percent(row["error"], 1),
+        "95% interval": interval,
+        "lowest target that it can show": lambda row: figures.percent(row["lowest"], 1),
+    }
+    return found.exhibit(
+        f"Proposed thresholds, for at most {target * 100:g}% wrong", columns, note=how
+    )
+
+
+def _coverage(
+    found: Found, about: str, proposed: Sequence[Chosen], target: float
+) -> Exhibit | None:
     curves = found.where(lambda row: row["accepted"]).grouped(_gated)
     spans = len(curves) <= _MOST_SERIES_WITH_INTERVALS
     series = [
         Series(
             name,
-            [(row["coverage"], row["error"]) for row in rows],
+            [(row["coverage"], 1 - row["accuracy"]) for row in rows],
             [(1 - row["ci_high"], 1 - row["ci_low"]) for row in rows if spans],
         )
         for name, rows in curves.items()
@@ -67,15 +139,22 @@ def _coverage(found: Found, about: str) -> Exhibit | None:
         "right among them": share("correct", "accepted"),
         "95% interval": interval,
     }
-    chart = Lines(
-        series, Axis("Cases accepted", "rate", whole=True), Axis("Wrong of those", "rate")
-    )
+    marks = [
+        Mark(row["scored_accepted"] / row["scored_cases"], row["error"], f"{row['threshold']:g}")
+        for row in _rows(proposed)
+        if row["error"] is not None
+    ]
+    axes = Axis("Cases accepted", "rate", whole=True), Axis("Wrong of those", "rate")
+    chart = Lines(series, *axes, level=Level(target, f"target: {target * 100:g}%"), marks=marks)
     return found.exhibit(
         f"Coverage against error{about}",
         columns,
         chart=chart,
         note="A threshold picked from these figures is likely to do worse on new cases.",
-        chart_note="Each point is a threshold, and those on the left rest on few cases.",
+        chart_note=sentences(
+            "Each point is a threshold, and those on the left rest on few cases.",
+            "A ring is a proposed threshold, on held-out cases." if marks else None,
+        ),
     )
 
 
@@ -103,55 +182,7 @@ def _reliability(found: Found, about: str) -> Exhibit | None:
     return found.exhibit(f"Reliability{about}", columns, chart=chart, chart_note=note)
 
 
-def _frontier(study: Study, question: str, about: str) -> list[Exhibit | None]:
-    from runner.analysis.frontier import frontier_rows
-
-    rows = frontier_rows(
-        study.source.database, study.run, study.name, question, study.focus.label_set
-    )
-    if not rows:
-        return []
-    for row in rows:
-        bounds = study.source.given(k=row["accuracy"] * row["cases"], n=row["cases"])
-        row |= bounds.rows("SELECT cp_lower($k, $n) AS ci_low, cp_upper($k, $n) AS ci_high")[0]
-    which = ["--study", study.name, "--question", question, "--label-set", study.focus.label_set]
-    command = shlex.join(["runner", "route", study.run, *which])
-    axis = rows[0]["axis"]
-    series = [
-        Series(row["policy"], [(row[axis], row["accuracy"])], [(row["ci_low"], row["ci_high"])])
-        for row in rows
-    ]
-    if len(series) > MOST_SERIES:
-        series = [Series("policies, as in the table", [each.points[0] for each in series])]
-    chart = Lines(series, Axis(*_COST_AXES[axis], log=True), Axis("Right", "rate"))
-    columns: dict[str, Cell] = {
-        "policy": "policy",
-        "right": share("correct"),
-        "95% interval": interval,
-        "when chosen": percent("chosen_accuracy"),
-        "misses no person saw": "unseen_misses",
-        "handed on": share("handed_on"),
-        "cost per 100": dollars("cost_per_100_usd"),
-        "time per case": time("time_ms"),
-        "person's time per 100": lambda row: figures.duration(
-            60 * row["person_minutes_per_100"] if row["person_minutes_per_100"] else None
-        ),
-    }
-    found, title = Found(command, rows), f"Routing frontier{about}"
-    note = (
-        "The ways to combine the arms that, on the cases that chose them, no other beat on both "
-        f"accuracy and {_COST_AXES[axis][0].lower()}. {rows[0]['how']}"
-    )
-    return [
-        found.exhibit(title, chart=chart, note=rows[0]["how"]) if len(rows) > 1 else None,
-        found.exhibit(f"Routing policies{about}", columns, note=note),
-    ]
-
-
-def _chosen(study: Study) -> Exhibit | None:
-    found = study.source.query(
-        "FROM chosen_thresholds WHERE run = $run AND study = $study ORDER BY arm, threshold_key"
-    )
+def _chosen(found: Found) -> Exhibit | None:
     columns: dict[str, Cell] = {
         "arm": "arm",
         "for": "threshold_key",

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+from runner.analysis.looks import earlier_runs
 from runner.output import figures
 from runner.output.tables import Row, Shown
-from runner.report.document import Exhibit, Finding, Section, listed
+from runner.report.document import Exhibit, Finding, Section, counted, listed
 from runner.report.source import Cell, Found
 from runner.report.study.reading import Study
 from runner.report.study.sheet import SHEET_STRATA
 
+MOST_LIMITS_IN_SUMMARY = 12
+
 
 def add(study: Study, section: Section, *, every_limit: bool = False) -> None:
-    """The end of a run lists only the limits that were not met."""
+    """The end of a run lists only the limits that were not met, where there are many."""
     said = list(_openings(study))
     if not study.plan["limits"]:
         section.note(*said)
@@ -19,7 +22,7 @@ def add(study: Study, section: Section, *, every_limit: bool = False) -> None:
     checks = study.view("verdicts", "arm", "split", "limit_number")
     checks = checks.where(lambda row: row["arm"] not in study.saw_truth)
     section.add(_table(checks, every_limit=every_limit or not study.brief))
-    section.missed_check |= any(row["status"] != "pass" for row in checks.rows)
+    section.missed_check |= not checks.rows or any(row["status"] != "pass" for row in checks.rows)
     verdicts = list(_verdicts(study, checks))
     if study.brief or not checks.rows:
         section.note(*said, *verdicts)
@@ -45,21 +48,39 @@ def _table(checks: Found, *, every_limit: bool) -> Exhibit | None:
     columns: dict[str, Cell] = {
         "arm": "arm",
         "measure": "measure",
-        **checks.varying(*SHEET_STRATA),
+        **checks.varying(*SHEET_STRATA, "label"),
         "limit": limit,
         "measured": lambda row: _amount(row, "value"),
         "n": "n",
     }
-    if any(row["bound"] is not None for row in checks.rows):
-        columns["95% bound"] = lambda row: _amount(row, "bound")
+    columns["95% bound"] = lambda row: _amount(row, _far_end(row))
+    if len({row["on_bound"] for row in checks.rows}) > 1:
+        columns["tests"] = lambda row: "the bound" if row["on_bound"] else "the measure"
     columns["result"] = lambda row: row["status"].replace("_", " ")
     if every_limit:
         return checks.exhibit("Limits", columns)
-    unmet = checks.where(lambda row: row["status"] in ("miss", "not_measured"))
-    return unmet.exhibit("Limits not met", columns)
+    if len(checks.rows) > MOST_LIMITS_IN_SUMMARY:
+        unmet = checks.where(lambda row: row["status"] in ("miss", "not_measured"))
+        return unmet.exhibit("Limits not met", columns)
+    return checks.where(lambda row: row["status"] != "unfinished").exhibit("Limits", columns)
+
+
+def _far_end(row: Row) -> str:
+    """The end of the interval that lies towards the limit."""
+    return "ci_low" if row["maximum"] is None else "ci_high"
+
+
+def _is_shown(row: Row) -> bool:
+    """Whether a limit holds for its bound too."""
+    end = row[_far_end(row)]
+    if end is None:
+        return bool(row["measure"] != "p95_ms")
+    return bool(end >= row["minimum"] if row["maximum"] is None else end <= row["maximum"])
 
 
 def _amount(row: Row, column: str) -> Shown:
+    if row["measure"] in ("mean_absolute_error", "weighted_kappa"):
+        return Shown(row[column], "-" if row[column] is None else f"{row[column]:.3g}")
     if row["measure"] == "p95_ms":
         return figures.milliseconds(row[column])
     if row["measure"] == "cost_per_1000_usd":
@@ -73,10 +94,22 @@ def _verdicts(study: Study, checks: Found) -> Iterator[str]:
 
     for name, rows in checks.grouped(subject).items():
         yield f"Verdict for {name}: {_in_words([row['status'] for row in rows])}."
+    if weak := [row for row in checks.rows if row["status"] == "pass" and not _is_shown(row)]:
+        first = weak[0]
+        yield (
+            f"{counted(len(weak), 'pass rests', 'passes rest')} on too few cases to be sure of: "
+            "the "
+            f"{first['measure']} of {first['arm']} could be {_worst(first)}. `bound = true` tests "
+            "the 95% bound."
+        )
     if not checks.rows:
-        yield "No limit covers the arms of this run."
+        yield "NO PASS: no limit covers the arms of this run, so nothing was checked."
     elif not study.plan["lock_hash"]:
         yield "This is no frozen test split, so a pass is provisional."
+
+
+def _worst(row: Row) -> str:
+    return "much higher" if row[_far_end(row)] is None else _amount(row, _far_end(row)).text
 
 
 def _in_words(statuses: Sequence[str]) -> str:
@@ -96,10 +129,21 @@ def _openings(study: Study) -> Iterator[str]:
         SELECT o.*, simulated FROM openings o JOIN runs USING (run)
         WHERE study = $study ORDER BY opened_at""")
     simulated = len([row for row in openings if row["simulated"]])
-    times = "once" if len(openings) == 1 else f"{len(openings)} times"
-    if 0 < simulated < len(openings):
+    logged = {row["run"] for row in openings}
+    looks = earlier_runs(study.source.database, study.run, study.name, "test")
+    unlogged = [each for each in looks if each.run not in logged]
+    count = len(openings) + len(unlogged)
+    simulated += len([each for each in unlogged if each.simulated])
+    times = "once" if count == 1 else f"{count} times"
+    if 0 < simulated < count:
         times += f", {simulated} of them with the simulator"
     yield f"The frozen test split has been opened {times}. First outcomes stand, errors too."
+    if unlogged:
+        runs = listed(f"{each.run} ({counted(each.cases, 'case')})" for each in unlogged)
+        yield (
+            f"Warning: its cases were scored outside this lock, by {runs}. Limits or arms that "
+            "were chosen after seeing those results have had no fair test."
+        )
     own = [row for row in openings if row["run"] == study.run and row["timeouts_s"]]
     policies = list(dict.fromkeys(map(_call_policy, own)))
     if len(policies) > 1:

@@ -20,14 +20,18 @@ def add(study: Study, section: Section) -> None:
             section.warnings.append(f"The table {each['title']!r} failed: {reason}")
             continue
         names = found.rows[0] if found.rows else ()
-        columns = {_heading(name): _cell(name) for name in names}
-        folded = len(found.rows) > 30
-        section.add(found.exhibit(each["title"], columns, folded=folded, records=found.rows))
+        hidden = [] if study.brief else study.description("page_hides", each["title"]).split(",")
+        columns = {_heading(n): _cell(n) for n in names if n not in hidden and "*" not in hidden}
+        folded, note = len(found.rows) > 30, study.description("table", each["title"])
+        section.add(
+            found.exhibit(each["title"], columns, note=note, folded=folded, records=found.rows)
+        )
 
 
 def _heading(name: str) -> str:
     """`right_from_0_8` is "right from 0.8"."""
-    return re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", " ")
+    words = re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", " ")
+    return {"ci low": "95% from", "ci high": "95% to"}.get(words, words)
 
 
 def _cell(name: str) -> Cell:

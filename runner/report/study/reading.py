@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from db.database import Database
+from runner.analysis.subject import main_cohort
 from runner.output.tables import Row
 from runner.report.document import listed
 from runner.report.source import Cell, Found, Source
+
+if TYPE_CHECKING:
+    from runner.report.analyses.verdict import Telling
 
 IN_STUDY = "run = $run AND study = $study"
 STRATA = ("question", "label_set", "split")
@@ -18,16 +22,20 @@ _SPLITS_BY_WEIGHT = ("test", "all", "dev")
 
 @dataclass(frozen=True, slots=True)
 class Focus:
-    """One label set and split, since they are never pooled, and the first questions.
+    """One label set, split and cohort, since they are never pooled, and the first questions.
 
     It is chosen from the plan alone, never by how well anyone did.
     """
 
     label_set: str
     split: str
+    cohort: str
     questions: list[str]
 
     def holds(self, row: Row) -> bool:
+        return self.holds_in_any_cohort(row) and row.get("cohort", self.cohort) == self.cohort
+
+    def holds_in_any_cohort(self, row: Row) -> bool:
         stratum = row["label_set"], row["split"]
         return row["question"] in self.questions and stratum == (self.label_set, self.split)
 
@@ -41,6 +49,7 @@ class Study:
     """Whether the run has other studies, so that words must say which this is."""
     brief: bool
     """Whether it is read for the terminal."""
+    verdict: "Telling | None" = None
 
     @property
     def run(self) -> str:
@@ -57,6 +66,16 @@ class Study:
     @property
     def of_positions(self) -> bool:
         return any(arm["kind"] == "player" for arm in self.plan["arms"])
+
+    def description(self, of: str, name: str) -> str:
+        every = self.plan["descriptions"] or ()
+        return next(
+            (each["text"] for each in every if (each["of"], each["name"]) == (of, name)), ""
+        )
+
+    @property
+    def contenders(self) -> set[str]:
+        return {row["arm"] for row in self.accuracy.rows} - self.saw_truth
 
     def rows(self, sql: str) -> list[Row]:
         return self.source.rows(sql)
@@ -101,17 +120,28 @@ class Study:
         return self.view("accuracy_by_cohort", *STRATA, "cohort")
 
     @cached_property
-    def pooled_accuracy(self) -> Found:
-        return self.view("accuracy", *STRATA)
+    def commonest(self) -> dict[tuple[str, ...], Row]:
+        """Each stratum's commonest `label`, with its `share` of the cases."""
+        rows = self.rows(f"""
+            SELECT question, label_set, split, cohort, first(label ORDER BY n DESC, label) AS label,
+                max(n) / sum(n) AS share, count(*) AS labels
+            FROM (
+                SELECT question, label_set, split, cohort, label, count(*) AS n
+                FROM _labelled_cases WHERE {IN_STUDY} AND NOT disputed GROUP BY ALL
+            ) GROUP BY ALL""")
+        return {stratum_of(row): row for row in rows}
 
     @cached_property
     def comparisons(self) -> Found:
-        found = self.view("comparisons", *STRATA)
+        found = self.view("comparisons", *STRATA, "cohort")
         return found.where(lambda row: not {row["arm_a"], row["arm_b"]} & self.saw_truth)
 
     @cached_property
     def focus(self) -> Focus:
-        order = [each["question"] for each in self.plan["questions"]]
+        main = self.plan["main_question"]
+        order = sorted(
+            (each["question"] for each in self.plan["questions"]), key=lambda q: q != main
+        )
 
         def weight(row: Row) -> tuple[int, bool, int, str, str]:
             split = (*_SPLITS_BY_WEIGHT, row["split"]).index(row["split"])
@@ -125,10 +155,20 @@ class Study:
             for row in self.accuracy.rows
             if (row["label_set"], row["split"]) == stratum
         }
-        return Focus(*stratum, [name for name in order if name in asked][:MOST_QUESTIONS_DRAWN])
+        sizes = {row["cohort"]: 0 for row in self.accuracy.rows if row["split"] == first["split"]}
+        for each in self.plan["strata"] or ():
+            if each["cohort"] in sizes:
+                sizes[each["cohort"]] += each["cases"]
+        questions = [name for name in order if name in asked]
+        return Focus(
+            *stratum,
+            cohort=main_cohort(sizes) if sizes else "all",
+            questions=questions[: 1 if main in asked else MOST_QUESTIONS_DRAWN],
+        )
 
     def focused(self) -> Source:
-        return self.source.given(label_set=self.focus.label_set, split=self.focus.split)
+        focus = self.focus
+        return self.source.given(label_set=focus.label_set, split=focus.split, cohort=focus.cohort)
 
     @property
     def focus_in_words(self) -> str:
@@ -139,6 +179,8 @@ class Study:
         said = []
         if self.focus.split != "all":
             said.append(f"on the {self.focus.split} split")
+        if self.accuracy.varying("cohort"):
+            said.append(f"in the {self.focus.cohort} cohort")
         if self.focus.label_set != "gold" or self.accuracy.varying("label_set"):
             said.append(f"against the {self.focus.label_set} labels")
         return said
@@ -147,12 +189,17 @@ class Study:
         return [row for row in rows if self.focus.holds(row) and row["question"] == question]
 
     def ranked(self, question: str) -> list[Row]:
-        """The most accurate first, and none that saw the truth."""
-        rows = self.about(question, self.pooled_accuracy.rows)
-        return sorted(
-            (row for row in rows if row["n"] and row["arm"] not in self.saw_truth),
-            key=lambda row: (-row["accuracy"], -row["cases"], row["arm"]),
-        )
+        """The most accurate first, and none that saw the truth. Where arms decided different
+        numbers of cases, a lucky few must not lead, so each counts as its interval's lower end.
+        """
+        rows = self.about(question, self.accuracy.rows)
+        rows = [row for row in rows if row["n"] and row["arm"] not in self.saw_truth]
+        score = "accuracy" if len({row["cases"] for row in rows}) == 1 else "ci_low"
+        return sorted(rows, key=lambda row: (-row[score], -row["cases"], row["arm"]))
+
+
+def stratum_of(row: Row) -> tuple[str, ...]:
+    return tuple(row[key] for key in (*STRATA, "cohort"))
 
 
 def studies_of(database: Database, run: str, *, brief: bool = True) -> list[Study]:

@@ -11,6 +11,7 @@ from runner.report.study.reading import IN_STUDY, STRATA, Study
 
 _MOST_FACTS_NAMED = 3
 _MOST_STEPS_DRAWN = 8
+_MOST_DIRECTIONS = 10
 
 
 def add(study: Study, section: Section) -> None:
@@ -23,7 +24,7 @@ def add(study: Study, section: Section) -> None:
     # `picks` grades gated answers by its own rules, and a second grading could disagree with it.
     if has_facts and (swaps or not rows(f"SELECT 1 FROM picks WHERE {IN_STUDY} LIMIT 1")):
         facts = _facts(study, bases={swap["arm"]: swap["base_arm"] for swap in swaps})
-        section.add(facts, _blame(study) if facts else None)
+        section.add(facts, _directions(study), _blame(study) if facts else None)
     if swaps:
         section.add(_gains(study))
     # A sensitive study stores no steps to check its swaps against.
@@ -53,6 +54,22 @@ def _facts(study: Study, bases: dict[str, str]) -> Exhibit | None:
     columns |= {study.arm({"arm": arm}): score_of(arm) for arm in arms}
     facts = found.having({fact(row): row for row in found.rows}.values())
     return facts.exhibit("Accuracy by step and fact", columns, folded=True)
+
+
+def _directions(study: Study) -> Exhibit | None:
+    found = study.source.query(f"""
+        FROM fact_accuracy WHERE {IN_STUDY} AND false_yes + false_no > 0
+        ORDER BY false_yes + false_no DESC, arm, step, fact""")
+    copies = {
+        row["arm"]
+        for row in study.rows(f"FROM study_arms WHERE {IN_STUDY} AND spec ->> 'like' IS NOT NULL")
+    }
+    found = found.where(lambda row: row["arm"] not in copies)
+    columns = study.labels(found, "split") | {name: name for name in ("step", "fact", "n")}
+    columns |= {"false yes": "false_yes", "false no": "false_no"}
+    note = "A false yes finds something that is not so, and a false no misses something that is."
+    shown = found.having(found.rows[:_MOST_DIRECTIONS] if study.brief else found.rows)
+    return shown.exhibit("Commonest wrong facts, by direction", columns, note=note)
 
 
 def _blame(study: Study) -> Exhibit | None:

@@ -23,6 +23,7 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "label_set": (),
     "split": (),
     "cohort": (),
+    "group": ("case_group",),
     "slice": ("slices",),
     "subtype": (),
     "disputed": (),

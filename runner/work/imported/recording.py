@@ -114,7 +114,7 @@ class Recording:
                 )
             )
         row = CaseRow.of(STUDY, case_id, labels, stratum)
-        row.subtype = subtype
+        row.subtype, row.case_group = subtype, stated.get("group")
         return stratum, row
 
     def _decision(

@@ -192,6 +192,7 @@ class Results:
             "disputed": cells.flag("disputed"),
             "split": split_name(cells.text("split") or ""),
             "cohort": fold(cells.text("cohort") or ""),
+            "group": cells.text("group"),
             "subtype": fold(cells.text("subtype") or "").replace(" ", "_").replace("-", "_"),
         }
         case = self.cases.setdefault(case_id, {})

@@ -20,8 +20,8 @@ from specs.cases.case_file import Stratum, split_name
 from specs.cases.case_set import CaseSet
 from specs.errors import UserError, unknown
 from specs.files.catalog import Catalog
-from specs.files.study import BASELINES, ArmSpec, StudyRequest
-from specs.files.study_lock import Lock, read_lock, short_hash
+from specs.files.study import BASELINES, ArmSpec, Limit, StudyRequest
+from specs.files.study_lock import Frozen, Lock, read_lock, short_hash
 from specs.files.study_request import Study
 from specs.tables.tabular import fold
 
@@ -58,6 +58,13 @@ class Plan:
             self.notes.append(
                 f"{have} an empty {column}, which counts as not labelled. Where no option "
                 "applies, write none or []."
+            )
+        if copies := self.cases.copies:
+            have = "1 case has" if copies == 1 else f"{copies:,} cases have"
+            self.notes.append(
+                f"Warning: {have} the very text of an earlier one, and no group. Copies count as "
+                "separate evidence, so intervals may be too narrow: remove them, or name a group "
+                "column."
             )
         self._refuse_redrawn_splits()
         self.splits = self._choose_splits()
@@ -124,17 +131,31 @@ class Plan:
             "option order": "fixed" if self.shuffle_seed is None else f"seed {self.shuffle_seed}",
         }
 
-    def frozen_parts(self) -> dict[str, str]:
+    def frozen(self) -> Frozen:
         """What `runner freeze` locks: every arm of the file, whichever are being run."""
         parts = self.parts() | {"limits": msgspec.json.encode(self.spec.limits).decode()}
+        further = {"groups": self.cases.groups_hash or ""}
+        imported: set[str] = set()
         for name in dict.fromkeys((*self.spec.arms, *self.arm_names)):
             arm = self._built(name)
+            further |= arm.imported_code()
+            imported.update(arm.imports.packages if arm.imports else ())
             parts |= arm.parts()
             for model in map(self._catalog.get, arm.models):
                 parts[f"version of {model.name}"] = f"{model.provider} {model.id}"
                 if model.options:
                     parts[f"options of {model.name}"] = short_hash(model.options)
-        return parts
+        return Frozen(parts=parts, further=further, imported=imported)
+
+    def limited_label(self, limit: Limit) -> str:
+        """The option that a limit's `label` means, as it is stored."""
+        every = self.cases.questions
+        asked = [each for name, each in every.items() if limit.question in (None, name)]
+        for question in asked:
+            if option := question.option(limit.label or ""):
+                return option
+        options = [option for each in asked for option in each.choices()]
+        raise UserError(f"limits: {unknown('label', limit.label or '', options)}")
 
     def _built(self, name: str) -> Arm:
         """The arm, once the brief holds its examples and those of its stages."""
@@ -213,7 +234,13 @@ class Plan:
             "question": set(questions),
             "label_set": label_sets | judges,
         }
+        if (main := self.spec.main_question) and main not in questions:
+            raise UserError(f"main_question: {unknown('question', main, questions)}")
+        if strays := self.spec.descriptions.get("label_set", {}).keys() - known["label_set"]:
+            raise UserError(f"label_sets: {unknown('label set', min(strays), known['label_set'])}")
         for limit in self.spec.limits:
+            if limit.label:
+                self.limited_label(limit)
             for key, names in known.items():
                 name = getattr(limit, key)
                 if name and key in ("cohort", "slice"):

@@ -12,6 +12,7 @@ from runner.arms.privacy import hidden
 from runner.work.case_rows import (
     ArmEntry,
     CaseRow,
+    Description,
     LabelEntry,
     LimitEntry,
     QuestionEntry,
@@ -64,7 +65,7 @@ def study_row(plan: Plan) -> StudyRow:
             [hashes["labels"], hashes["case ids and splits"], sorted(plan.splits)]
         ),
         high_confidence=spec.gate.high_confidence,
-        limits=[_limit_entry(limit) for limit in spec.limits],
+        limits=[_limit_entry(limit, plan) for limit in spec.limits],
         sql_tables=[SqlTable(title=title, query=sql) for title, sql in plan.sql_tables.items()],
         title=spec.title,
         gated=bool(spec.limits or plan.block or has_gate),
@@ -73,6 +74,12 @@ def study_row(plan: Plan) -> StudyRow:
         study_file=str(plan.study.path) if spec.data.sensitive else None,
         lock_hash=lock.hash if lock else None,
         notes=list(dict.fromkeys(notes)),
+        main_question=spec.main_question,
+        descriptions=[
+            Description(of=of, name=name, text=text)
+            for of, texts in spec.descriptions.items()
+            for name, text in texts.items()
+        ],
     )
 
 
@@ -82,6 +89,9 @@ def _arm_entry(arm: Arm, plan: Plan) -> ArmEntry:
     columns = short_hash([arm.state, arm.images, study.data.redact])
     rest = msgspec.structs.replace(arm.spec, **{k: getattr(ArmSpec(), k) for k in _NOT_POLICY})
     wording = [short_hash(arm.worded), plan.shuffle_seed]
+    rules = [arm.kind, rest, arm.code, arm.describe_gates(), study.gate]
+    if imported := arm.imported_code():
+        rules.append(imported)
     if arm.examples:
         wording += [arm.examples.hash, arm.examples.count]
     return ArmEntry(
@@ -93,13 +103,13 @@ def _arm_entry(arm: Arm, plan: Plan) -> ArmEntry:
         hashes={
             "question": short_hash(wording),
             "state": short_hash([columns, plan.cases.hashes["states"]]),
-            "policy": short_hash([arm.kind, rest, arm.code, arm.describe_gates(), study.gate]),
+            "policy": short_hash(rules),
         },
         spec=arm.spec,
     )
 
 
-def _limit_entry(limit: Limit) -> LimitEntry:
+def _limit_entry(limit: Limit, plan: Plan) -> LimitEntry:
     return LimitEntry(
         measure=limit.measure,
         maximum=limit.max,
@@ -110,6 +120,7 @@ def _limit_entry(limit: Limit) -> LimitEntry:
         question=limit.question,
         label_set=limit.label_set,
         bound=limit.bound,
+        label=limit.label and plan.limited_label(limit),
     )
 
 

@@ -61,7 +61,7 @@ class StudyWork:
         plan = self.plan
         parts = plan.parts() | {"split": ",".join(sorted(plan.splits))}
         for arm in plan.arms:
-            parts |= arm.parts()
+            parts |= arm.parts() | arm.imported_code()
         if plan.hash_key:
             parts["key file"] = short_hash(plan.hash_key)
         return parts | ({"limits": short_hash(plan.spec.limits)} if plan.opens_test else {})
@@ -217,7 +217,7 @@ class StudyWork:
                 f"{self.name} declares limits, so its test split opens only once it is frozen: "
                 f"run `runner freeze {self.plan.request.study}`{instead}"
             )
-        if changes := plan.lock.changes(plan.frozen_parts()):
+        if changes := plan.lock.changes(plan.frozen()):
             raise UserError(
                 f"the test split of {self.name} stays closed, because these differ from its lock: "
                 f"{', '.join(changes)}. Undo that{instead}; `runner freeze --again` relocks"

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from runner.analysis.error_costs import best_arms
+from runner.analysis.break_even import best_arms
 from tests.recorded import answers
 
 

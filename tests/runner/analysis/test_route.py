@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from runner.analysis.frontier import frontier_rows
+import runner
 from tests.recorded import answers
 
 
@@ -89,8 +89,8 @@ def test_the_sweep_chooses_on_dev_alone_and_leaves_out_arms_that_saw_the_truth(r
     ]
     assert "saw the truth: oracle" in printed.err
     assert "single arm when chosen, large, scores 6/6" in printed.err
-    with recorded.store.database() as database:
-        assert [row["correct"] for row in frontier_rows(database, "r", "study")] == [2, 4]
+    swept = runner.open_run("r", store=recorded.store.folder).route()
+    assert [each.correct for each in swept.outcomes] == [2, 4]
 
 
 def test_a_swept_policy_scores_the_same_when_it_is_typed(recorded):

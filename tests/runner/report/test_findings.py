@@ -51,31 +51,29 @@ def test_among_many_matches_the_decided_come_first_and_a_narrow_one_is_warned_of
     rows += [match(61, 39, 0.51, 0.71, 0.035, "a:e"), match(80, 20, 0.7, 0.87, 1e-9, "a:f")]
     assert [finding.claim for finding in match_findings.findings(rows, [])] == [
         "a beat f.",
-        "a beat e.",
-        "This run cannot tell who is stronger in 3 of 5 matches.",
+        "This run cannot tell who is stronger in 4 of 5 matches.",
     ]
     [warning] = match_findings.warnings(rows)
-    assert warning.endswith("a:e would be undecided.")
+    assert warning.endswith("a:e is undecided.")
 
 
-def test_repeated_unfinished_and_forfeited_games_are_warned_of():
-    row = match(9, 1, 0.1, 1, 0.5, distinct_games=2, unfinished=3, forfeits=1)
-    repeated, unfinished, forfeited = match_findings.warnings([row])
-    assert "2 distinct of 10" in repeated
-    assert "3 in a:b" in unfinished
-    assert "1 in a:b" in forfeited
+def test_repeated_games_are_warned_of():
+    row = match(9, 1, 0.1, 1, 0.5, distinct_games=2, paired=False)
+    [repeated] = match_findings.warnings([row])
+    assert "only 2 of 10 are distinct" in repeated
 
 
 def study_finding(scores, comparisons, saw_truth=()):
     accuracy = [
         STRATUM
         | {"arm": arm, "n": 100, "cases": 100, "accuracy": score, "saw_truth": arm in saw_truth}
-        | {"ci_low": score - 0.1, "ci_high": min(1, score + 0.1)}
+        | {"errors": 0, "ci_low": score - 0.1, "ci_high": min(1, score + 0.1)}
         for arm, score in scores.items()
     ]
     plan = {"study": "s", "questions": [{"question": "q"}], "arms": [], "strata": []}
+    plan["main_question"] = None
     study = Study(source=None, plan=plan, named=False, brief=False)
-    study.accuracy = study.pooled_accuracy = Found("", accuracy)
+    study.accuracy, study.commonest = Found("", accuracy), {}
     study.arms, study.saw_truth = Found("", []), set(saw_truth)
     pairs = [
         STRATUM | {"arm_a": a, "arm_b": b, "difference": (only_a - only_b) / 100, "p_holm": p_holm}
@@ -137,6 +135,3 @@ def test_a_round_robin_with_no_winner_still_gives_speed_and_cost():
 def test_a_limit_that_was_not_measured_is_not_called_missed(results, claim):
     checks = [{"arm": arm, "status": each} for arm, each in zip("ab", results, strict=True)]
     assert limits.claim(checks, "") == claim
-    study = Study(None, plan, Found("", []), Found("", []), "gold", "all", [])
-    limits = Table("Limits", ["arm", "result"], list(zip("ab", results, strict=True)))
-    assert study_findings.findings(study, [], Summary([limits]))[-1].claim == claim

@@ -16,5 +16,6 @@ SELECT arm || if(saw_truth, ' (saw the truth)', '') AS arm,
     count(*) FILTER (correct AND is_settled) || '/' || count(*) FILTER (is_settled) AS settled,
     count(*) - count(answer) AS errors,
     round(avg(time_ms) / 1000, 3) AS seconds_per_case,
-    round(known_sum(cost_usd) * 150 * 100 / count(*), 1) AS yen_per_100
+    round(known_sum(cost_usd) * 150 * 100 / count(*), 1) AS yen_per_100,
+    round(known_sum(cost_usd) * 1000 / count(*), 3) AS usd_per_1000
 FROM scored GROUP BY arm, saw_truth ORDER BY arm

@@ -23,5 +23,6 @@ SELECT routing, sum(correct) || '/' || sum(n) AS correct, sum(unseen_misses) AS 
     sum(unresolved) AS unresolved, sum(handed_on) AS handed_on,
     round(150 * known_sum(n * cost_per_100_usd) / sum(n), 1) AS yen_per_100,
     round(known_sum(n * time_ms) / sum(n) / 1000, 3) AS seconds_per_case,
-    round(known_sum(n * person_minutes_per_100) / sum(n), 1) AS person_minutes_per_100
+    round(known_sum(n * person_minutes_per_100) / sum(n), 1) AS person_minutes_per_100,
+    round(10 * known_sum(n * cost_per_100_usd) / sum(n), 3) AS usd_per_1000
 FROM routes WHERE study = $study GROUP BY place, routing ORDER BY place

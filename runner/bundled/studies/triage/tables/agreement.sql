@@ -1,9 +1,16 @@
-WITH scores AS (
+WITH agreed AS (
+    SELECT case_id, min(label) AS agreed_label FROM labels
+    WHERE run = $run AND study = $study AND question = 'tier' AND judge
+    GROUP BY case_id HAVING count(*) > 1 AND min(label) = max(label)
+), scores AS (
     SELECT label_set, arm, split, n, correct, cases, accuracy FROM accuracy
     WHERE run = $run AND study = $study AND question = 'tier'
     UNION ALL
-    SELECT 'where all agree', arm, split, n, correct, cases, accuracy FROM agreed_accuracy
-    WHERE run = $run AND study = $study AND question = 'tier'
+    SELECT 'where both judges agree', arm, split, count(*), count(*) FILTER (answer = agreed_label),
+        count(DISTINCT case_id), count(*) FILTER (answer = agreed_label) / count(*)
+    FROM decisions JOIN agreed USING (case_id)
+    WHERE run = $run AND study = $study AND question = 'tier' AND label_set = 'gold'
+    GROUP BY arm, split
 )
 SELECT label_set AS labels, arm,
     any_value(correct || '/' || n) FILTER (split = 'dev') AS dev,

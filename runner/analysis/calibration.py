@@ -1,0 +1,84 @@
+"""What each threshold accepts in a study, and the thresholds that a rule chooses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from runner.analysis import coverage
+from runner.analysis.answers import read_answers
+from runner.analysis.chosen import Chosen
+from runner.analysis.coverage import Bin, Coverage, Forecast, NoulScore
+from runner.analysis.error_bound import choose_by_error
+from runner.analysis.margin import MarginRule, choose_by_margin
+from runner.analysis.parts import Parts
+from runner.analysis.subject import About, Subject
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Calibrated:
+    about: About
+    parts: Parts | None
+    """None with no rule."""
+    defaulted: Sequence[str]
+    bins: int
+    of_picks: bool = False
+    """Whether the figures are of the raw answers that arms list, and not of their decisions."""
+    measure: str | None = None
+    unmeasured: Sequence[tuple[str, str]] = ()
+    """The arms and questions that lack the measure."""
+    coverage: Sequence[Coverage] = ()
+    forecasts: Sequence[Forecast] = ()
+    reliability: Sequence[Bin] = ()
+    nouls: Sequence[NoulScore] = ()
+    thresholds: Sequence[Chosen] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.coverage or self.forecasts or self.nouls or self.thresholds)
+
+
+def calibrate(
+    subject: Subject,
+    *,
+    rule: MarginRule | float | None,
+    parts: Parts | None,
+    measure: str | None = None,
+    label_set: str | None = None,
+    at: Sequence[float] = (),
+    bins: int | None = None,
+    whole: bool = False,
+) -> Calibrated:
+    """A `rule` that is a number is the bound on the error. A rule needs `parts`.
+
+    `whole` gives only the curves beside the rule's thresholds, and those of splits, not of halves.
+    """
+    # Half of the cases would hide half of the wrong answers from the margin rule.
+    is_whole = isinstance(rule, MarginRule) and parts is not None and parts.seed is not None
+    used = None if is_whole else parts
+    answers = read_answers(subject, label_set=label_set, measures=[measure], parts=used)
+    found = Calibrated(
+        about=subject.about,
+        parts=parts,
+        defaulted=answers.defaulted,
+        bins=bins or coverage.BINS,
+        measure=measure,
+    )
+    describes = rule is None or at or bins
+    if describes and not isinstance(rule, float) and coverage.gate_picks(answers, measure):
+        found = replace(found, of_picks=True)
+    elif describes or isinstance(rule, float):
+        found = replace(found, unmeasured=coverage.gate_answers(answers, measure))
+        if len(found.unmeasured) == len(answers.present):
+            return found if whole else replace(found, nouls=coverage.noul_scores(subject))
+    split = used.halved if whole and used and used.seed is not None else None
+    if rule is None or at:
+        found = replace(found, coverage=coverage.coverage(subject, at, split))
+    if (rule is None or bins) and not whole:
+        forecasts = coverage.forecasts(subject, found.bins)
+        found = replace(found, forecasts=forecasts, nouls=coverage.noul_scores(subject))
+    if bins:
+        found = replace(found, reliability=coverage.reliability(subject, bins, split))
+    if isinstance(rule, MarginRule):
+        return replace(found, thresholds=choose_by_margin(answers, measure, used, rule))
+    if rule and parts:
+        return replace(found, thresholds=choose_by_error(subject, parts, rule))
+    return found

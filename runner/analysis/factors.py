@@ -1,0 +1,118 @@
+"""What two runs of an arm held fixed, and what varied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from runner.analysis.subject import Arm, Subject
+from specs.files.thresholds import joined
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    status: Literal["same", "varied", "not recorded"]
+    before: str | None = None
+    after: str | None = None
+    """The two are set where they are names, and not hashes."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Factors:
+    study: str
+    arm: str
+    model: Factor
+    served_version: Factor
+    questions: Factor
+    state: Factor
+    policy: Factor
+    cases: Factor
+    relabelled: int
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    repeats: int = 1
+    served: str | None = None
+
+
+def recorded(subject: Subject) -> Mapping[str, Recorded]:
+    """Each arm's repeats, and the versions that served it."""
+    rows = subject.rows("""
+        SELECT arm, max(repeat) AS repeats, string_agg(DISTINCT served_model, '+') AS served
+        FROM _standing_decisions WHERE run = $run AND study = $study GROUP BY arm""")
+    found = {
+        row["arm"]: Recorded(row["repeats"], row["served"] and joined(row["served"].split("+")))
+        for row in rows
+    }
+    return {arm: found.get(arm, Recorded()) for arm in subject.arms}
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    subject: Subject
+    arm: Arm
+    recorded: Recorded
+
+
+def factors(a: Side, b: Side, *, name: str, same_cases: bool, relabelled: int) -> Factors:
+    first, second = a.arm, b.arm
+    asks_none = not (first.model or second.model) and "imported" not in (first.kind, second.kind)
+    absent = "none" if asks_none else None
+
+    def hashed(part: str) -> Factor:
+        return Factor(_named(first.hashes.get(part), second.hashes.get(part)).status)
+
+    state = hashed("state")
+    if not same_cases and state.status == "varied" and _shared_states_are_equal(a, b):
+        state = Factor("same")
+    return Factors(
+        study=a.subject.study,
+        arm=name,
+        model=_named(first.model or absent, second.model or absent),
+        served_version=_named(a.recorded.served or absent, b.recorded.served or absent),
+        questions=hashed("question"),
+        state=state,
+        policy=hashed("policy"),
+        cases=Factor("same" if same_cases else "varied"),
+        relabelled=relabelled,
+    )
+
+
+def _named(first: str | None, second: str | None) -> Factor:
+    if None in (first, second):
+        return Factor("not recorded")
+    return Factor("same" if first == second else "varied", first, second)
+
+
+def _shared_states_are_equal(a: Side, b: Side) -> bool:
+    """An arm's state hash covers every case, so a change of cases alone moves it too."""
+    if any(side.arm.spec.get(key) for side in (a, b) for key in ("state", "images")):
+        return False
+    [row] = a.subject.rows(
+        """SELECT bool_and(a.state_hash = b.state_hash) AS same
+        FROM _cases a JOIN _cases b USING (case_id)
+        WHERE a.run = $run AND a.study = $study AND b.run = $other AND b.study = $other_study""",
+        other=b.subject.run,
+        other_study=b.subject.study,
+    )
+    return bool(row["same"])
+
+
+def wordings_tried(subject: Subject) -> int:
+    """The wordings that any run of the store, real or simulated as this one is, has put to most of
+    these cases. Examples count as a part of the wording.
+    """
+    [row] = subject.rows(
+        """WITH own AS (SELECT DISTINCT state_hash FROM _cases WHERE run = $run AND study = $study),
+        alike AS (
+            SELECT run, study FROM _cases SEMI JOIN own USING (state_hash) GROUP BY ALL
+            HAVING 2 * count(DISTINCT state_hash) > (SELECT count(*) FROM own)
+            UNION SELECT $run, $study
+        )
+        SELECT count(DISTINCT [hashes['question'], spec ->> 'examples']) AS wordings
+        FROM study_arms SEMI JOIN alike USING (run, study)
+        SEMI JOIN (FROM runs WHERE simulated = $simulated) USING (run)
+        WHERE NOT judge AND model IS NOT NULL AND hashes['question'] IS NOT NULL""",
+        simulated=subject.about.simulated,
+    )
+    return int(row["wordings"])

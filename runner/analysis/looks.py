@@ -1,0 +1,64 @@
+"""Earlier uses of held-out cases, by any run of the store, which make a result less of a test."""
+
+from dataclasses import dataclass
+
+from db.database import Database
+from runner.analysis.subject import Subject
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EarlierVerdict:
+    run: str
+    policy: str
+    replaces: str
+    margin: float | None
+    max_error: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EarlierRun:
+    run: str
+    simulated: bool
+    cases: int
+    """How many of the cases it decided."""
+
+
+# A case is known by its text, since a study may be renamed, copied or split anew.
+_OWN = """SELECT state_hash FROM _cases
+    WHERE run = $run AND study = $study AND split = $split AND state_hash IS NOT NULL"""
+
+
+def earlier_verdicts(subject: Subject, question: str, split: str) -> list[EarlierVerdict]:
+    """Those on any of this split's cases, in runs that are simulated only if this one is."""
+    with subject.database.widened():
+        rows = subject.rows(
+            f"""WITH given AS (
+                FROM _policy_verdicts WHERE question = $question AND simulated = $simulated
+            ), sharing AS (
+                SELECT DISTINCT run, study, split AS tested_split FROM _cases
+                SEMI JOIN given USING (run) SEMI JOIN ({_OWN}) USING (state_hash)
+                UNION SELECT $run, $study, $split
+            )
+            SELECT run, policy, replaces, margin, max_error
+            FROM given SEMI JOIN sharing USING (run, study, tested_split) ORDER BY recorded_at""",
+            question=question,
+            split=split,
+            simulated=subject.about.simulated,
+        )
+    return [EarlierVerdict(**row) for row in rows]
+
+
+def earlier_runs(database: Database, run: str, study: str, split: str) -> list[EarlierRun]:
+    """The runs, begun before this one ended, that scored answers to any of this split's cases."""
+    with database.widened():
+        rows = database.rows(
+            f"""SELECT run, simulated, count(DISTINCT state_hash) AS cases FROM _cases
+            SEMI JOIN ({_OWN}) USING (state_hash) JOIN runs USING (run)
+            WHERE run <> $run AND len(labels) > 0 AND started_at
+                < (SELECT coalesce(ended_at, 'infinity') FROM runs WHERE run = $run)
+            GROUP BY run, simulated, started_at ORDER BY started_at""",
+            run=run,
+            study=study,
+            split=split,
+        )
+    return [EarlierRun(**row) for row in rows]

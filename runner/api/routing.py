@@ -1,0 +1,125 @@
+"""`Result.route`: what a combination of measured arms would have done."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import TYPE_CHECKING, Unpack
+
+from policy.routes import PERSON, parse_route
+from runner.api.display import Analysed
+from runner.api.options import Names, listed, refuse_unknown
+from runner.api.scope import (
+    PeopleOptions,
+    SplitOptions,
+    money_in,
+    names,
+    parts_in,
+    people_in,
+    subjects_in,
+)
+from runner.api.stored import StoredRun
+from runner.report.document import Section
+from specs.errors import UserError
+
+if TYPE_CHECKING:
+    from runner.analysis.frontier import Sweep
+    from runner.analysis.routing import Followed, Outcome
+    from runner.report.analyses.rows import Money
+
+
+class RouteOptions(SplitOptions, PeopleOptions, total=False):
+    snippet: bool | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Routing(Analysed):
+    run: str
+    simulated: bool
+    outcomes: list["Outcome"]
+    """Of each policy and each of its arms alone, or of the policies that nothing beat."""
+    snippet: str | None
+    """The policies as arms of a study file, if that was asked for."""
+    _followed: Sequence["Followed"]
+    _sweeps: Sequence["Sweep"]
+    _money: "Money"
+
+    def written_as(self, output_format: str) -> Section:
+        from runner.report.analyses import routing
+
+        if self._followed:
+            return routing.of_policies(self._followed, self._money, output_format)
+        return routing.of_sweeps(self._sweeps, self._money, output_format)
+
+
+def route(run: StoredRun, policy: Names = (), **options: Unpack[RouteOptions]) -> Routing:
+    """Follow each policy over the recorded decisions, or with none, try many. It makes no calls."""
+    from runner.analysis.frontier import sweeps
+    from runner.analysis.parts import parts_of
+    from runner.analysis.routing import follow
+    from runner.analysis.subject import require
+
+    refuse_unknown(options, RouteOptions)
+    routes, money = [parse_route(text) for text in listed(policy)], money_in(options)
+    if routes and (options.get("choose_on") or options.get("arms")):
+        raise UserError("--choose-on and --arms belong to the sweep: leave them out, or --policy")
+    if options.get("snippet") and not routes:
+        raise UserError("--snippet needs a --policy: run without it to find one")
+    arms = [arm for each in routes for arm in each.arms] or names(options.get("arms"))
+    measure, label_set, score = (
+        options.get("measure"),
+        options.get("label_set"),
+        options.get("score_on"),
+    )
+    followed: list[Followed] = []
+    swept: list[Sweep] = []
+    with run.reading() as database:
+        taken = [arm for each in subjects_in(database, run, {}, ()) for arm in each.arms]
+        people = people_in(options, taken, needed=PERSON in arms)
+        require("arm", people.arms, taken)
+        recorded = [arm for arm in arms if arm != PERSON or not people.assumed]
+        for whole in subjects_in(database, run, options, recorded):
+            for subject in whole.by_cohort():
+                if routes:
+                    split = parts_of(whole, score=score).score if score else None
+                    followed += follow(
+                        subject, routes, people, measure=measure, label_set=label_set, split=split
+                    )
+                else:
+                    parts = parts_in(subject if not score else whole, options)
+                    swept += sweeps(subject, parts, people, measure=measure, label_set=label_set)
+    outcomes = [row for each in followed for row in each.outcomes]
+    outcomes += [row for each in swept for row in each.frontier]
+    if not outcomes:
+        who = f"all of {', '.join(dict.fromkeys(arms))}" if routes else "two arms to route between"
+        raise UserError(f"run {run.run!r} has no labelled question answered by {who}")
+    is_narrowed = bool(options.get("question"))
+    return Routing(
+        run=run.run,
+        simulated=run.simulated,
+        outcomes=outcomes,
+        snippet=_snippet(followed, taken, is_narrowed) if options.get("snippet") else None,
+        _followed=followed,
+        _sweeps=swept,
+        _money=money,
+    )
+
+
+def _snippet(followed: Sequence["Followed"], taken: Collection[str], is_narrowed: bool) -> str:
+    import tomli_w
+
+    questions: dict[tuple[str, str], dict[str, None]] = {}
+    for each in followed:
+        for policy in each.routes:
+            if policy.arms[0] in each.people:
+                raise UserError(f"{policy} starts with a person, so no arm of a study can run it")
+            text = str(policy.renamed(dict.fromkeys(each.people, PERSON)))
+            asked = questions.setdefault((each.about.study, text), {})
+            if len(each.about.questions) > 1 or is_narrowed:
+                asked[each.question] = None
+    free = (name for number in count(1) if (name := f"route-{number}") not in taken)
+    arms = {
+        next(free): {"route": text, "only": list(asked)} if asked else {"route": text}
+        for (_, text), asked in questions.items()
+    }
+    warning = "# Tried on simulated answers, which say nothing about the real models.\n"
+    return "\n" + (warning if followed[0].about.simulated else "") + tomli_w.dumps({"arms": arms})

@@ -1,0 +1,252 @@
+"""What `calibrate` says."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from policy.calibration import STARTS, margin_threshold
+from runner.analysis.calibration import Calibrated
+from runner.analysis.chosen import ByError, ByMargin, Chosen
+from runner.analysis.parts import Parts
+from runner.analysis.subject import About, Scoped
+from runner.output import figures
+from runner.output.tables import Row, Shown
+from runner.report.analyses.rows import (
+    Rows,
+    arm_name,
+    between,
+    ending,
+    how_chosen,
+    rounded,
+    scope,
+    split_warnings,
+)
+from runner.report.document import Section
+
+
+def section(
+    studies: Sequence[Calibrated],
+    output_format: str,
+    *,
+    out: Path | None,
+    overriding: bool,
+    every_threshold: bool,
+) -> Section:
+    """`overriding` says that an arm has a threshold of its own, which would beat the file's."""
+    rows = Rows()
+    for study in studies:
+        _add_measures(rows, study)
+        _add_thresholds(rows, study)
+    any_chosen = any(c.threshold is not None for study in studies for c in study.thresholds)
+    if out and not any_chosen:
+        rows.note(f"There is no threshold, so {out} was not written.")
+    elif out:
+        rows.note(
+            f"Wrote {out}. To use it, put it beside the study file and add this line to the arm's "
+            f'table: thresholds_file = "{out.name}"'
+        )
+        if overriding:
+            rows.note("An arm's own `threshold` overrides the file, so remove it.")
+    elif any_chosen:
+        rows.note("No file was written: --out thresholds.toml writes one for studies to load.")
+    elif studies[0].parts is None:
+        rows.note(
+            "A threshold picked from this table is scored on the cases that it was picked on. "
+            "--max-error and --margin choose by a rule, and --out then writes a thresholds file."
+        )
+        if output_format == "table":
+            _shorten(rows, studies[0].about, every_threshold=every_threshold)
+    return rows.section(output_format, studies[0].about)
+
+
+def _shorten(rows: Rows, about: About, *, every_threshold: bool) -> None:
+    if set(rows.values("question")) <= set(about.questions):  # and not the keys of picks
+        rows.keep_one("question", about.questions)
+    for kept in () if every_threshold else ((0.5, 0.8, 0.95), (0.8,)):
+        rows.shorten("threshold", kept, "Some thresholds are left out: --at T shows any.")
+
+
+def _add_measures(rows: Rows, study: Calibrated) -> None:
+    def add(title: str, of: Scoped, arm: str, cells: Row) -> None:
+        rows.add(title, scope(of) | {"arm": arm_name(arm, study.about)} | cells | ending(of))
+
+    rows.note_label_sets(study.defaulted)
+    if study.of_picks:
+        rows.note("These are the arms' raw picks, by threshold key. --margin chooses from them.")
+    if study.unmeasured:
+        measured = {each.arm for each in study.coverage} | {each.arm for each in study.thresholds}
+        names = {f"{arm} on {q}" if arm in measured else arm for arm, q in study.unmeasured}
+        what = study.measure or "confidence or probability"
+        rows.note(f"No {what} was recorded for {', '.join(sorted(names))}.")
+    for row in study.coverage:
+        cells = {name: getattr(row, name) for name in ("measure", "threshold", "accepted", "n")} | {
+            "coverage": figures.percent(row.coverage, 1),
+            "coverage 95%": figures.interval(row.coverage_low, row.coverage_high),
+            "correct": row.correct,
+            "accuracy": figures.percent(row.accuracy, 1),
+            "accuracy 95%": figures.interval(row.ci_low, row.ci_high),
+        }
+        add("Coverage and accuracy at each threshold", row, row.arm, cells)
+    if any(row.auto < row.accepted for row in study.coverage):
+        rows.note(
+            "Accepted counts the threshold alone: the gate still sends some of those to review."
+        )
+    if any(row.cases < row.n for row in study.coverage):
+        rows.note("Counts are of decisions. Intervals count cases, not repeats.")
+    for forecast in study.forecasts:
+        names_of = ("mean", "accuracy", "calibration_error", "brier")
+        cells = {"measure": forecast.measure, "n": forecast.n}
+        cells |= {name: rounded(getattr(forecast, name)) for name in names_of}
+        add(f"Calibration, in {study.bins} bins", forecast, forecast.arm, cells)
+    for noul in study.nouls:
+        cells = {
+            "n": noul.n,
+            "auc": rounded(noul.auc),
+            "brier": rounded(noul.brier),
+            "flagged": noul.flagged,
+            "precision": figures.percent(noul.precision),
+            "precision 95%": figures.interval(noul.ci_low, noul.ci_high),
+            "base_rate": figures.percent(noul.base_rate),
+            "recall": figures.percent(noul.recall),
+            "auc 95%": between(noul.auc_low, noul.auc_high),
+        }
+        add("Yes-or-no questions", noul, noul.arm, cells)
+    for band in study.reliability:
+        cells = {
+            "measure": band.measure,
+            "bin": Shown([band.low, band.high], f"{band.low:.3g}-{band.high:.3g}"),
+            "n": band.n,
+            "correct": band.correct,
+            "mean": rounded(band.mean),
+            "accuracy": rounded(band.accuracy),
+            "accuracy 95%": figures.interval(band.ci_low, band.ci_high),
+        }
+        add("Reliability", band, band.arm, cells)
+
+
+def _add_thresholds(rows: Rows, study: Calibrated) -> None:
+    if (parts := study.parts) is None:
+        return
+    any_writes = any(
+        getattr(c.evidence, "wrong_writes", None) is not None for c in study.thresholds
+    )
+    for chosen in study.thresholds:
+        if isinstance(evidence := chosen.evidence, ByError):
+            _add_by_error(rows, study.about, chosen, evidence, parts)
+        else:
+            row = _margin_row(chosen, evidence)
+            row |= {"wrong_writes": evidence.wrong_writes} if any_writes else {}
+            title = f"Thresholds at a margin of {evidence.margin:g}"
+            rows.add(title, row | {"note": reason(chosen) or ""})
+    by_margin = any(each.rule == "margin" for each in study.thresholds)
+    if by_margin and parts.seed is not None:
+        rows.note(
+            *split_warnings(parts),
+            "Chosen on all the cases, with none held out: confirm them on cases of another run.",
+        )
+    else:
+        rows.note(how_chosen(parts))
+    if len(cohorts := study.about.cohorts) > 1 and study.thresholds:
+        how = "clears the wrong answers of" if by_margin else "must hold in each of"
+        rows.note(f"A threshold {how} the cohorts {', '.join(cohorts)}: --cohort picks one.")
+    for each in study.thresholds:
+        if each.threshold is not None and isinstance(each.evidence, ByError):
+            rows.note(
+                "With 95% confidence, each threshold's error on cases like these is "
+                f"{each.evidence.max_error * 100:g}% or less."
+            )
+
+
+def _add_by_error(rows: Rows, about: About, chosen: Chosen, seen: ByError, parts: Parts) -> None:
+    limit, name = f"{seen.max_error * 100:g}%", "same cases" if parts.same_cases else "held out"
+    where = f"{chosen.arm}, {chosen.key}" if len(about.questions) > 1 else chosen.arm
+    if why := reason(chosen):
+        rows.note(f"{where}: {why}.")
+    for each in seen.cohorts:
+        low, high = each.error_interval or (None, None)
+        rows.add(
+            f"The widest coverage with at most {limit} wrong",
+            {
+                "study": chosen.study,
+                "question": chosen.key,
+                "label_set": chosen.label_set,
+                "arm": chosen.arm,
+                "measure": chosen.measure,
+                "threshold": chosen.threshold,
+                "chosen on: accepted": figures.share(_count(each.accepted), each.cases),
+                "chosen on: wrong": _count(each.wrong),
+                f"{name}: accepted": figures.share(_count(each.scored_accepted), each.scored_cases),
+                f"{name}: wrong": _count(each.scored_wrong),
+                "error": figures.percent(each.error, 1),
+                "error 95%": figures.interval(low, high, 1),
+                "cohort": each.cohort,
+            },
+        )
+        there = f"{where}, {each.cohort}" if len(seen.cohorts) > 1 else where
+        if not why and low is None:
+            rows.note(f"{there}: it accepts no held-out case, so nothing confirms it.")
+        elif low is not None and low > seen.max_error:
+            rows.note(f"{there}: the held-out error is clearly over {limit}. Do not use it.")
+    if seen.grouped:
+        rows.note("The cases of a group may err together, so the rule counts a group as one case.")
+
+
+def reason(chosen: Chosen) -> str | None:
+    """Why there is no threshold, or why the rule's was overridden. It is recorded too."""
+    seen = chosen.evidence
+    if isinstance(seen, ByError):
+        return chosen.withheld and _why_no_bound(chosen, seen)
+    match chosen.withheld:
+        case "no_evidence":
+            return "no wrong answer and no floor: give a --floor"
+        case "over_one":
+            return f"the rule gives {seen.by_rule:g}, which is over 1"
+        case "wrong_writes":
+            counts = f"{seen.wrong_writes} against {seen.reference_writes}"
+            return f"more wrong writes than {seen.reference}: {counts}"
+    return (chosen.override_reason or "at or above the rule") if chosen.overridden else None
+
+
+def _why_no_bound(chosen: Chosen, seen: ByError) -> str:
+    limiting = (each.cases for each in seen.cohorts if each.cohort == seen.limiting_cohort)
+    cases = next(limiting, seen.cases)
+    if chosen.withheld == "too_few_cases":
+        why = f"too few cases: it has {cases:,} to choose on, and needs about {seen.cases_needed:,}"
+    elif chosen.withheld == "measure_too_low":
+        why = (
+            f"its {chosen.measure} is mostly under {STARTS[-1]}, the rule's lowest start: try "
+            "another --measure, or --margin"
+        )
+    else:
+        why = f"no threshold shows so low an error on its {cases:,} cases"
+    if seen.limiting_cohort:
+        why = f"in the cohort {seen.limiting_cohort}, {why}"
+    if seen.lowest_bound is None:
+        return why
+    return f"{why}. The lowest bound that these cases can show is --max-error {seen.lowest_bound:g}"
+
+
+def _margin_row(chosen: Chosen, seen: ByMargin) -> Row:
+    if chosen.threshold is None:
+        source = "withheld"
+    elif chosen.overridden:
+        source = "override"
+    else:
+        source = "floor" if seen.by_rule == margin_threshold(None, seen.floor, 0) else "measured"
+    through = "held out" if chosen.scored_on else "same cases"
+    return {
+        "study": chosen.study,
+        "arm": chosen.arm,
+        "key": chosen.key,
+        "measure": chosen.measure,
+        "answers": seen.answers,
+        "floor": seen.floor,
+        "highest_wrong": seen.highest_wrong,
+        "rule": seen.by_rule,
+        "threshold": chosen.threshold,
+        "source": source,
+        f"{through}: wrong": None if chosen.threshold is None else seen.wrong_through,
+    }
+
+
+def _count(cases: float | None) -> float | None:
+    return cases and round(cases, 2)

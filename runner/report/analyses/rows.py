@@ -1,0 +1,159 @@
+"""What the analyses' exhibits share: rows gathered into tables, and the notes about a run."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from runner.analysis.parts import HELD_OUT, Parts
+from runner.analysis.subject import About, Scoped
+from runner.output import figures
+from runner.output.tables import FOR_PEOPLE, UNKNOWN, Row, Shown, Table
+from runner.report.document import Section
+
+MOST_ROWS = 40
+
+
+@dataclass(slots=True)
+class Rows:
+    """Rows under one title make one table."""
+
+    tables: dict[str, list[Row]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, title: str, row: Row) -> None:
+        self.tables.setdefault(title, []).append(row)
+
+    def note(self, *notes: str) -> None:
+        self.notes += notes
+
+    def note_label_sets(self, defaulted: Iterable[str]) -> None:
+        self.note(*(f"Scored on the label set {n}: --label-set picks another." for n in defaulted))
+
+    def values(self, column: str) -> list[str]:
+        every = (row for rows in self.tables.values() for row in rows)
+        return list(dict.fromkeys(row[column] for row in every if column in row))
+
+    def shorten(self, column: str, kept: Collection[object], note: str) -> None:
+        """Past a screenful, keep only these values of a column."""
+        shown = {
+            title: [row for row in rows if column not in row or row[column] in kept]
+            for title, rows in self.tables.items()
+        }
+        if sum(map(len, self.tables.values())) > MOST_ROWS and shown != self.tables:
+            self.tables = {title: rows for title, rows in shown.items() if rows}
+            self.note(note)
+
+    def keep_one(self, column: str, preferred: Iterable[str]) -> None:
+        """Keep long tables to one `question`, `label_set` or `cohort`."""
+        shown = self.values(column)
+        kept = next((name for name in preferred if name in shown), shown[0])
+        others = ", ".join(name for name in shown if name != kept)
+        option = "--" + column.replace("_", "-")
+        self.shorten(column, [kept], f"Only {kept} is shown. {option} picks one of {others}.")
+
+    def section(self, output_format: str, *about: About) -> Section:
+        """People are spared the columns that say nothing."""
+        section = Section(simulated=any(each.simulated for each in about))
+        for title, rows in self.tables.items():
+            idle = [
+                name
+                for name in rows[0]
+                if output_format in FOR_PEOPLE and self._is_idle(name, rows)
+            ]
+            section.add(
+                Table.of(title, [{n: row[n] for n in row if n not in idle} for row in rows])
+            )
+        section.note(*self.notes)
+        for each in about:
+            section.problems += [line for line in problems(each) if line not in section.problems]
+            if each.simulated:
+                section.note(
+                    *(
+                        f"{arm} is a real person, and the other arms are simulated."
+                        for arm in each.people
+                    )
+                )
+        return section
+
+    def _is_idle(self, column: str, rows: Sequence[Row]) -> bool:
+        if column in ("study", "question", "label_set", "run"):
+            return len(self.values(column)) == 1
+        if column in ("split", "cohort"):
+            return all(row[column] == "all" for row in rows)
+        return column in ("unresolved", "note", "assumed") and not any(row[column] for row in rows)
+
+
+def problems(about: About) -> list[str]:
+    if about.status == "done":
+        return []
+    return [f"Run {about.run} is {about.status}, so this is only a part of its cases."]
+
+
+def scope(of: Scoped) -> Row:
+    names = ("study", "question", "label_set", "split")
+    return {name: getattr(of, name) for name in names}
+
+
+def ending(of: Scoped) -> Row:
+    """Columns that are added at the end of a row, where they move no other."""
+    return {"cohort": of.cohort}
+
+
+def arm_name(arm: str, about: About) -> str:
+    return f"{arm} (saw the truth)" if arm in about.saw_truth else arm
+
+
+def rounded(value: float | None, decimals: int = 3) -> Shown:
+    return Shown(value, UNKNOWN if value is None else f"{value:,.{decimals}f}")
+
+
+def between(low: float | None, high: float | None, decimals: int = 2) -> Shown:
+    if low is None or high is None:
+        return Shown(None, UNKNOWN)
+    return Shown([low, high], f"{low:.{decimals}f} to {high:.{decimals}f}")
+
+
+def how_chosen(parts: Parts) -> str:
+    if parts.seed is not None:
+        how = f"{halving(parts)}, groups kept together: chosen on " + (
+            "the dev half, and scored on the test half."
+            if parts.halved == "all"
+            else "one half, and scored on the other."
+        )
+    elif parts.same_cases:
+        how = f"Chosen and scored on the same cases ({parts.choose}), so the score flatters."
+    else:
+        how = f"Chosen on the {parts.choose} split, and scored on the {parts.score} split."
+    return " ".join([how, *split_warnings(parts)])
+
+
+def halving(parts: Parts) -> str:
+    has = "no splits" if parts.halved == "all" else f"only the {parts.halved} split"
+    return f"The run has {has}, so its cases were halved with seed {parts.seed}"
+
+
+def split_warnings(parts: Parts) -> list[str]:
+    choose, score = parts.splits
+    warnings = []
+    if choose in HELD_OUT:
+        warnings.append(
+            f"Warning: choosing on the {choose} split uses it up, so confirm the choice on new "
+            "cases."
+        )
+    if "train" in (choose, score):
+        warnings.append("Warning: the train split flatters any arm that learnt from it.")
+    return warnings
+
+
+@dataclass(frozen=True, slots=True)
+class Money:
+    currency: str = "USD"
+    per_usd: float = 1.0
+
+    def of(self, usd: float | None) -> Shown:
+        """With no sign, for a column that is headed by the currency."""
+        amount = figures.dollars(None if usd is None else usd * self.per_usd)
+        return Shown(amount.value, amount.text.replace("$", ""))
+
+    def phrase(self, usd: float) -> str:
+        amount = self.of(usd).text
+        return f"${amount}" if self.currency == "USD" else f"{amount} {self.currency}"

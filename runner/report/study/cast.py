@@ -1,0 +1,54 @@
+"""Who and what a study's names stand for."""
+
+import orjson
+
+from runner.output.tables import Row, Table
+from runner.report.document import Exhibit, Section
+from runner.report.study.reading import Study
+
+FAST_PROVIDERS = ("systemone", "cloudflare", "clairic", "openai-decisions")
+_KINDS = {
+    "python": "A function of the study's own.",
+    "keywords": "Keyword rules.",
+    "classifier": "A classifier that was fitted on the training cases.",
+    "minilm": "A small local model that matches a text to the options' descriptions.",
+    "imported": "Answers that were recorded elsewhere.",
+    "person": "A person.",
+}
+
+
+def add(study: Study, section: Section) -> None:
+    models = study.source.rows("SELECT model, provider FROM run_models WHERE run = $run")
+    kinds = {row["model"]: _kind_of_model(row["provider"]) for row in models}
+    entries = {arm["arm"]: arm for arm in study.plan["arms"]}
+    rows = []
+    for row in study.arms.rows:
+        asks = ", ".join(
+            f"{name} ({kinds[name]})" if name in kinds else name for name in row["models"]
+        )
+        what = study.description("arm", row["arm"]) or _usual(entries.get(row["arm"], {}), row)
+        rows.append({"arm": study.arm(row), "what it is": what, "models": asks or "none"})
+    section.add(Exhibit("The arms: each is one way to decide", table=Table.of("", rows)))
+    terms = [
+        {"name": each["name"], "kind": each["of"].replace("_", " "), "what it is": each["text"]}
+        for each in study.plan["descriptions"] or ()
+        if each["of"] in ("question", "label_set")
+    ]
+    if terms:
+        section.add(
+            Exhibit("Questions and labels", table=Table.of("", terms), folded=len(terms) > 4)
+        )
+
+
+def _kind_of_model(provider: str | None) -> str:
+    return "a fast decision model" if provider in FAST_PROVIDERS else "an LLM"
+
+
+def _usual(entry: Row, totals: Row) -> str:
+    if totals["judge"]:
+        return "A judge: its answers are labels, and are not scored."
+    if totals["by_person"]:
+        return _KINDS["person"]
+    if entry.get("kind") == "route":
+        return f"The policy {orjson.loads(entry['spec'])['route']}."
+    return _KINDS.get(entry.get("kind") or "", "One model, asked once for each case.")
