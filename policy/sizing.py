@@ -20,7 +20,8 @@ def chance_of_clearing(
     counts too. The interval allows for one contrary case beyond those that it sees.
     """
     z = _NORMAL.inv_cdf(1 - alpha / 2)
-    needed = 1 / n + z * math.sqrt((variance + 1 / n) / n)
+    # The second is the exact bound when no case goes the other way.
+    needed = max(1 / n + z * math.sqrt((variance + 1 / n) / n), -math.log(alpha / 2) / n)
     spread = math.sqrt(variance / n + (variance + 1 / seen) / seen)
     if not spread:
         return 1.0 if room > needed else 0.0

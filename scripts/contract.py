@@ -53,7 +53,7 @@ def parameters(function: Callable[..., object]) -> list[str]:
             names += [
                 key for shape in get_args(parameter.annotation) for key in shape.__annotations__
             ]
-        elif parameter.kind is not parameter.VAR_POSITIONAL:
+        elif parameter.kind is not parameter.VAR_POSITIONAL or parameter.name != "args":
             names.append(parameter.name)
     return names
 

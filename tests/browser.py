@@ -1,25 +1,33 @@
 """A real browser. Import both fixtures into a test module: `from tests.browser import ...`."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
+# Playwright drives only its own build of Firefox, which `playwright install firefox` fetches.
+ENGINES = [
+    "chromium",
+    *(["firefox"] if any(Path.home().glob(".cache/ms-playwright/firefox-*")) else []),
+]
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 # Not for the whole session: while Playwright runs, its thread can start no other event loop.
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, NAMES)), None)
-    if path is None:
-        pytest.skip("chromium is not on PATH")
+@pytest.fixture(scope="module", params=ENGINES)
+def browser(request):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(
-            executable_path=path, args=[*OFFLINE, "--no-proxy-server"]
-        )
+        if request.param == "firefox":
+            launched = playwright.firefox.launch()
+        elif path := next(filter(None, map(shutil.which, NAMES)), None):
+            launched = playwright.chromium.launch(
+                executable_path=path, args=[*OFFLINE, "--no-proxy-server"]
+            )
+        else:
+            pytest.skip("chromium is not on PATH")
         yield launched
         launched.close()
 

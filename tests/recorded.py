@@ -79,6 +79,7 @@ def _case(row):
         disputed=row.get("disputed", False),
     )
     case = CaseRow.of("study", str(row["case"]), entries, stratum)
+    case.state_hash = row.get("text") and f"{row['text']} {row['case']}"
     return replace(case, case_group=row.get("group"), facts=row.get("facts"))
 
 

@@ -67,7 +67,8 @@ def read_answers(
     unused = ["split"]
     unused += [] if further else ["measures"]
     unused += [] if costs else ["cost_usd", "time_ms", "by_person", "person_ms"]
-    unused += [] if "noul" in subject.questions.values() else ["kind", "label", "p_yes"]
+    if not costs and "noul" not in subject.questions.values():
+        unused += ["kind", "label", "p_yes"]
     # The planner cannot count what unnest gives, and would hash the decisions, not the cases.
     subject.rows("SET disabled_optimizers = 'build_side_probe_side'")
     subject.rows(f"""

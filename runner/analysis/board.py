@@ -215,7 +215,8 @@ class Board:
             SELECT NULL::VARCHAR AS answer{number}, {_double(person.accuracy)} AS correct{number},
                 false AS held{number}, false AS reviewed{number}, false AS missed{number},
                 {_double(record.cost_usd)} AS cost{number},
-                {_double(record.time_ms)} AS time{number}, {_double(record.time_ms)} AS person{number})"""
+                {_double(record.time_ms)} AS time{number},
+                {_double(record.time_ms)} AS person{number})"""
 
 
 def _double(number: float | None) -> str:

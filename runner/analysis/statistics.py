@@ -24,7 +24,8 @@ class Unit(NamedTuple):
 Sample: TypeAlias = Counter[Unit]
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Interval:
     low: float
     high: float
 

@@ -208,13 +208,13 @@ def _test(board: Board, route: Route, goal: Goal, split: str, asked: Asked) -> T
     checks: list[tuple[Answer, float | None]] = []
     failures_explain = False
     if goal.margin is not None:
-        answer = _answer(test.ci_low + goal.margin, test.ci_high + goal.margin)
+        answer = against_line(test.ci_low + goal.margin, test.ci_high + goal.margin)
         failures_explain = answer == "yes" and strict.ci_low <= -goal.margin
         growth = None if failures_explain else _growth(gains, -goal.margin)
         checks.append(("undecided" if failures_explain else answer, growth))
     if goal.max_error is not None:
         low, high = unseen.ci_low or 0, 1 if unseen.ci_high is None else unseen.ci_high
-        answer = _answer(goal.max_error - high, goal.max_error - low)
+        answer = against_line(goal.max_error - high, goal.max_error - low)
         checks.append((answer, _growth(errors, goal.max_error)))
     verdict = _together([answer for answer, _ in checks])
     growths = [growth for answer, growth in checks if answer == "undecided"]
@@ -261,7 +261,7 @@ def _alone(arm: str) -> Route:
     return Route((Stage((arm,)),))
 
 
-def _answer(least_room: float, most_room: float) -> Answer:
+def against_line(least_room: float, most_room: float) -> Answer:
     """From the two ends of an interval, each measured from the line that it must clear."""
     if least_room > 0:
         return "yes"

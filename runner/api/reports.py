@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 from runner.api.options import PathName
 from runner.api.stored import StoredRun, reading
 from runner.api.verdicts import for_report
+from runner.report import document
 from runner.runs.records import find_run
 from specs.errors import UserError, unknown
 
@@ -59,9 +60,6 @@ def report(
     *,
     everything: bool,
 ) -> Report:
-    from runner.report.build import build
-    from runner.report.samples import EVERYTHING, USUAL
-
     path = None if output is None else Path(output)
     suffix = path.suffix.lower() if path else ""
     if suffix not in _SUFFIXES:
@@ -69,6 +67,28 @@ def report(
     wanted = wanted or ("markdown" if suffix in _MARKDOWN_SUFFIXES else "html")
     if wanted not in get_args(ReportFormat):
         raise unknown("format", wanted, get_args(ReportFormat))
+    built = assemble(store, runs, browsers=wanted == "html", everything=everything)
+    if wanted == "html":
+        from runner.report.html import render
+
+        path = path or Path(_file_name([chapter.run for chapter in built.chapters]))
+    else:
+        from runner.report.markdown import render
+    content = render(built).encode(errors="replace")
+    if path == Path("-"):
+        path = None
+    if path:
+        _write(path, content)
+    simulated = any(chapter.simulated for chapter in built.chapters)
+    return Report(text=content.decode(), format=wanted, path=path, simulated=simulated)
+
+
+def assemble(
+    store: Path, runs: Sequence[str], *, browsers: bool = True, everything: bool = False
+) -> document.Report:
+    from runner.report.build import build
+    from runner.report.samples import EVERYTHING, USUAL
+
     with reading(store) as database:
         rows = [find_run(database, name) for name in runs] or [find_run(database, None)]
         found = {row["run"]: row for row in rows}
@@ -77,21 +97,8 @@ def report(
             about = {key: found[run][key] for key in ("run", "status", "reason", "simulated")}
             return for_report(database, StoredRun(**about, store=store), study)
 
-        room = (EVERYTHING if everything else USUAL) if wanted == "html" else None
-        built = build(database, list(found.values()), room=room, verdict_of=verdict_of)
-    if wanted == "html":
-        from runner.report.html import render
-
-        path = path or Path(_file_name(list(found)))
-    else:
-        from runner.report.markdown import render
-    content = render(built).encode(errors="replace")
-    if path == Path("-"):
-        path = None
-    if path:
-        _write(path, content)
-    simulated = any(row["simulated"] for row in rows)
-    return Report(text=content.decode(), format=wanted, path=path, simulated=simulated)
+        room = (EVERYTHING if everything else USUAL) if browsers else None
+        return build(database, list(found.values()), room=room, verdict_of=verdict_of)
 
 
 def _file_name(runs: list[str]) -> str:

@@ -88,7 +88,7 @@ def test_a_sweep_is_finite_and_nothing_decided_is_null(store):
         assert {rates[match][key] for key in ("win_rate", "ci_low", "ci_high", "p_value")} == {None}
     assert (rates["p:q"]["draws"], rates["p:q"]["unfinished"]) == (3, 1)
     winner = view(store, "ratings", "player")["x"]
-    assert winner["rating"] == pytest.approx(200 * math.log10(13))
+    assert winner["rating"] == pytest.approx(200 * math.log10(33))
     assert -1000 < winner["ci_low"] < winner["rating"] < winner["ci_high"] < 1000
 
 
@@ -174,8 +174,8 @@ def test_ratings_are_the_likeliest_strengths_with_their_errors(store):
 
     def loss(strengths):
         return sum(
-            (wins + 0.5) * np.logaddexp(0, strengths[j] - strengths[i])
-            + (losses + 0.5) * np.logaddexp(0, strengths[i] - strengths[j])
+            (wins + 0.75 / 8) * np.logaddexp(0, strengths[j] - strengths[i])
+            + (losses + 0.75 / 8) * np.logaddexp(0, strengths[i] - strengths[j])
             for (i, j), (wins, losses) in scores.items()
         )
 
@@ -183,7 +183,7 @@ def test_ratings_are_the_likeliest_strengths_with_their_errors(store):
     information = np.zeros((4, 4))
     for (i, j), games in scores.items():
         difference = np.eye(4)[i] - np.eye(4)[j]
-        weight = (sum(games) + 1) * stats.logistic.pdf(strengths[i] - strengths[j])
+        weight = (sum(games) + 0.75 / 4) * stats.logistic.pdf(strengths[i] - strengths[j])
         information += weight * np.outer(difference, difference)
     contrasts = np.eye(4) - [0.5, 0, 0.5, 0]
     elo = 400 / math.log(10)
@@ -195,7 +195,7 @@ def test_ratings_are_the_likeliest_strengths_with_their_errors(store):
         250 + elo * contrasts @ strengths, abs=0.01
     )
     assert [each["ci_high"] - each["rating"] for each in found] == pytest.approx(
-        1.96 * errors, rel=1e-3
+        1.96 * errors * (1 + np.minimum(0.1, errors / elo / 8)), rel=1e-3
     )
     assert [each["games"] for each in found] == [40, 69, 45, 42]
     assert (ratings["mine"]["anchored"], ratings["away"]["anchored"]) == (True, False)

@@ -1,6 +1,7 @@
 """What `calibrate` says."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 from policy.calibration import STARTS, margin_threshold
@@ -162,7 +163,7 @@ def _add_by_error(rows: Rows, about: About, chosen: Chosen, seen: ByError, parts
     if why := reason(chosen):
         rows.note(f"{where}: {why}.")
     for each in seen.cohorts:
-        low, high = each.error_interval or (None, None)
+        low, high = astuple(each.error_interval) if each.error_interval else (None, None)
         rows.add(
             f"The widest coverage with at most {limit} wrong",
             {
@@ -187,7 +188,9 @@ def _add_by_error(rows: Rows, about: About, chosen: Chosen, seen: ByError, parts
         elif low is not None and low > seen.max_error:
             rows.note(f"{there}: the held-out error is clearly over {limit}. Do not use it.")
     if seen.grouped:
-        rows.note("The cases of a group may err together, so the rule counts a group as one case.")
+        rows.note(
+            "The cases of a group may err together, so for the rule a group counts as one case."
+        )
 
 
 def reason(chosen: Chosen) -> str | None:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
 from runner.analysis.calibration import calibrate
 from runner.analysis.chosen import ByError, Chosen
@@ -90,7 +90,7 @@ def _rows(choices: Sequence[Chosen]) -> Iterator[Row]:
     for each in choices:
         assert isinstance(each.evidence, ByError)
         [seen] = each.evidence.cohorts
-        low, high = seen.error_interval or (None, None)
+        low, high = astuple(seen.error_interval) if seen.error_interval else (None, None)
         yield asdict(seen) | {
             "arm": each.arm,
             "measure": each.measure,

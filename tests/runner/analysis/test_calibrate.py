@@ -274,3 +274,19 @@ def test_a_long_table_is_shortened_for_people_and_never_for_programs(recorded):
     shown = recorded("calibrate", output="table").out
     assert shown.count(" confidence ") == 9 * 3 + 9
     assert "Some thresholds are left out" in shown
+
+
+def test_a_threshold_must_hold_in_each_cohort(recorded):
+    def cohort(name, start, cases, every):
+        outcomes = ["b" if n % every == 0 else "a" for n in range(1, cases + 1)]
+        return answers("m", outcomes, start, cohort=name, confidence=0.95)
+
+    recorded.add("r", cohort("easy", 0, 4000, 1000) + cohort("consecutive", 4000, 600, 11))
+    printed = recorded("calibrate", "--max-error", 0.05)
+    assert {row["threshold"] for row in printed.table()} == {None}
+    assert "in the cohort consecutive" in printed.err
+    [easy] = recorded("calibrate", "--max-error", 0.05, "--cohort", "easy").table()
+    assert easy["threshold"] == 0.9
+    lowest = float(printed.err.partition("can show is --max-error ")[2].split()[0].rstrip("."))
+    assert recorded("calibrate", "--max-error", lowest).table()[0]["threshold"] == 0.9
+    assert recorded("calibrate", "--max-error", lowest - 0.001).table()[0]["threshold"] is None

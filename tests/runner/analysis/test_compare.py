@@ -1,5 +1,8 @@
+import random
+
 import pytest
 
+import runner
 from tests.recorded import answers
 
 HASHES = {"question": "q", "state": "s", "policy": "p"}
@@ -72,10 +75,10 @@ def test_arms_with_other_names_are_paired_on_request(recorded):
 def test_a_fall_in_one_repeat_of_three_is_a_regression(recorded):
     for run, third in (("before", "a"), ("after", "b")):
         repeats = enumerate(("a", "a", third), 1)
-        recorded.add(run, [row for n, each in repeats for row in answers("m", each * 9, repeat=n)])
+        recorded.add(run, [row for n, each in repeats for row in answers("m", each * 30, repeat=n)])
     printed = recorded(*GATE, "--significant", status=1)
     [result] = printed.table("Paired")
-    assert (result["B"], result["broke"], result["B is"]) == (pytest.approx(2 / 3), 9, "worse")
+    assert (result["B"], result["broke"], result["B is"]) == (pytest.approx(2 / 3), 30, "worse")
     assert printed.table("flipped")[0]["B"] == "b (33% wrong)"
 
 
@@ -85,3 +88,63 @@ def test_more_repeats_do_not_make_a_run_better(recorded):
     recorded.add("after", [row for n, each in repeats for row in answers("m", each * 9, repeat=n)])
     [result] = recorded(*GATE).table("Paired")
     assert (result["change"], result["fixed"], result["B is"]) == (0, 0, "the same")
+
+
+def test_a_steady_model_that_gives_way_to_one_that_varies_is_a_regression(recorded):
+    draws = random.Random(0)
+    steady = "b" * 30 + "a" * 270
+    recorded.add("before", [r for n in range(1, 11) for r in answers("m", steady, repeat=n)])
+    varying = (draws.choices("ab", [0.8, 0.2], k=300) for _ in range(10))
+    recorded.add(
+        "after", [r for n, each in enumerate(varying, 1) for r in answers("m", each, repeat=n)]
+    )
+    [result] = recorded(*GATE, "--significant", status=1).table("Paired")
+    low, high = result["change 95%"]
+    assert low < -0.1 < high < 0
+
+
+def test_no_regression_says_what_it_rules_out_even_when_no_case_differs(recorded):
+    for run in ("before", "after"):
+        add(recorded, run, "a" * 100)
+    assert "rule out a fall of more than 3.6 points" in recorded(*GATE).err
+
+
+def test_copies_of_one_group_are_one_piece_of_evidence(recorded):
+    for run, answer in (("before", "a"), ("after", "b")):
+        rows = answers("m", answer * 20, group="copies") + answers("m", "a" * 50, 20)
+        recorded.add(run, rows)
+    recorded(*GATE, "--significant")
+
+
+def test_cohorts_are_compared_apart(recorded):
+    for run, live, hard in (
+        ("before", "a" * 60, "b" * 90),
+        ("after", "a" * 45 + "b" * 15, "a" * 90),
+    ):
+        rows = answers("m", live, cohort="consecutive") + answers("m", hard, 60, cohort="challenge")
+        recorded.add(run, rows)
+    found = {row["cohort"]: row["B is"] for row in recorded(*GATE, status=1).table("Paired")}
+    assert found == {"consecutive": "worse", "challenge": "better"}
+    recorded(*GATE, "--cohort", "Challenge")
+
+
+def test_a_fall_that_is_clear_only_before_correction_is_not_significant(recorded):
+    for run, last in (("before", "a" * 50), ("after", "b" * 6 + "a" * 44)):
+        rows = [row for arm in "uvwxy" for row in answers(arm, "a" * 50)]
+        recorded.add(run, rows + answers("z", last))
+    recorded(*GATE, "--significant")
+    recorded(*GATE, "--significant", "--arms", "z", status=1)
+
+
+def test_several_runs_make_one_table_of_rounds_and_the_wordings_are_counted(recorded):
+    for number, outcomes in enumerate(("abbb", "aabb", "aaab")):
+        rows = answers("m", outcomes, text="case")
+        recorded.add(f"r{number}", rows, arms={"m": {"hashes": HASHES | {"question": str(number)}}})
+    printed = recorded("compare", "r0", "r1", "r2")
+    assert [(row["run"], row["accuracy"]) for row in printed.table("Rounds")] == [
+        ("r1", 0.5),
+        ("r2", 0.75),
+    ]
+    assert "tried 3 wordings on these cases" in printed.err
+    found = runner.open_run("r0", store=recorded.store.folder).compare("r1", "r2")
+    assert ([each.change for each in found.changes], found.passed) == ([0.25, 0.5], True)

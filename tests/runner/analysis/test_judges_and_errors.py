@@ -130,3 +130,22 @@ def test_many_rows_of_errors_are_shown_for_one_label_set(recorded):
     shown = recorded("errors", output="table").out
     assert "Only gold is shown. --label-set picks one of opus, sonnet." in shown
     assert len(recorded("errors").table()) == 42
+
+
+def test_the_break_even_price_has_an_interval_around_it(recorded):
+    recorded.add("r", triage("haiku", 6, 30) + triage("jev", 16, 8))
+    first, last = recorded("errors", "--group=plan=planning", "--group=start=*").table("best arm")
+    low, high = first["to, 95%"]
+    assert 0.5 < low < first["to"] < high < 20
+    assert last["to, 95%"] is None
+
+
+def test_a_run_of_the_dev_split_has_no_test_half(recorded):
+    recorded.add("r", answers("x", "ab" * 9, split="dev") + answers("y", "a" * 18, split="dev"))
+    printed = recorded("judges")
+    assert {row["split"] for row in printed.table("Rankings")} == {
+        "dev",
+        "dev, half A",
+        "dev, half B",
+    }
+    assert "only the dev split" in printed.err

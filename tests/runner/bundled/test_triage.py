@@ -83,7 +83,7 @@ def test_a_judge_must_name_a_route_and_a_router_need_not(run):
 def test_ten_routers_are_scored_under_the_gold_labels_and_each_judge(run):
     rows = run.table("Exact agreement")
     assert Counter(row["labels"] for row in rows) == dict.fromkeys(
-        ["gold", *JUDGES, "where all agree"], 10
+        ["gold", *JUDGES, "where both judges agree"], 10
     )
     agreed = Counter(
         ITEMS[item]["half"]

@@ -150,7 +150,7 @@ def test_no_move_counts_as_the_worst_one_until_it_is_asked_again(cli):
     )
     write_positions(cli, map(obf_line, POSITIONS[:5]))
     command = ("eval", "late.obf", "--arms", "own.py:play", "--run", "own")
-    assert "no legal move in 4 tries" in cli(*command).stdout
+    assert "no legal move in 4 tries" in cli(*command, status=1).stdout
     scores = [solver.move_scores(position).values() for position in POSITIONS[:5]]
     (row,) = cli.rows("FROM position_quality")
     assert (row["errors"], row["perfect_rate"]) == (5, 0)

@@ -5,9 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from runner.api.reports import assemble
 from runner.report import html, markdown
-from runner.report.build import build
-from runner.runs.records import find_run
 from tests.mock import Mock, Response, answer, refuse
 from tests.support import Cli
 
@@ -29,6 +28,7 @@ label = "team"
 options = { billing = "Money.", "<i>technical</i>" = "Faults." }
 
 [arms.jev]
+description = "The <em>fast</em> one."
 threshold = 0.5
 
 [arms."<b>rules</b>"]
@@ -83,8 +83,7 @@ def report_of(runs):
 
     def report_of(*names):
         if names not in made:
-            with runs.store.database() as database:
-                report = build(database, [find_run(database, n) for n in names], browsers=True)
+            report = assemble(runs.store.folder, names)
             path = runs.folder / f"report-{len(made)}.html"
             path.write_text(html.render(report), encoding="utf-8")
             made[names] = SimpleNamespace(report=report, path=path, text=markdown.render(report))

@@ -1,6 +1,7 @@
 """The page in a real browser. Every test also fails on a console message or a request."""
 
 import json
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -119,7 +120,7 @@ def test_the_filters_find_misses_disagreements_errors_and_words(visit):
     def listed():
         return [int(name[1:]) for name in shown.locator(".list strong").all_inner_texts()]
 
-    assert listed() == list(range(20))
+    assert listed() == [1, *range(8, 20), 0, *range(2, 8)]
     for name, expected in {
         "errors": [1],
         "disagreements": [1, *range(8, 20)],
@@ -163,3 +164,50 @@ def test_the_policy_refuses_a_script_that_is_not_the_pages_own(page, report_of):
         return window.ran === true;
     }""")
     assert not ran
+
+
+def test_a_confusion_opens_its_cases_and_find_matches_labels_in_any_width(visit):
+    shown = visit("marked'up")
+    shown.locator("figure", has_text="Confusion: jev").locator(".opens", has_text="12").click()
+    expect(shown.locator(".count")).to_have_text("12 of 20 cases")
+    shown.locator("[name=confusion]").click()
+    shown.fill("[name=find]", "".join(chr(ord(c) + 0xFEE0) for c in "<I>TECHNICAL"))
+    expect(shown.locator(".count")).to_have_text("12 of 20 cases")
+
+
+def test_what_went_wrong_precedes_the_first_figure(visit):
+    shown = visit("marked'up")
+    problem, finding = (
+        shown.locator(each).first.bounding_box() for each in (".problems", ".findings")
+    )
+    assert problem["y"] + problem["height"] <= finding["y"]
+
+
+@pytest.mark.parametrize("run", ["games", "marked'up"])
+def test_on_paper_no_table_is_too_wide_nothing_folded_vanishes_and_no_chart_overlaps(visit, run):
+    shown = visit(run)
+    shown.set_viewport_size({"width": 718, "height": 1000})  # A4, less its margins
+    shown.emulate_media(media="print")
+    shown.evaluate("dispatchEvent(new Event('beforeprint'))")
+    boxes = "all => all.map(each => each.getBoundingClientRect().toJSON()).filter(box => box.width)"
+    tables = shown.locator("table").evaluate_all(boxes)
+    assert max(box["right"] for box in tables) <= 718
+    assert all(each.is_visible() for each in shown.locator(".folded .scroll:not(.more *)").all())
+    charts = shown.locator(".chart svg").evaluate_all(boxes)
+    assert all(a["bottom"] <= b["top"] for a, b in pairwise(charts))
+
+
+def test_after_choosing_a_game_the_arrows_move_and_an_open_request_stays_open(visit):
+    shown = visit("games")
+    menu = shown.locator("[name=game]")
+    menu.focus()
+    shown.locator(".move .call summary").first.click()
+    menu.focus()
+    for _ in range(2):
+        shown.keyboard.press("ArrowRight")
+    expect(shown.locator(".heading")).to_contain_text("Move 3")
+    assert menu.evaluate("menu => menu.selectedIndex") == 0
+    expect(shown.locator(".move .call").first).to_have_attribute("open", "")
+    for text in menu.locator("option").all_inner_texts():
+        won, lost = map(int, text.rpartition(" ")[2].split("-"))
+        assert won >= lost

@@ -5,14 +5,16 @@ import gzip
 import json
 import re
 import signal
+from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
+from markupsafe import escape
 
+from runner.api.reports import assemble
 from runner.report import html, markdown, samples
-from runner.report.build import build
 from runner.report.source import Source
-from runner.runs.records import find_run, imported_run
+from runner.runs.records import imported_run
 from tests.mock import Mock, Response, answer
 from tests.support import wait_until
 
@@ -24,9 +26,8 @@ def exhibits(report):
 
 def chapter_of(cli, run=None):
     """Both renderings must also succeed."""
-    with cli.store.database() as database:
-        report = build(database, [find_run(database, run)], browsers=True)
-    assert report.chapters[0].findings[0].claim in html.render(report)
+    report = assemble(cli.store.folder, [run] if run else [])
+    assert escape(report.chapters[0].findings[0].claim) in html.render(report)
     assert markdown.render(report)
     return report.chapters[0]
 
@@ -43,7 +44,7 @@ def unpacked(entry):
 @pytest.mark.parametrize("run", ["games", "marked'up"])
 def test_every_query_shown_runs_with_no_parameters(runs, report_of, run):
     shown = exhibits(report_of(run).report).values()
-    queries = {exhibit.sql for exhibit in shown if not exhibit.is_command}
+    queries = {exhibit.sql for exhibit in shown if exhibit.sql and not exhibit.is_command}
     assert len(queries) > 12
     with runs.store.database() as database:
         assert all(database.rows(sql) for sql in queries)
@@ -60,11 +61,23 @@ def test_a_studys_own_table_has_sql_that_runs_in_runner_sql(runs, report_of):
 
 def test_a_studys_finding_names_the_better_arm_and_the_verdict(report_of):
     [chapter] = report_of("marked'up").report.chapters
-    accuracy, verdict = chapter.findings
+    opening, accuracy, verdict = chapter.findings
+    assert '"<b>rules</b>" can replace jev' in opening.claim.replace("'", "")
     assert accuracy.claim == "<b>rules</b> was right more often than jev."
     assert "jev was right on 35% of 20 cases" in accuracy.evidence
     assert verdict.claim == "<b>rules</b> met every limit."
-    assert "Decisions that failed count as wrong: 1 of 20 by jev." in chapter.warnings
+    assert chapter.problems[0].startswith("jev failed on 1 of 20 decisions, which count as wrong.")
+    assert "jev did no better than always answering" in " ".join(chapter.warnings)
+    assert chapter.next_steps
+
+
+def test_the_page_says_what_each_arm_is_and_has_no_table_twice(report_of):
+    [chapter] = report_of("marked'up").report.chapters
+    shown = [each for section in chapter.sections for each in section.exhibits]
+    [arms] = (each.table for each in shown if each.title.startswith("The arms"))
+    assert arms.rows[0] == ["jev", "The <em>fast</em> one.", "jev (a fast decision model)"]
+    assert len({each.title for each in shown}) == len(shown)
+    assert not re.search(r"per 100\b|/100\b", report_of("marked'up").text)
 
 
 def test_the_confusion_matrix_keeps_errors_in_a_column(report_of):
@@ -108,27 +121,27 @@ def test_the_command_to_repeat_a_run_does_not_resume_it(report_of):
     )
 
 
-def test_past_the_limit_a_seeded_sample_of_games_covers_every_match(runs, monkeypatch):
-    monkeypatch.setattr(samples, "MOST_GAMES", 2)
+def test_past_the_limit_a_seeded_sample_of_games_covers_every_match(runs):
+    room = replace(samples.USUAL, games=2)
     with runs.store.database() as database:
-        first, again = (samples.games(Source(database, {"run": "games"}), 10**6) for _ in range(2))
+        first, again = (samples.games(Source(database, {"run": "games"}), room) for _ in range(2))
     assert first == again
     assert [game["match"] for game in first.data["games"]] == ["jev-atomic:greedy", "router:greedy"]
-    assert "a sample of 2 of the 4 games" in first.note
+    assert "holds 2 of the 4 games" in first.note
 
 
 @pytest.mark.parametrize(("page_bytes", "read_bytes"), [(5000, 10**7), (10**7, 3000)])
-def test_a_sample_of_cases_keeps_within_its_bytes(runs, monkeypatch, page_bytes, read_bytes):
-    monkeypatch.setattr(samples, "MOST_READ_BYTES", read_bytes)
+def test_a_sample_of_cases_keeps_within_its_bytes(runs, page_bytes, read_bytes):
+    room = replace(samples.USUAL, page_bytes=page_bytes, read_bytes=read_bytes)
     with runs.store.database() as database:
         [plan] = database.rows("FROM _study_plans WHERE run = $run", run="marked'up")
         source = Source(database, {"run": plan["run"], "study": plan["study"]})
-        found = samples.cases(source, plan, page_bytes)
+        found = samples.cases(source, plan, room)
     cases = found.data["cases"]
     assert 1 < len(cases) < 20
     assert sum(len(case["packed"]) for case in cases) < page_bytes
-    assert {bool(case["missedBy"]) for case in cases} == {True, False}
-    assert f"a sample of {len(cases)} of the 20 cases" in found.note
+    assert {bool(case["missedBy"]) for case in cases} == {True}
+    assert f"holds {len(cases)} of the 20 cases" in found.note
 
 
 def test_a_live_and_then_interrupted_run_says_that_it_is_unfinished(cli):
@@ -145,8 +158,8 @@ def test_a_live_and_then_interrupted_run_says_that_it_is_unfinished(cli):
             finally:
                 process.kill()
     assert live.findings[0].claim == "No game of basic:greedy has finished."
-    assert live.warnings[0].startswith("The run is still going, with 0 of 2 done.")
-    assert chapter_of(cli).warnings[0].startswith("The run was interrupted")
+    assert live.problems[0].startswith("The run is still going, with 0 of 2 done.")
+    assert chapter_of(cli).problems[0].startswith("The run was interrupted")
 
 
 def test_imported_answers_that_differ_by_little_are_not_ranked(cli):
@@ -156,11 +169,11 @@ def test_imported_answers_that_differ_by_little_are_not_ranked(cli):
     (cli.folder / "answers.csv").write_text("\n".join(["case_id,arm,answer,label", *rows]))
     cli("import", "results", "answers.csv")
     chapter = chapter_of(cli)
-    assert chapter.findings[0].claim == "This run cannot tell whether a or b is more accurate."
-    assert "$" not in chapter.findings[0].evidence
+    opening, accuracy = chapter.findings
+    assert opening.claim == 'Undecided: this run cannot show whether "b" can replace a.'
+    assert accuracy.claim == "This run cannot tell whether a or b is more accurate."
+    assert "$" not in opening.evidence + accuracy.evidence
     assert "imported" in chapter.warnings[0]
-    [policies] = [each for each in chapter.sections[0].exhibits if each.title == "Routing policies"]
-    assert "accuracy and arms asked per case" in policies.note
     with imported_run(cli.store, "empty", total=0):
         pass
     assert chapter_of(cli, "empty").findings[0].claim == "This run has no results."
@@ -212,7 +225,7 @@ def test_players_that_no_games_link_each_get_a_chart_and_no_table_is_only_names(
     assert all(row[-1].value is not None for row in corners.rows)
 
 
-def test_mixed_versions_and_cases_that_share_a_group_are_warned_of(cli):
+def test_mixed_versions_and_cases_that_share_a_group_are_mentioned(cli):
     rows = [f"{n},text {n},{'xy'[n % 2]},{n // 2}" for n in range(6)]
     (cli.folder / "cases.csv").write_text("\n".join(["id,body,team,thread", *rows]))
     (cli.folder / "study.toml").write_text("""
@@ -232,9 +245,10 @@ def test_mixed_versions_and_cases_that_share_a_group_are_warned_of(cli):
             answer(request).body | {"model": "v1" if b"text 1" in request.body else "v2"}
         )
         cli("eval", "study.toml", env=mock.env)
-    said = " ".join(chapter_of(cli).warnings)
+    chapter = chapter_of(cli)
+    said = " ".join([*chapter.warnings, *chapter.sections[0].notes])
     assert "jev-latest answered as v1 and v2, so its results mix versions." in said
-    assert "Some cases share a group, so intervals may be too narrow" in said
+    assert "allow for the cases of a group being alike" in said
 
 
 def test_a_threshold_scored_on_the_cases_that_chose_it_is_warned_of(cli):
@@ -244,3 +258,47 @@ def test_a_threshold_scored_on_the_cases_that_chose_it_is_warned_of(cli):
     cli("calibrate", "a", "--max-error", 0.2, "--choose-on", "all", "--score-on", "all")
     chapter = chapter_of(cli)
     assert "A threshold for a was chosen afterwards" in " ".join(chapter.warnings)
+
+
+def imported(cli, header, rows):
+    (cli.folder / "a.csv").write_text("\n".join([header, *rows]))
+    cli("import", "results", "a.csv", "--run", "a")
+    return chapter_of(cli)
+
+
+def test_a_lead_that_failures_could_explain_says_so_itself(cli):
+    rows = [f"{n},keywords,{'xy'[n % 2] if n > 2 else 'z'},{'xy'[n % 2]}" for n in range(100)]
+    rows += [f"{n},jev,{'xy'[n % 2] if n < 47 else ''},{'xy'[n % 2]}" for n in range(100)]
+    chapter = imported(cli, "case_id,arm,answer,label", rows)
+    [lead] = (each for each in chapter.findings if "more often" in each.claim)
+    assert lead.claim.endswith("but the failures of jev could explain it.")
+    assert "right on 47 of the 47 that it answered" in lead.evidence
+    assert not chapter.findings[0].claim.startswith("Yes")
+
+
+def test_one_lucky_case_does_not_rank_first(cli):
+    rows = ["0,few,x,x", *(f"{n},many,{'xy'[n % 2 or n == 30]},{'xy'[n % 2]}" for n in range(32))]
+    chapter = imported(cli, "case_id,arm,answer,label", rows)
+    assert "too few of them shared to rank" in chapter.findings[-1].claim
+    assert chapter.findings[-1].evidence.startswith("many was right")
+
+
+def test_a_threshold_is_proposed_on_the_curve_and_each_arm_has_its_confusions(cli):
+    rows = [
+        f"{n},{arm},c{(n if n % step else n + 1) % 20},c{n % 20},{0.9 if n % step else 0.3}"
+        for n in range(600)
+        for arm, step in (("good", 7), ("poor", 2))
+    ]
+    section = imported(cli, "case_id,arm,answer,label,confidence", rows).sections[0]
+    shown = {each.title: each for each in section.exhibits}
+    chart = shown["Coverage against error"].chart
+    assert (chart.level.y, [mark.text for mark in chart.marks]) == (0.05, ["0.9", "0.9"])
+    assert {"Commonest confusions: good", "Commonest confusions: poor"} <= shown.keys()
+    cases = section.browser.data["cases"]
+    assert len([case for case in cases if "good" in case["missedBy"]]) == 86
+
+
+def test_a_simulated_run_that_asked_no_model_does_not_say_that_a_simulator_answered(cli):
+    said = cli("games", "--pairing", "random:greedy", "--games", 2, "--simulate").stdout
+    assert "asked no model" in said
+    assert "asked no model" in assemble(cli.store.folder, []).notice

@@ -99,7 +99,7 @@ def test_only_arms_that_saw_the_truth_are_marked(done):
 def test_a_swap_of_a_step_that_never_ran_is_reported(done):
     notes = [line for line in done.result.stdout.splitlines() if "nothing was swapped" in line]
     assert notes == [
-        "sort+raed=truth never reached 'raed', so nothing was swapped there. "
+        "Warning: sort+raed=truth never reached 'raed', so nothing was swapped there. "
         "Its steps are: read, check."
     ]
 

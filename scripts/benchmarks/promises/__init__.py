@@ -1,0 +1,1 @@
+"""Every stated probability, simulated through the product's own SQL and code."""

@@ -1,0 +1,126 @@
+import random
+
+import pytest
+
+import runner
+from tests.recorded import answers
+
+
+def cascade(cases, seed=0, *, unsure_right=0.5, **more):
+    """The small arm is nearly as good as the large one where it is sure, which is 80% of cases."""
+    draws, rows = random.Random(seed), []
+    for case in range(cases):
+        large, is_sure = "a" if draws.random() < 0.94 else "b", draws.random() < 0.8
+        small = large if is_sure or draws.random() < unsure_right else "c"
+        own = {"text": "case", "slices": () if is_sure else ("vague",)} | more
+        sure = 0.9 if is_sure else 0.4
+        rows += answers("small", small, case, confidence=sure, cost_usd=0.001, time_ms=100, **own)
+        rows += answers("large", large, case, cost_usd=0.01, time_ms=1000, **own)
+    return rows
+
+
+def test_yes_names_the_policy_the_saving_and_the_next_command(recorded):
+    recorded.add("r", cascade(1000))
+    first = recorded("verdict", "--volume", 50_000).table()[0]
+    assert (first["verdict"], first["policy"]) == ("yes", "small if confidence >= 0.9 else large")
+    assert (first["difference"], first["cases"], first["replaces"]) == (0, 500, "large")
+    assert -0.02 < first["ci_low"] < 0 < first["ci_high"]
+    handed_on = first["stage_shares"][1]
+    assert first["saving_usd"] == pytest.approx(50_000 * (0.009 - 0.01 * handed_on))
+    said = recorded("verdict", output="table").out
+    assert said.startswith('Yes: "small if confidence >= 0.9 else large" can replace large.')
+    assert "runner ship r --policy" in said
+    assert "not the first verdict on these held-out cases" in said
+    assert [row["look"] for row in recorded.rows("FROM policy_verdicts ORDER BY look")] == [1, 2]
+
+
+def test_no_says_where_it_loses_and_undecided_how_many_cases_would_settle_it(recorded):
+    recorded.add("r", cascade(1000))
+    printed = recorded("verdict", "--policy", "small", status=1)
+    assert printed.table()[0]["verdict"] == "no"
+    assert ("slice", "vague") in [(row["of"], row["name"]) for row in printed.table("loses")]
+    assert printed.table("no person")[0]["answer"] == "c"
+    recorded.add("few", cascade(60))
+    first = recorded("verdict", "few", status=1).table()[0]
+    assert first["verdict"] == "undecided"
+    recorded.add("more", cascade(60 + first["more_cases"]))
+    recorded("verdict", "more")
+
+
+def test_the_choice_never_sees_the_held_out_cases(recorded):
+    dev = cascade(400, unsure_right=1, split="dev")
+    test = [row | {"case": row["case"] + 400} for row in cascade(400, unsure_right=0, split="test")]
+    recorded.add("r", dev + test)
+    first = recorded("verdict", status=1).table()[0]
+    assert (first["policy"], first["verdict"]) == ("small", "no")
+
+
+def test_a_look_by_another_run_at_the_same_cases_counts(recorded):
+    for run in ("one", "two"):
+        recorded.add(run, cascade(1000))
+    recorded("verdict", "one")
+    assert "Each new try makes a false yes likelier" in recorded("verdict", "two").err
+
+
+def test_the_failures_of_the_replaced_arm_cannot_earn_a_yes(recorded):
+    rows = answers("small", "a" * 700 + "b" * 300, cost_usd=1)
+    recorded.add("r", rows + answers("large", "-" * 500 + "a" * 500, cost_usd=9))
+    printed = recorded("verdict", "--policy", "small", status=1)
+    assert printed.table()[0]["verdict"] == "undecided"
+    assert "--retry-errors" in printed.err
+
+
+def test_a_person_can_be_assumed_and_is_marked(recorded):
+    recorded.add("r", [row for row in cascade(2000) if row["arm"] == "small"])
+    person = ("--person-accuracy", "92%", "--person-seconds", 36, "--hourly-rate", 3000)
+    money = ("--currency", "JPY", "--per-usd", 150)
+    printed = recorded("verdict", "--replace", "person", *person, *money)
+    first, before = printed.table()[0], printed.table("For 1,000")[0]
+    assert (first["policy"], first["assumed"]) == ("small if confidence >= 0.9 else person", True)
+    assert (before["cost, JPY"], before["people's hours"]) == pytest.approx((30_000, 10))
+    assert "The person is assumed" in printed.err
+    [row, *_] = recorded("route", "--policy", "small >= 0.9 else person").table()
+    assert (row["assumed"], row["USD/100"]) == (True, None)
+
+
+def test_max_error_bounds_what_no_person_sees_alone_or_beside_a_comparison(recorded):
+    recorded.add("r", cascade(3000))
+    first = recorded("verdict", "--max-error", 0.09).table()[0]
+    assert (first["verdict"], first["difference"]) == ("yes", None)
+    assert first["unseen_error"] < first["unseen_error_high"] < 0.09
+    both = recorded("verdict", "--max-error", 0.02, "--replace", "large", status=1).table()[0]
+    assert (both["verdict"], both["margin"]) == ("no", 0.02)
+
+
+def test_it_is_of_real_traffic_and_mentions_the_other_cohorts(recorded):
+    hard = [
+        row | {"case": row["case"] + 600}
+        for row in cascade(900, unsure_right=1, cohort="challenge")
+    ]
+    recorded.add("r", cascade(600, unsure_right=0, cohort="consecutive") + hard)
+    found = runner.open_run(store=recorded.store.folder).verdict(policy="small")
+    assert (found.verdict, found.outcome.cohort) == ("no", "consecutive")
+    assert "In the cohort challenge, the difference is 0 pts" in str(found)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--replace larg", "did you mean 'large'"),
+        ("--replace small", "nothing in this run costs less"),
+        ("--policy large", "is the arm to replace"),
+        ("--margin 2", "not a share"),
+        ("--choose-on all --score-on all", "cases that chose it"),
+        ("--arms small", "has one arm"),
+    ],
+)
+def test_bad_input_gets_one_line(recorded, arguments, message):
+    recorded.add("r", cascade(40))
+    assert message in recorded("verdict", *arguments.split(), status=2).err
+
+
+def test_plan_sizes_a_verdict():
+    few, many = (runner.plan(margin=0.02, discordant=each).sizes[0] for each in (0.02, 0.1))
+    assert 400 < few.n < 600 < 1900 < many.n < 2200
+    with pytest.raises(runner.UserError, match="worse by the margin"):
+        runner.plan(margin=0.02, accuracy=0.9, versus=0.93)

@@ -1,0 +1,20 @@
+"""A quick seeded subset of `scripts/bench promises`. Fewer seeds need more slack."""
+
+import pytest
+
+from scripts.benchmarks.promises import games, measures, rates, rules
+
+SLACK = 0.035
+PARTS = {
+    "rates": lambda: rates.promises(200, [rates.DESIGNS[n] for n in (0, 5, 7)]),
+    "measures": lambda: measures.promises(200, measures.DESIGNS[2:]),
+    "games": lambda: games.promises(200, games.POOLS[1:2]),
+    "rules": lambda: rules.promises(100, [200]),
+}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_what_is_promised_is_kept(part):
+    promises = list(PARTS[part]())
+    assert len(promises) > 3
+    assert [str(each) for each in promises if not each.holds(SLACK)] == []
