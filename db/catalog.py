@@ -6,28 +6,35 @@ It is updated in place and never replaced, since users keep tables of their own 
 import fcntl
 import hashlib
 import os
+import re
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from db import schema, segments
-from db.database import add_comments, connect
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from db.connection import Connection, connect
+from db.database import add_comments
 
 CATALOG = "results.duckdb"
 # DuckDB 2 would otherwise write a file that 1.x clients cannot open.
 FILE_OPTIONS = "STORAGE_VERSION 'v1.0.0'"
+
+# A locked file, or one from a later DuckDB, raises the same class of error.
+_SAYS_DAMAGED = re.compile("Corrupt database|not a valid DuckDB|Could not read enough bytes")
 
 # DuckDB 2 stores these as calls, whereas 1.x knows them only as syntax.
 FOR_OLDER_CLIENTS = """
     CREATE OR REPLACE MACRO "if"(test, yes, no) AS CASE WHEN test THEN yes ELSE no END"""
 
 
+def is_possible(folder: Path) -> bool:
+    """In the path of a database, DuckDB reads `?` as the start of options and `\\` as `/`."""
+    return not any(char in str(folder) for char in "?\\")
+
+
 def is_current(folder: Path) -> bool:
-    with suppress(OSError):
+    with suppress(OSError, UnicodeError):
         return (folder / CATALOG).exists() and _stamp_file(folder).read_text() == _stamp(folder)
     return False
 
@@ -36,6 +43,8 @@ def update(folder: Path) -> bool:
     """Bring the catalog up to date. False if it is locked or cannot be written."""
     import duckdb
 
+    if not is_possible(folder):
+        return False
     try:
         with _stamp_file(folder).open("a") as stamp_file:
             fcntl.flock(stamp_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -43,9 +52,27 @@ def update(folder: Path) -> bool:
                 _write(folder)
                 stamp_file.truncate(0)
                 stamp_file.write(_stamp(folder))
-    except (OSError, duckdb.IOException, duckdb.TransactionException):
+    except (OSError, UnicodeError, duckdb.Error):
         return False
     return True
+
+
+def set_aside_if_damaged(folder: Path) -> Path | None:
+    """Returns where the file went. One that another client holds cannot be read, and stays."""
+    import duckdb
+
+    catalog = folder / CATALOG
+    if not catalog.exists() or not is_possible(folder):
+        return None
+    try:
+        with connect(threads=1) as connection:
+            connection.execute(f"ATTACH {schema.literal(catalog)} AS store (READ_ONLY)")
+            connection.execute("FROM duckdb_views() WHERE database_name = 'store'").fetchall()
+    except duckdb.Error as error:
+        if _SAYS_DAMAGED.search(str(error)):
+            (folder / "damaged").mkdir(exist_ok=True)
+            return catalog.replace(folder / "damaged" / f"{time.time_ns():x}-{CATALOG}")
+    return None
 
 
 def _write(folder: Path) -> None:
@@ -69,7 +96,7 @@ def _write(folder: Path) -> None:
         draft.rename(target)
 
 
-def _start_draft(connection: "DuckDBPyConnection", draft: Path) -> None:
+def _start_draft(connection: Connection, draft: Path) -> None:
     """Defining every view takes most of a second, so the result is cached beside the bytecode."""
     import duckdb
 
@@ -87,7 +114,7 @@ def _start_draft(connection: "DuckDBPyConnection", draft: Path) -> None:
         Path(shutil.copyfile(draft, cached.with_suffix(f".{os.getpid()}"))).replace(cached)
 
 
-def _attach(connection: "DuckDBPyConnection", target: Path) -> None:
+def _attach(connection: Connection, target: Path) -> None:
     import duckdb
 
     try:
@@ -97,7 +124,7 @@ def _attach(connection: "DuckDBPyConnection", target: Path) -> None:
         raise OSError(str(error)) from error
 
 
-def _define(connection: "DuckDBPyConnection") -> None:
+def _define(connection: Connection) -> None:
     """Every view and macro, over empty stand-ins for the tables, which bind twice as fast."""
     own_tables = connection.execute("SELECT lower(table_name) FROM duckdb_tables()").fetchall()
     taken = {name for (name,) in own_tables}
@@ -106,17 +133,17 @@ def _define(connection: "DuckDBPyConnection") -> None:
         connection.execute(f"CREATE OR REPLACE VIEW _{table} AS {segments.no_rows(table)}")
     for definition in schema.in_order(schema.definitions()):
         # A user's table keeps its name, at the cost of our view and of those built on it.
-        is_blocked = taken and taken & {each.name for each in schema.in_order([definition.name])}
-        if definition.kind != "TABLE" and not is_blocked:
+        needed = {each.name for each in schema.in_order([definition.name])}
+        if definition.kind != "TABLE" and needed.isdisjoint(taken):
             connection.execute(definition.sql.replace("CREATE", "CREATE OR REPLACE", 1))
     add_comments(connection)
 
 
-def _add_placeholders(connection: "DuckDBPyConnection", table: str, folder: Path) -> None:
+def _add_placeholders(connection: Connection, table: str, folder: Path) -> None:
     """A pattern that matches no file is an error in DuckDB."""
     folder.mkdir(exist_ok=True)
-    (folder / f"empty{segments.JOURNAL}").touch()
-    parquet = folder / f"empty{segments.PARQUET}"
+    (folder / f"{segments.PLACEHOLDER}{segments.JOURNAL}").touch()
+    parquet = folder / f"{segments.PLACEHOLDER}{segments.PARQUET}"
     if not parquet.exists():
         draft = parquet.with_suffix(".draft")
         rows = segments.no_rows(table)

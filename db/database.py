@@ -1,18 +1,15 @@
 """Queries over a store, from an in-memory DuckDB that needs no one's lock."""
 
 import re
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from secrets import token_hex
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from db import schema
-from db.segments import Listing, journals_locked
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from db import files, losses, schema
+from db.connection import Connection, connect
+from db.inspection import Inspection
+from db.segments import Listing, Segment, run_key, segments_of
 
 # Text, quoted names and comments are matched too, so that a `$name` inside one is passed over.
 _PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--.*|\$(\w+)""")
@@ -21,46 +18,31 @@ _ASKS_ABOUT_THE_CATALOG = re.compile(
 )
 
 
-def connect(*, threads: int | None = None) -> "DuckDBPyConnection":
-    import duckdb
-
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "enable_external_file_cache": False,
-            "temp_directory": str(Path(tempfile.gettempdir()) / f"runner-spill-{token_hex(8)}"),
-            **({"threads": threads} if threads else {}),
-        }
-    )
-    # In a notebook without ipywidgets the bar is off already, and setting it is an error.
-    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
-        connection.execute("SET enable_progress_bar = false")
-    return connection
-
-
 class Database:
-    """Every query sees the store as it is then. Views are built when a query first names them."""
+    """Every query sees the store as it is then. Views are built when a query first names them.
 
-    def __init__(self, data_folder: Path, runs: Collection[str] = ()) -> None:
-        self._data_folder = data_folder
-        self._runs = runs
+    It sees the runs with the given `keys`, or with None every run, and warns of their damage.
+    """
+
+    def __init__(self, data_folder: Path, keys: Collection[str] | None = None) -> None:
+        self.data_folder = data_folder
+        self._keys = keys
         self._connection = connect()
         self._connection.execute("SET parquet_metadata_cache = true")
         self._listings: dict[str, Listing] = {}
+        self._unreadable: set[Segment] = set()
         self._defined: set[str] = set()
         self._documented = False
+        self._inspect()
 
-    def execute(self, sql: str, /, **parameters: Any) -> "DuckDBPyConnection":
+    def execute(self, sql: str, /, **parameters: Any) -> Connection:
         """Run SQL with `$name` parameters. Fetch its result before the next query."""
-        if _ASKS_ABOUT_THE_CATALOG.search(sql):
-            self._document()
-        tables = self._define(schema.needed_by(sql))
-        named = set(_PARAMETER.findall(sql))
-        used = {name: value for name, value in parameters.items() if name in named}
-        result = self._connection.execute(sql, used)
-        if any(self._listings[table].outlived() for table in tables):
-            return self.execute(sql, **parameters)
-        return result
+        try:
+            return self._execute(sql, parameters)
+        except Exception as error:
+            if not _may_be_damage(error) or not self._files_have_changed(sql):
+                raise
+        return self._execute(sql, parameters)
 
     def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
         result = self.execute(sql, **parameters)
@@ -80,17 +62,59 @@ class Database:
                 yield from batch
 
     def steady(self) -> AbstractContextManager[None]:
-        """Keep compaction from emptying any journal, for a result that is fetched slowly."""
-        return journals_locked(self._data_folder)
+        """Keep every file from being emptied or deleted, for a result that is fetched slowly."""
+        return files.shared(self.data_folder)
+
+    def include(self, run: str) -> None:
+        """See this run too, from now on."""
+        if self._keys is not None and run_key(run) not in self._keys:
+            self._keys = {*self._keys, run_key(run)}
+            self._inspect()
 
     @contextmanager
     def widened(self) -> Iterator[None]:
         """See every run of the store for a while, which is slow in a large one."""
-        runs, self._runs = self._runs, ()
+        keys, self._keys = self._keys, None
         try:
+            if keys is not None:
+                self._inspect()
             yield
         finally:
-            self._runs = runs
+            self._keys = keys
+
+    def _execute(self, sql: str, parameters: dict[str, Any]) -> Connection:
+        if _ASKS_ABOUT_THE_CATALOG.search(sql):
+            self._document()
+        named = set(_PARAMETER.findall(sql))
+        used = {name: value for name, value in parameters.items() if name in named}
+        while True:
+            tables = self._define(schema.needed_by(sql))
+            result = self._connection.execute(sql, used)
+            if not any(self._listings[table].outlived() for table in tables):
+                return result
+
+    def _inspect(self, *, thorough: bool = False) -> bool:
+        """Whether it found damage that was not yet on record."""
+        with Inspection(self.data_folder, thorough=thorough) as inspection:
+            inspection.of_runs(self._keys)
+        self._unreadable |= inspection.unreadable
+        recorded: dict[str | None, str] = {}
+        if segments_of(self.data_folder, "losses", self._keys):
+            recorded = dict(self._execute("SELECT run, lost FROM _run_losses", {}).fetchall())
+        for run, lost in recorded.items():
+            losses.warn(losses.loss_in_words(run, lost))
+        for damage in inspection.found:
+            if damage.lost is None or damage.lost not in recorded.get(damage.run, ""):
+                losses.warn(damage)
+        return bool(inspection.found)
+
+    def _files_have_changed(self, sql: str) -> bool:
+        """After a failed query: a file may have rotted, or its run have been deleted."""
+        tables = schema.tables_read_by(sql)
+        if any(self._listing(table) != self._listings.get(table) for table in tables):
+            self._inspect()
+            return True
+        return bool(tables) and self._inspect(thorough=True)
 
     def _define(self, definitions: list[schema.Definition]) -> list[str]:
         tables = []
@@ -103,8 +127,12 @@ class Database:
                 self._defined.add(definition.name)
         return tables
 
+    def _listing(self, table: str) -> Listing:
+        segments = segments_of(self.data_folder, table, self._keys)
+        return Listing.of(segments, unreadable=self._unreadable)
+
     def _list_files(self, table: str) -> None:
-        listing = Listing.of(self._data_folder / table, self._runs)
+        listing = self._listing(table)
         if listing != self._listings.get(table):
             self._connection.execute(
                 f"CREATE OR REPLACE VIEW _{table} WITH (DEFER_BINDING) AS {listing.select(table)}"
@@ -127,7 +155,16 @@ class Database:
         self.close()
 
 
-def add_comments(connection: "DuckDBPyConnection") -> None:
+def _may_be_damage(error: Exception) -> bool:
+    """Decoding a damaged file can fail in almost any way, but never in these."""
+    import duckdb
+
+    mistakes = (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException)
+    is_duckdbs = isinstance(error, duckdb.Error | UnicodeDecodeError)
+    return is_duckdbs and not isinstance(error, (*mistakes, duckdb.ConversionException))
+
+
+def add_comments(connection: Connection) -> None:
     """Put the documentation of each public view into the catalog."""
     described = connection.execute(
         "SELECT table_name, list(column_name) FROM duckdb_columns() "

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from db import schema
 from db.catalog import FILE_OPTIONS, FOR_OLDER_CLIENTS
-from db.database import Database, add_comments, connect
+from db.connection import connect
+from db.database import Database, add_comments
 
 
 def write_duckdb(database: Database, runs: Sequence[str], target: Path) -> None:

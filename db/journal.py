@@ -1,19 +1,23 @@
-"""Appends a run's records to its own files, each before the run acts on it."""
+"""Appends a run's records to its own files, each before the run acts on it.
+
+Any number of processes may each have a journal of one run. None of them loads DuckDB.
+"""
 
 import fcntl
 import os
-import secrets
-import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import msgspec
 import orjson
 
-from db.segments import JOURNAL, MAX_RECORD_BYTES, run_key
+from db import manifest
+from db.segments import MAX_RECORD_BYTES, Segment
 
 SEGMENT_BYTES = 16 * 2**20
+_GROWTH_BETWEEN_NOTES = 8
 
 Row: TypeAlias = msgspec.Struct | dict[str, Any]
 """Some of a table's columns, without `run`. Those left out are NULL."""
@@ -51,7 +55,7 @@ class Journal:
         self.run = run
         self._data_folder = data_folder
         self._encoder = RowEncoder(run)
-        self._segments: dict[str, _Segment] = {}
+        self._segments: dict[str, _OpenSegment] = {}
         self.closed_segments = 0
 
     def append(self, table: str, row: Row) -> None:
@@ -71,6 +75,8 @@ class Journal:
         segment.size += written
         if segment.size >= SEGMENT_BYTES:
             self._close(table)
+        elif segment.size > segment.noted_size * _GROWTH_BETWEEN_NOTES:
+            self._note_size(segment)
 
     def sync(self) -> None:
         """Push the records to the disk, against a power cut. Safe from another thread."""
@@ -83,18 +89,26 @@ class Journal:
         for table in list(self._segments):
             self._close(table)
 
-    def _open(self, table: str) -> "_Segment":
-        folder = self._data_folder / table
-        folder.mkdir(exist_ok=True)
-        name = f"{run_key(self.run)}-{time.time_ns():x}-{secrets.token_hex(3)}{JOURNAL}"
-        descriptor = os.open(folder / name, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    def _open(self, table: str) -> "_OpenSegment":
+        files = Segment.new(self._data_folder, table, self.run)
+        files.journal.parent.mkdir(exist_ok=True)
+        descriptor = os.open(files.journal, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         # The lock tells compaction that the segment is still being written.
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        segment = self._segments[table] = _Segment(descriptor)
+        segment = self._segments[table] = _OpenSegment(files, descriptor)
         return segment
+
+    def _note_size(self, segment: "_OpenSegment") -> None:
+        """So that a journal that is later cut short, or goes missing, is noticed."""
+        segment.noted_size = segment.size
+        entry = manifest.Entry(segment=segment.files.name, run=self.run, journal_bytes=segment.size)
+        with suppress(OSError):
+            manifest.append(segment.files, entry)
 
     def _close(self, table: str) -> None:
         if segment := self._segments.pop(table, None):
+            if segment.size > segment.noted_size:
+                self._note_size(segment)
             os.close(segment.descriptor)
             self.closed_segments += 1
 
@@ -105,9 +119,9 @@ class Journal:
         self.close()
 
 
-class _Segment:
-    __slots__ = ("descriptor", "size")
-
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self.size = 0
+@dataclass(slots=True)
+class _OpenSegment:
+    files: Segment
+    descriptor: int
+    size: int = 0
+    noted_size: int = 0

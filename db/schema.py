@@ -70,8 +70,12 @@ def public_views() -> list[str]:
     return [name for name, each in definitions().items() if each.kind == "VIEW" and name[0] != "_"]
 
 
+def tables_read_by(sql: str) -> list[str]:
+    return [each.name[1:] for each in needed_by(sql) if each.kind == "TABLE"]
+
+
 def reads_a_table(sql: str) -> bool:
-    return any(each.kind == "TABLE" for each in needed_by(sql))
+    return bool(tables_read_by(sql))
 
 
 @cache

@@ -1,23 +1,23 @@
 """The store: a folder of journals, Parquet files and a catalog of views."""
 
-import fcntl
 import os
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from db import catalog
+from msgspec.structs import replace
+
+from db import catalog, changes, files, index, losses, manifest
 from db.compaction import compact
 from db.database import Database
+from db.errors import StoreError
+from db.index import RunSummary
 from db.journal import Journal
-from db.segments import run_key
+from db.segments import run_key, segments_of
+
+__all__ = ["FORMAT_VERSION", "Store", "StoreError"]
 
 FORMAT_VERSION = 1
-
-
-class StoreError(Exception):
-    """The store cannot be used as asked. The message is one line for the user."""
 
 
 class Store:
@@ -26,94 +26,120 @@ class Store:
         self.folder = Path(folder or os.environ.get("RUNNER_STORE") or "results")
         self.folder = self.folder.expanduser().resolve()
         self.data_folder = self.folder / "data"
+        self._marker = self.folder / "format-version"
         try:
-            self._check_format(create)
+            if self._marker.exists():
+                self._check_format()
+            elif not self._has_lost_its_marker():
+                self._make(create)
+            self._check_path(is_new=False)
+            self.data_folder.mkdir(exist_ok=True)
+            changes.recover(self.data_folder)
         except OSError as error:
-            raise self._unusable(error) from error
+            raise self.unusable(error) from error
 
-    def _unusable(self, error: OSError) -> StoreError:
+    def unusable(self, error: OSError) -> StoreError:
         return StoreError(
-            f"cannot use {self.folder} as a store ({error.strerror}): "
+            f"cannot use {self.folder} as a store ({error.strerror or error}): "
             "choose a writable folder with --store"
         )
 
-    def _check_format(self, create: bool) -> None:
-        marker = self.folder / "format-version"
-        if not marker.exists():
-            if not create:
-                raise StoreError(
-                    f"there is no store at {self.folder}: make a run first, or give --store"
-                )
-            self.data_folder.mkdir(parents=True, exist_ok=True)
-            draft = marker.with_suffix(f".{os.getpid()}")
-            try:
-                draft.write_text(f"{FORMAT_VERSION}\n")
-                draft.replace(marker)
-            finally:
-                draft.unlink(missing_ok=True)
-        version = marker.read_text(errors="replace").strip()
+    def _make(self, create: bool) -> None:
+        if not create:
+            raise StoreError(
+                f"there is no store at {self.folder}: make a run first, or give --store"
+            )
+        self._check_path(is_new=True)
+        self.data_folder.mkdir(parents=True, exist_ok=True)
+        files.write_whole(self._marker, f"{FORMAT_VERSION}\n".encode())
+
+    def _has_lost_its_marker(self) -> bool:
+        """There has been only one format, so the runs can be read without it."""
+        return bool(segments_of(self.data_folder, "runs", None))
+
+    def _check_format(self) -> None:
+        version = self._marker.read_text(errors="replace").strip()
+        if not version.isdecimal():
+            raise StoreError(f"{self._marker} is damaged: delete it, and the store will open")
         if version != str(FORMAT_VERSION):
             raise StoreError(
                 f"the store at {self.folder} has format {version[:20]!r}, and this version reads "
                 f"up to {FORMAT_VERSION}: upgrade decision-runner"
             )
 
+    def _check_path(self, *, is_new: bool) -> None:
+        """A store that is already at an awkward path works without its catalog, if it can."""
+        path = str(self.folder)
+        is_pattern = any(char in path for char in "*?[")
+        if (is_new and not catalog.is_possible(self.folder)) or ("\\" in path and is_pattern):
+            raise StoreError(
+                f"DuckDB cannot use a path with ? or \\ in it, as {self.folder} has: "
+                "keep the store in another folder, and give --store"
+            )
+
     def database(self, *runs: str) -> Database:
         """Given runs, no other's files are opened, which is quick in a large store."""
-        return Database(self.data_folder, runs)
+        return Database(self.data_folder, set(map(run_key, runs)) or None)
 
     def journal(self, run: str) -> Journal:
         return Journal(self.data_folder, run)
 
     def has_run(self, run: str) -> bool:
         """Whether anything may be stored under this name. It needs no DuckDB, so it is quick."""
-        return any((self.data_folder / "runs").glob(f"{run_key(run)}-*"))
+        key = run_key(run)
+        has_manifest = manifest.path_of(self.data_folder, key).exists()
+        return has_manifest or bool(segments_of(self.data_folder, "runs", {key}))
+
+    def run_names(self) -> list[str]:
+        """Oldest first."""
+        return [each.run for each in index.summaries(self.data_folder) if each.started_at]
+
+    def summaries(self) -> list[RunSummary]:
+        """Every run, oldest first. It warns of those that are damaged."""
+        found = [self._with_true_status(each) for each in index.summaries(self.data_folder)]
+        for summary in found:
+            if summary.lost:
+                losses.warn(losses.loss_in_words(summary.run, summary.lost))
+        return found
+
+    def _with_true_status(self, summary: RunSummary) -> RunSummary:
+        """The view can only guess from the last sign of life, whereas the lock knows."""
+        if self.is_live(summary.run):
+            return replace(summary, status="running")
+        if summary.status == "running":
+            return replace(summary, status="interrupted")
+        return summary
 
     def private_file(self, run: str) -> Path:
         """Where a sensitive run keeps the free text that a resume needs."""
-        return self.folder / "private" / f"{run_key(run)}.ndjson"
+        return changes.private_file(self.folder, run_key(run))
 
     @contextmanager
     def lock(self, run: str) -> Iterator[None]:
         """Hold the right to work on a run. The system frees it when the process ends."""
         path = self._lock_file(run)
-        try:
-            path.parent.mkdir(exist_ok=True)
-            held = path.open("a")
-        except OSError as error:
-            raise self._unusable(error) from error
-        with held:
-            # `is_live` takes the lock for an instant, which is no reason to refuse.
-            for _ in range(5):
-                if _try_lock(held.fileno(), fcntl.LOCK_EX):
-                    break
-                time.sleep(0.02)
-            else:
+        with ExitStack() as stack:
+            try:
+                path.parent.mkdir(exist_ok=True)
+                path.open("a").close()
+                # `is_live` takes the lock for an instant, which is no reason to refuse.
+                stack.enter_context(files.exclusive(path, wait_s=0.1))
+            except BlockingIOError:
                 raise StoreError(
                     f"run {run!r} is live in another process: let it end, or choose another --run"
-                )
+                ) from None
+            except OSError as error:
+                raise self.unusable(error) from error
             yield
 
     def is_live(self, run: str) -> bool:
-        path = self._lock_file(run)
-        if not path.exists():
-            return False
-        with path.open() as held:
-            return not _try_lock(held.fileno(), fcntl.LOCK_SH)
+        return files.is_held(self._lock_file(run))
 
     def tidy(self) -> None:
         """Fold what can be folded, and repair the catalog if it is missing, outdated or moved."""
+        compact(self.data_folder)
         if not catalog.is_current(self.folder):
             catalog.update(self.folder)
-        compact(self.data_folder)
 
     def _lock_file(self, run: str) -> Path:
-        return self.folder / "locks" / run_key(run)
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        return self.folder / f"locks/{run_key(run)}"

@@ -1,5 +1,6 @@
 """A model as configured: where it is, what it takes and what it costs."""
 
+import re
 from datetime import date
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -10,6 +11,15 @@ DEFAULT_TIME_SCALE = 60.0
 """How many times faster than real time a simulated model answers."""
 
 NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
+ProviderName: TypeAlias = Literal[
+    "systemone", "cloudflare", "clairic", "anthropic", "claude-cli", "openai", "openai-decisions"
+]
+HostName: TypeAlias = Literal["openrouter", "vercel", "digitalocean", "azure", "gemini"]
+
+# Where a price leaves them out, cache writes cost what Anthropic and OpenAI charge for them.
+USUAL_CACHE_WRITE_FACTOR = 1.25
+USUAL_CACHE_WRITE_1H_FACTOR = 2.0
+_RELEASE_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,13 +46,14 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ) -> float:
         """The price of one call. `input_tokens` is the whole prompt, cached parts included."""
         micro_usd = input_tokens * self.input + output_tokens * self.output
-        for tokens, price in (
-            (cache_write, self.cache_write),
-            (cache_write_1h, self.cache_write_1h),
-            (cache_read, self.cache_read),
+        for tokens, price, usual_factor in (
+            (cache_read, self.cache_read, 1.0),
+            (cache_write, self.cache_write, USUAL_CACHE_WRITE_FACTOR),
+            (cache_write_1h, self.cache_write_1h, USUAL_CACHE_WRITE_1H_FACTOR),
         ):
-            if tokens and price is not None:
-                micro_usd += tokens * (price - self.input)
+            if tokens:
+                rate = self.input * usual_factor if price is None else price
+                micro_usd += tokens * (rate - self.input)
         if self.long_prompt_tokens and input_tokens > self.long_prompt_tokens:
             micro_usd *= self.long_prompt_factor
         return micro_usd / 1e6
@@ -52,8 +63,11 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """One entry of `models.toml`."""
 
     name: str
-    provider: Literal["systemone", "cloudflare", "clairic", "anthropic", "claude-cli", "openai"]
+    provider: ProviderName
+    """The wire format."""
     id: str
+    host: HostName | None = None
+    """A gateway or cloud that serves that format, with an address and a key of its own."""
     pinned: bool = False
     """Whether a reply from any other version stops the run."""
     served_as: tuple[str, ...] = ()
@@ -75,6 +89,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     max_output_tokens: Positive | None = None
     context_tokens: Positive | None = None
     """Answers to a prompt that fills this are flagged, since some hosts cut the state silently."""
+    logprobs: bool = False
+    """Whether to ask a chat model for log probabilities, which give its answers a probability."""
+    batch_size: Annotated[int, msgspec.Meta(ge=0, le=50_000)] | None = None
+    """The most requests in one batch under --batch-api. 0 keeps the model out of batches."""
     options: dict[str, Any] = {}
     """Further fields for the request body."""
     headers: dict[str, str] = {}
@@ -82,4 +100,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     def is_version(self, served_model: str) -> bool:
         """Whether `served_model` is the version that was asked for."""
-        return served_model == self.id or served_model in self.served_as
+        if served_model == self.id or served_model in self.served_as:
+            return True
+        # OpenRouter adds the version's release date.
+        return self.host == "openrouter" and _RELEASE_DATE.sub("", served_model) == self.id

@@ -67,6 +67,8 @@ class Image:
 
     data: bytes = field(repr=False)
     format: Literal["png", "jpeg", "webp"] = "png"
+    scalable: bool = False
+    """Whether it may be resized and converted for a model that cannot take it as it is."""
 
 
 @dataclass(slots=True)

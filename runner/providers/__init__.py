@@ -13,9 +13,12 @@ def open_provider(model: Model, *, simulator_url: str | None = None) -> Provider
     from runner.providers.clairic import Clairic
     from runner.providers.cloudflare import Clef, HostedJev
     from runner.providers.openai import OpenAIChat
-    from runner.providers.systemone import SystemOne
+    from runner.providers.openai_decisions import OpenAIDecisions
+    from runner.providers.systemone import DigitalOceanJev, SystemOne
 
     match model.provider:
+        case "systemone" if model.host == "digitalocean":
+            return DigitalOceanJev(model, simulator_url)
         case "systemone":
             return SystemOne(model, simulator_url)
         case "cloudflare" if model.id.startswith("typesafe/"):
@@ -26,6 +29,8 @@ def open_provider(model: Model, *, simulator_url: str | None = None) -> Provider
             return Clairic(model, simulator_url)
         case "openai":
             return OpenAIChat(model, simulator_url)
+        case "openai-decisions":
+            return OpenAIDecisions(model, simulator_url)
         case "claude-cli" if simulator_url is None:
             from runner.providers.claude_cli import ClaudeCli
 

@@ -2,17 +2,11 @@
 
 from typing import Any
 
-from runner.providers.base import Reading, Verdict
-from runner.providers.decoding import (
-    Unusable,
-    mapping,
-    sequence,
-    shown,
-    text,
-    tokens,
-    verdict_of_status,
-)
+from runner.providers.base import Verdict
+from runner.providers.billing import Bill, messages_bill
+from runner.providers.decoding import Unusable, mapping, sequence, shown, text
 from runner.providers.encoding import base64_of
+from runner.providers.failures import Failure, classify_for_llm
 from runner.providers.hosted import HostedProvider
 from runner.providers.llm import SYSTEM_PROMPT, read_text, reply_schema, split_for_llm, user_prompt
 from specs.answers import Answer
@@ -22,7 +16,6 @@ MAX_UNIONS = 16
 
 _API_VERSION = "2026-10-21"
 _DEFAULT_MAX_TOKENS = 16_000
-_OUT_OF_MONEY = ("you have reached your specified", "credit balance")
 
 
 class Anthropic(HostedProvider):
@@ -55,18 +48,14 @@ class Anthropic(HostedProvider):
             "output_config": {**mapping(options.get("output_config")), "format": output_format},
         }
 
-    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
-        details = mapping(mapping(document.get("error")).get("details"))
-        if details.get("error_code") == "enforced_spend_limit_reached":
-            return "stop"
-        return verdict_of_error(status, message)
+    def classify(self, failure: Failure) -> Verdict:
+        return classify_for_llm(failure)
 
     def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
         return document if "stop_reason" in document or "usage" in document else None
 
-    def read_usage(self, result: dict[str, Any], reading: Reading) -> None:
-        cached = read_tokens(mapping(result.get("usage")), reading)
-        reading.cost_usd = self.cost_usd(reading, **cached)
+    def bill(self, result: dict[str, Any]) -> Bill:
+        return messages_bill(result)
 
     def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
         reason = result.get("stop_reason")
@@ -97,21 +86,3 @@ def content_blocks(request: Request) -> list[dict[str, Any]]:
         for image in request.images
     ]
     return [*images, {"type": "text", "text": user_prompt(request)}]
-
-
-def verdict_of_error(status: int, message: str) -> Verdict:
-    if status == 400 and any(phrase in message.lower() for phrase in _OUT_OF_MONEY):
-        return "stop"
-    return "retry" if status == 409 else verdict_of_status(status, message)
-
-
-def read_tokens(usage: dict[str, Any], reading: Reading) -> dict[str, int]:
-    """Fill in the tokens, and return the cached ones, which `input_tokens` leaves out."""
-    written = tokens(usage.get("cache_creation_input_tokens")) or 0
-    read = tokens(usage.get("cache_read_input_tokens")) or 0
-    for_an_hour = tokens(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-    for_an_hour = min(for_an_hour or 0, written)
-    uncached = tokens(usage.get("input_tokens"))
-    reading.input_tokens = None if uncached is None else uncached + written + read
-    reading.output_tokens = tokens(usage.get("output_tokens"))
-    return {"cache_write": written - for_an_hour, "cache_write_1h": for_an_hour, "cache_read": read}

@@ -13,7 +13,7 @@ import anyio
 import orjson
 from anyio.abc import ByteReceiveStream, Process
 
-from runner.providers.anthropic import MAX_UNIONS, content_blocks, read_tokens, verdict_of_error
+from runner.providers.anthropic import MAX_UNIONS, content_blocks
 from runner.providers.base import (
     MAX_REPLY_BYTES,
     Reading,
@@ -22,6 +22,7 @@ from runner.providers.base import (
     TransportError,
     Verdict,
 )
+from runner.providers.billing import messages_bill
 from runner.providers.decoding import (
     Unusable,
     amount,
@@ -33,6 +34,7 @@ from runner.providers.decoding import (
     tokens,
 )
 from runner.providers.encoding import check_size, estimate_tokens, to_json
+from runner.providers.failures import Failure, classify_for_llm
 from runner.providers.llm import SYSTEM_PROMPT, read_text, read_values, reply_schema, split_for_llm
 from specs.errors import BadRequest, UserError
 from specs.model import Model
@@ -134,7 +136,8 @@ class ClaudeCli:
         reading = Reading("ok", request_id=text(result.get("session_id")))
         reading.reported_ms = amount(result.get("duration_api_ms"))
         reading.cost_usd = amount(result.get("total_cost_usd"))
-        read_tokens(mapping(result.get("usage")), reading)
+        bill = messages_bill(result)
+        reading.input_tokens, reading.output_tokens = bill.input_tokens, bill.output_tokens
         # The program may call a second model for chores of its own.
         output_tokens = {
             name: tokens(mapping(usage).get("outputTokens")) or 0
@@ -165,7 +168,7 @@ def _verdict(subtype: Any, http_status: int | None, message: str) -> Verdict:
         return "invalid"
     if subtype == "error_max_budget_usd" or _FAILS_EVERY_CALL.search(message):
         return "stop"
-    return verdict_of_error(http_status, message) if http_status else "retry"
+    return classify_for_llm(Failure(http_status, message, {})) if http_status else "retry"
 
 
 async def _run(command: list[str], prompt: bytes) -> Reply:

@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 from runner.providers.base import Reply, Verdict
-from runner.providers.decoding import mapping, sequence, tokens, verdict_of_status
+from runner.providers.decoding import mapping, sequence, tokens
 from runner.providers.encoding import (
+    DEFAULT_INSTRUCTIONS,
     MEBIBYTE,
     check_request,
     data_url,
@@ -14,7 +15,8 @@ from runner.providers.encoding import (
     wire_ids,
 )
 from runner.providers.endpoint import SIMULATED, cloudflare_account
-from runner.providers.systemone import SystemOne, is_content_block, read_decisions
+from runner.providers.failures import Failure
+from runner.providers.systemone import SystemOne, read_decisions
 from specs.answers import Answer
 from specs.errors import BadRequest
 from specs.questions import Request
@@ -22,7 +24,6 @@ from specs.questions import Request
 _MAX_QUESTIONS = 64
 _MAX_IMAGES = 4
 _QUESTION_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
-_DEFAULT_INSTRUCTIONS = "Give the answer that fits the state best."
 
 _BAD_ACCOUNT = {10000, 3023, 3041, 5018}
 _ALLOWANCE_SPENT = {3036, 4006}
@@ -51,15 +52,14 @@ class WorkersAI(SystemOne):
             return None
         return super().result_of(mapping(document.get("result")))
 
-    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
-        codes = {tokens(mapping(error).get("code")) for error in sequence(document.get("errors"))}
+    def classify(self, failure: Failure) -> Verdict:
+        errors = sequence(failure.document.get("errors"))
+        codes = {tokens(mapping(error).get("code")) for error in errors}
         if codes & _STOP_CODES:
             return "stop"
-        if is_content_block(status, document, message) or (
-            status < 300 and codes & _BAD_INPUT_CODES
-        ):
+        if failure.status < 300 and codes & _BAD_INPUT_CODES:
             return "fail"
-        return verdict_of_status(status, message)
+        return super().classify(failure)
 
     def images(self, request: Request) -> dict[str, Any]:
         sizes = [len(image.data) for image in request.images]
@@ -86,7 +86,7 @@ class Clef(WorkersAI):
         for wire_id, (name, question) in zip(ids, request.questions.items(), strict=True):
             written = questions[wire_id] = self.write(name, question)
             if not written.get("instructions"):
-                written["instructions"] = _DEFAULT_INSTRUCTIONS
+                written["instructions"] = DEFAULT_INSTRUCTIONS
         return {
             "model": self.model.id,
             "state": request.state,

@@ -16,6 +16,8 @@ from specs.questions import Choice, Field, Image, Json, Noul, Question, Request,
 
 MAX_NESTING = 64
 MEBIBYTE = 2**20
+DEFAULT_INSTRUCTIONS = "Give the answer that fits the state best."
+"""For hosts that take no question without instructions."""
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
 _LEAVES = frozenset({str, int, bool, type(None)})

@@ -27,30 +27,68 @@ _ANTHROPIC = Vendor(
 _CLOUDFLARE = Vendor(
     "https://api.cloudflare.com/client/v4", "CLOUDFLARE_BASE_URL", ("CLOUDFLARE_API_TOKEN",)
 )
+_OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",))
 VENDORS = {
     "systemone": Vendor("https://api.typesafe.ai", "TYPESAFE_BASE_URL", ("TYPESAFE_API_KEY",)),
     "cloudflare": _CLOUDFLARE,
     "clairic": _CLOUDFLARE,
     "anthropic": _ANTHROPIC,
     "claude-cli": _ANTHROPIC,
-    "openai": Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",)),
+    "openai": _OPENAI,
+    "openai-decisions": _OPENAI,
 }
+HOSTS = {
+    "openrouter": Vendor(
+        "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",)
+    ),
+    "vercel": Vendor(
+        "https://ai-gateway.vercel.sh/v1",
+        "AI_GATEWAY_BASE_URL",
+        ("AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN"),
+    ),
+    "digitalocean": Vendor(
+        "https://inference.do-ai.run/v1", "DIGITALOCEAN_BASE_URL", ("MODEL_ACCESS_KEY",)
+    ),
+    # Each customer has an address of their own, so this one serves only as an example.
+    "azure": Vendor(
+        "https://RESOURCE.openai.azure.com/openai/v1",
+        "AZURE_OPENAI_ENDPOINT",
+        ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
+    ),
+    "gemini": Vendor(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_BASE_URL",
+        ("GEMINI_API_KEY",),
+    ),
+}
+_AZURE_DOMAINS = ("azure.com", "azure.us", "azure.cn", "azure-api.net")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Endpoint:
     base_url: str
-    at_vendor: bool
-    """Whether this is the vendor's own host."""
+    hostname: str
+    is_azure: bool = False
     key_variable: str | None = None
     key: str | None = field(default=None, repr=False)
 
+    def is_under(self, domain: str) -> bool:
+        return _is_under(self.hostname, domain)
+
+
+def provider_variables() -> set[str]:
+    """Every variable that holds a bundled provider's or host's key or address."""
+    names = {"CLOUDFLARE_ACCOUNT_ID"}
+    for vendor in (*VENDORS.values(), *HOSTS.values()):
+        names |= {vendor.url_variable, *vendor.key_variables}
+    return names
+
 
 def find_endpoint(model: Model, simulator_url: str | None) -> Endpoint:
-    vendor = VENDORS[model.provider]
+    vendor = _vendor(model)
     if simulator_url is not None:
         base_url = simulator_url.rstrip("/") + urlsplit(vendor.base_url).path
-        return Endpoint(base_url, at_vendor=False, key=_SIMULATOR_KEY)
+        return Endpoint(base_url=base_url, hostname=_hostname(base_url), key=_SIMULATOR_KEY)
     base_url = _base_url(model, vendor)
     variable = key_variable(model)
     key = os.environ.get(variable) if variable else None
@@ -63,14 +101,18 @@ def find_endpoint(model: Model, simulator_url: str | None) -> Endpoint:
             f"{variable} holds a space, a line break or another character that no key has: "
             "set it to the key alone"
         )
-    return Endpoint(base_url, _is_at(vendor, base_url), variable, key)
+    hostname = _hostname(base_url)
+    is_azure = model.host == "azure" or any(_is_under(hostname, each) for each in _AZURE_DOMAINS)
+    return Endpoint(
+        base_url=base_url, hostname=hostname, is_azure=is_azure, key_variable=variable, key=key
+    )
 
 
 def key_variable(model: Model) -> str | None:
     """The variable whose key is sent, set or not. None when the model goes without a key."""
     if model.provider == "claude-cli":
         return None
-    vendor = VENDORS[model.provider]
+    vendor = _vendor(model)
     usual = vendor.key_variables[0]
     if model.key_variable and (model.key_variable != usual or model.base_url):
         return model.key_variable
@@ -94,21 +136,44 @@ def cloudflare_account(model: Model) -> str:
     return account
 
 
+def _vendor(model: Model) -> Vendor:
+    return HOSTS[model.host] if model.host else VENDORS[model.provider]
+
+
+def _hostname(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def _is_under(hostname: str, domain: str) -> bool:
+    return hostname == domain or hostname.endswith(f".{domain}")
+
+
 def _is_at(vendor: Vendor, base_url: str) -> bool:
-    return urlsplit(base_url.lower())[:2] == urlsplit(vendor.base_url)[:2]
+    """The vendor's own host, or one of its regional ones, such as eu.api.openai.com."""
+    given, own = urlsplit(base_url.lower()), urlsplit(vendor.base_url)
+    return given.scheme == own.scheme and _is_under(given.netloc, own.netloc)
 
 
 def _base_url(model: Model, vendor: Vendor) -> str:
-    if model.base_url is not None:
-        url, source = model.base_url, f"the base_url of {model.name}"
-    else:
-        url, source = os.environ.get(vendor.url_variable) or vendor.base_url, vendor.url_variable
-    url = url.strip().rstrip("/")
+    url, source = model.base_url, f"the base_url of {model.name}"
+    if url is None:
+        url, source = os.environ.get(vendor.url_variable) or None, vendor.url_variable
+    if url is None and model.host == "azure":
+        raise UserError(
+            f"{model.name} needs your resource's address: set {source} to "
+            "https://RESOURCE.openai.azure.com, or add --simulate to run without one"
+        )
+    url = (vendor.base_url if url is None else url).strip().rstrip("/")
     if not _is_base_url(url):
         raise UserError(
             f"{source} must be an http:// or https:// address with no password, query or spaces, "
             f"such as {vendor.base_url}"
         )
+    if model.host == "azure" and not model.path and not url.endswith("/v1"):
+        # Azure's portal shows the address without the route.
+        return url.removesuffix("/openai") + "/openai/v1"
+    if model.host == "vercel" and model.provider == "systemone" and not model.path:
+        return url.removesuffix("/v1").removesuffix("/typesafe") + "/typesafe"
     return url
 
 

@@ -4,13 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from runner.providers.base import Reading, Reply, Transport, Verdict
-from runner.providers.decoding import (
-    Unusable,
-    error_message,
-    parse_object,
-    retry_after_s,
-    verdict_of_status,
-)
+from runner.providers.billing import Bill, vercel_metadata
+from runner.providers.decoding import Unusable, parse_error, parse_object, text
 from runner.providers.encoding import (
     MEBIBYTE,
     check_request,
@@ -20,14 +15,17 @@ from runner.providers.encoding import (
     to_json,
 )
 from runner.providers.endpoint import find_endpoint
+from runner.providers.failures import Failure, as_the_host_advises, classify, retry_after_s
+from runner.providers.http.network import proxy_for
 from runner.version import VERSION
 from specs.answers import Answer
 from specs.files.catalog import list_price
-from specs.model import Model
+from specs.model import Model, Price
 from specs.questions import Request
 
 USER_AGENT = f"decision-runner/{VERSION}"
 _NEARLY_FULL = 0.98
+_JWT_START = "eyJ"
 
 
 class HostedProvider(ABC):
@@ -45,9 +43,11 @@ class HostedProvider(ABC):
         else:
             # Vendors disagree on whether /v1 is part of the base URL, so users write both.
             path = self.default_path()
-            self.url = (
-                base_url.removesuffix("/v1") if path.startswith("/v1/") else base_url
-            ) + path
+            if path.startswith("/v1/"):
+                base_url = base_url.removesuffix("/v1")
+            self.url = base_url + path
+        if not self.simulated:
+            proxy_for(self.url)  # One that cannot work is refused now, before any call.
         self.headers = {
             "content-type": "application/json",
             "accept": "application/json",
@@ -67,18 +67,27 @@ class HostedProvider(ABC):
         """The part of a 200 that holds answers and usage. None if this is not such a reply."""
 
     @abstractmethod
-    def read_usage(self, result: dict[str, Any], reading: Reading) -> None:
-        """Fill in the tokens and the cost."""
+    def bill(self, result: dict[str, Any]) -> Bill: ...
 
     @abstractmethod
     def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
         """Raises `Unusable`."""
 
-    def vendor_headers(self) -> dict[str, str]:
-        return {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
+    def error_inside(self, result: dict[str, Any]) -> Any:
+        """The error of a gateway whose provider failed after the 200 had been sent, if any."""
+        return None if result.get("answers") or result.get("content") else result.get("error")
 
-    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
-        return verdict_of_status(status, message)
+    def vendor_headers(self) -> dict[str, str]:
+        key = self.endpoint.key
+        if not key:
+            return {}
+        # Azure's dated routes take a key in this header alone. An Entra token is a bearer.
+        if self.endpoint.is_azure and not key.startswith(_JWT_START):
+            return {"api-key": key}
+        return {"authorization": f"Bearer {key}"}
+
+    def classify(self, failure: Failure) -> Verdict:
+        return classify(failure)
 
     def request_id(self, reply: Reply) -> str | None:
         return reply.headers.get(self.request_id_header)
@@ -101,15 +110,9 @@ class HostedProvider(ABC):
         return await transport.post(self.url, self.headers, body)
 
     def decode(self, request: Request, reply: Reply) -> Reading:
-        reading = Reading("ok", http_status=reply.status, request_id=self.request_id(reply))
-        document = parse_object(reply.body)
-        result = self.result_of(document) if 200 <= reply.status < 300 else None
+        reading, result = self._open(reply)
         if result is None:
-            return self._failure(reply, document, reading)
-        served_model = result.get("model")
-        if type(served_model) is str and served_model:
-            reading.served_model = served_model
-        self.read_usage(result, reading)
+            return reading
         try:
             reading.answers = self.read_answers(request, result)
         except Unusable as error:
@@ -121,34 +124,56 @@ class HostedProvider(ABC):
                 answer.flags = (*answer.flags, "context_full")
         return reading
 
-    def cost_usd(self, reading: Reading, **cached_tokens: int) -> float | None:
-        """By the model's price; failing that, by the list price of the version that answered."""
-        price = self.model.price
-        if price is None and reading.served_model and not self.model.base_url:
-            price = list_price(self.model.provider, reading.served_model)
-        if price is None or reading.input_tokens is None:
-            return None
-        if reading.output_tokens is None and price.output:
-            return None
-        return price.cost_usd(reading.input_tokens, reading.output_tokens or 0, **cached_tokens)
+    def account(self, reply: Reply) -> Reading:
+        """All that a reply says but its answers, for which the request would be needed."""
+        return self._open(reply)[0]
 
-    def _failure(self, reply: Reply, document: dict[str, Any], reading: Reading) -> Reading:
-        message = error_message(document, reply.body)
-        reading.verdict = self.classify(reply.status, document, message)
+    def _open(self, reply: Reply) -> tuple[Reading, dict[str, Any] | None]:
+        """The reading so far, and the part that holds the answers unless the request failed."""
+        reading = Reading("ok", http_status=reply.status, request_id=self.request_id(reply))
+        result = self.result_of(parse_object(reply.body)) if 200 <= reply.status < 300 else None
+        if result is None:
+            self._describe_failure(reply, parse_error(reply.body), reading)
+            return reading, None
+        reading.served_model = text(result.get("model"))
+        if reading.request_id is None:
+            generation = vercel_metadata(result).get("generationId")
+            reading.request_id = text(generation) or text(result.get("id"))
+        bill = self.bill(result)
+        reading.input_tokens, reading.output_tokens = bill.input_tokens, bill.output_tokens
+        reading.cost_usd = bill.cost_usd(self._price(reading.served_model))
+        if error := self.error_inside(result):
+            self._describe_failure(reply, {"error": error}, reading)
+            return reading, None
+        return reading, result
+
+    def _price(self, served_model: str | None) -> Price | None:
+        """The model's; failing that, the vendor's list price of the version that answered."""
+        model = self.model
+        if model.price is None and served_model and not model.base_url and not model.host:
+            return list_price(model.provider, served_model)
+        return model.price
+
+    def _describe_failure(self, reply: Reply, document: dict[str, Any], reading: Reading) -> None:
+        failure = Failure.read(reply.status, document, reply.body)
+        reading.verdict = as_the_host_advises(self.classify(failure), failure, reply.headers)
+        message = failure.message
         if 200 <= reply.status < 300:
             message = f"not a whole reply from the model: {message}"
         reading.error = f"HTTP {reply.status}: {message}"
         if reading.verdict == "stop":
-            reading.error += self._advice(reply.status)
+            reading.error += self._advice(failure)
         elif reading.verdict == "retry":
-            reading.retry_after_s = retry_after_s(reply.headers)
-        return reading
+            reading.retry_after_s = retry_after_s(reply.headers, failure)
 
-    def _advice(self, status: int) -> str:
-        if status in (401, 403):
+    def _advice(self, failure: Failure) -> str:
+        status, message = failure.status, failure.message.lower()
+        if status in (401, 403) or "api key" in message:
             if self.endpoint.key_variable:
                 return f" (check {self.endpoint.key_variable})"
             return "" if self.simulated else " (no key was sent: set key_variable in models.toml)"
         if 300 <= status < 400 or status in (404, 405, 501):
             return f" (check the id {self.model.id} and the address {self.endpoint.base_url})"
+        if "response_format" in message or "response format" in message:
+            return ' (try options.response_format = { type = "json_object" } in models.toml)'
         return ""

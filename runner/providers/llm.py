@@ -41,7 +41,8 @@ that depends on the question's type:
 Copy text exactly as the state has it. Write dates as YYYY-MM-DD, times as HH:MM:SS and both as \
 YYYY-MM-DDTHH:MM:SS, and take "reference_date" as today."""
 
-_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_END_OF_THINKING = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
 
 
 def split_for_llm(
@@ -102,7 +103,7 @@ def read_text(request: Request, reply_text: str) -> dict[str, Answer]:
     """Hosts that do not enforce the schema may put thinking first, or a code fence around it."""
     values = parse_object(reply_text)
     if not values:
-        answer = reply_text.rpartition("</think>")[2].strip()
+        answer = _END_OF_THINKING.split(reply_text)[-1].strip()
         values = parse_object(fenced[1] if (fenced := _FENCE.fullmatch(answer)) else answer)
     if not values:
         raise Unusable(f"the reply is not a JSON object of answers: {shown(reply_text)}")

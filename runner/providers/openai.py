@@ -1,33 +1,23 @@
-"""Chat completions: OpenAI, and compatible servers such as llama.cpp, vLLM and Ollama."""
+"""Chat completions: OpenAI, the gateways and hosts with its format, and local servers."""
 
 from typing import Any
 
-from runner.providers.base import Reading, Verdict
-from runner.providers.decoding import (
-    Unusable,
-    amount,
-    mapping,
-    sequence,
-    shown,
-    text,
-    tokens,
-    verdict_of_status,
-)
+from runner.providers.base import Verdict
+from runner.providers.billing import Bill, chat_bill
+from runner.providers.decoding import Unusable, mapping, sequence, shown, text
 from runner.providers.encoding import data_url
+from runner.providers.failures import Failure, classify_for_llm
 from runner.providers.hosted import HostedProvider
 from runner.providers.llm import SYSTEM_PROMPT, read_text, reply_schema, split_for_llm, user_prompt
+from runner.providers.logprobs import TOP_LOGPROBS, add_probabilities
 from specs.answers import Answer
 from specs.questions import Choice, Field, Request, Score
 
 _MAX_ENUM_VALUES = 1000
-_STOP_CODES = {
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "organization_usage_limit_exceeded",
-    "model_not_found",
-}
+_CUT_SHORT = {"length", "model_length", "max_tokens"}
+_WITHHELD = ("content_filter", "safety", "recitation", "blocklist", "prohibited", "refusal", "spii")
+# OpenRouter, Mistral and Together; DeepSeek; vLLM.
+_HOST_FAILED = {"error", "insufficient_system_resource", "abort"}
 
 
 class OpenAIChat(HostedProvider):
@@ -47,53 +37,93 @@ class OpenAIChat(HostedProvider):
                 *({"type": "image_url", "image_url": {"url": url}} for url in urls),
                 {"type": "text", "text": content},
             ]
-        schema = reply_schema(request, enums=_enum_values(request) <= _MAX_ENUM_VALUES)
         payload: dict[str, Any] = {
             "model": self.model.id,
             "messages": [
                 {"role": "system", "content": SYSTEM_PROMPT},
                 {"role": "user", "content": content},
             ],
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "answers", "strict": True, "schema": schema},
-            },
+            "response_format": self._response_format(request),
         }
         if self.model.max_output_tokens:
             # OpenAI's reasoning models refuse the old name, and other servers know only that one.
-            cap = "max_completion_tokens" if self.endpoint.at_vendor else "max_tokens"
+            is_openais = self.endpoint.is_under("api.openai.com") or self.endpoint.is_azure
+            cap = "max_completion_tokens" if is_openais else "max_tokens"
             payload[cap] = self.model.max_output_tokens
+        if self.model.logprobs:
+            payload |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         return payload | self.model.options
 
-    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
-        error = mapping(document.get("error"))
-        if {text(error.get("type")), text(error.get("code"))} & _STOP_CODES:
-            return "stop"
-        return "retry" if status == 409 else verdict_of_status(status, message)
+    def _response_format(self, request: Request) -> dict[str, Any]:
+        if self.endpoint.is_under("api.deepseek.com"):
+            # It refuses a schema. The prompt describes the reply, and code checks it.
+            return {"type": "json_object"}
+        schema = reply_schema(request, enums=_enum_values(request) <= _MAX_ENUM_VALUES)
+        return {
+            "type": "json_schema",
+            "json_schema": {"name": "answers", "strict": True, "schema": schema},
+        }
+
+    def classify(self, failure: Failure) -> Verdict:
+        return classify_for_llm(failure)
 
     def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
         return document if document.get("choices") or document.get("usage") else None
 
-    def read_usage(self, result: dict[str, Any], reading: Reading) -> None:
-        usage = mapping(result.get("usage"))
-        reading.input_tokens = tokens(usage.get("prompt_tokens"))
-        reading.output_tokens = tokens(usage.get("completion_tokens"))
-        cached = tokens(mapping(usage.get("prompt_tokens_details")).get("cached_tokens")) or 0
-        reading.cost_usd = amount(usage.get("cost"))
-        if reading.cost_usd is None:
-            cached = min(cached, reading.input_tokens or 0)
-            reading.cost_usd = self.cost_usd(reading, cache_read=cached)
+    def error_inside(self, result: dict[str, Any]) -> Any:
+        choice = _first_choice(result)
+        if error := choice.get("error"):
+            return error
+        reason = _finish_reason(choice)
+        if reason in _HOST_FAILED:
+            return result.get("error") or f"the host ended the reply with the reason {reason!r}"
+        return None if _content(mapping(choice.get("message"))) else result.get("error")
+
+    def bill(self, result: dict[str, Any]) -> Bill:
+        return chat_bill(result)
 
     def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
-        choice = mapping(next(iter(sequence(result.get("choices"))), None))
-        message, reason = mapping(choice.get("message")), choice.get("finish_reason")
-        if refusal := text(message.get("refusal")):
+        """Hosts have many words for a normal end, so any other end stands if its JSON is whole."""
+        choice = _first_choice(result)
+        message, reason = mapping(choice.get("message")), _finish_reason(choice)
+        if refusal := _refusal(message):
             raise Unusable(f"the model refused: {shown(refusal)}")
-        if reason == "length":
+        if reason in _CUT_SHORT:
             raise Unusable("the reply was cut short: raise max_output_tokens in models.toml")
-        if reason not in ("stop", None):
+        content = _content(message)
+        if reason.startswith(_WITHHELD) or (not content and reason not in ("stop", "")):
             raise Unusable(f"the reply ended with the finish reason {shown(reason)}")
-        return read_text(request, text(message.get("content")) or "")
+        answers = read_text(request, content)
+        if listed := sequence(mapping(choice.get("logprobs")).get("content")):
+            add_probabilities(answers, request.questions, listed)
+        return answers
+
+
+def _first_choice(result: dict[str, Any]) -> dict[str, Any]:
+    return mapping(next(iter(sequence(result.get("choices"))), None))
+
+
+def _finish_reason(choice: dict[str, Any]) -> str:
+    return (text(choice.get("finish_reason")) or "").lower()
+
+
+def _content(message: dict[str, Any]) -> str:
+    """The reply's text. Some hosts send a list of parts, with the thinking among them."""
+    content = message.get("content")
+    if type(content) is not list:
+        return text(content) or ""
+    texts = []
+    for part in content:
+        if type(part) is str:
+            texts.append(part)
+        elif mapping(part).get("type", "text") in ("text", "output_text"):
+            texts.append(text(mapping(part).get("text")) or "")
+    return "".join(texts)
+
+
+def _refusal(message: dict[str, Any]) -> str | None:
+    holders = [message, *map(mapping, sequence(message.get("content")))]
+    return next(filter(None, (text(holder.get("refusal")) for holder in holders)), None)
 
 
 def _enum_values(request: Request) -> int:

@@ -1,22 +1,17 @@
 """System One: TypeSafe's Jev, and any host with the same format."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any, ClassVar
 
-from runner.providers.base import Reading, Reply, Transport, Verdict
-from runner.providers.decoding import (
-    Unusable,
-    amount,
-    is_number,
-    is_probability,
-    mapping,
-    shown,
-    tokens,
-    verdict_of_status,
-)
-from runner.providers.encoding import base64_of, question_json
+from runner.providers.base import Reply, Transport, Verdict
+from runner.providers.billing import Bill, decision_bill
+from runner.providers.decoding import Unusable, is_number, is_probability, mapping, shown
+from runner.providers.encoding import DEFAULT_INSTRUCTIONS, as_text, base64_of, question_json
+from runner.providers.failures import Failure, classify
 from runner.providers.hosted import HostedProvider
+from runner.providers.images import fit_for_jev, is_jev
 from specs.answers import Answer
 from specs.errors import BadRequest
 from specs.questions import Choice, Field, Noul, Question, Request, Score
@@ -48,26 +43,16 @@ class SystemOne(HostedProvider):
         }
         return self._with_images(request, payload) if request.images else payload
 
-    def write(self, name: str, question: Question) -> dict[str, Any]:
-        if isinstance(question, Noul):
-            if not question.instructions and question.yes is None and question.no is None:
-                raise BadRequest(f"question {name!r} is empty: give the Noul instructions")
-        elif isinstance(question, Choice):
-            self._check_count(name, len(question.options), MAX_OPTIONS, "options")
-        elif isinstance(question, Score):
-            self._check_count(name, len(question.levels), MAX_LEVELS, "levels")
-        else:
-            raise BadRequest(
-                f"{self.model.name} cannot extract the Field {name!r}: ask clairic or an LLM"
-            )
-        return question_json(question)
+    def split(self, request: Request) -> list[Request]:
+        parts = super().split(request)
+        if not request.images or not is_jev(self.model):
+            return parts
+        images = [fit_for_jev(image, self.model.name) for image in request.images]
+        return [replace(part, images=images) for part in parts]
 
-    def _check_count(self, name: str, count: int, most: int, what: str) -> None:
-        if not self.min_options <= count <= most:
-            raise BadRequest(
-                f"{self.model.name} takes {self.min_options} to {most} {what}, "
-                f"and question {name!r} has {count}"
-            )
+    def write(self, name: str, question: Question) -> dict[str, Any]:
+        check_question(self.model.name, name, question, self.min_options)
+        return question_json(question)
 
     def _with_images(self, request: Request, payload: dict[str, Any]) -> dict[str, Any]:
         """An image is seen where its placeholder stands, so each is put ahead of the state."""
@@ -99,31 +84,57 @@ class SystemOne(HostedProvider):
     def request_id(self, reply: Reply) -> str | None:
         return reply.headers.get(self.request_id_header) or reply.headers.get("x-request-id")
 
-    def classify(self, status: int, document: dict[str, Any], message: str) -> Verdict:
-        if is_content_block(status, document, message):
-            return "fail"
-        return verdict_of_status(status, message)
+    def classify(self, failure: Failure) -> Verdict:
+        return "fail" if _is_content_block(failure) else classify(failure)
 
     def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
         return document if "answers" in document or "usage" in document else None
 
-    def read_usage(self, result: dict[str, Any], reading: Reading) -> None:
-        usage = mapping(result.get("usage"))
-        reading.input_tokens = tokens(usage.get("input_tokens"))
-        reading.output_tokens = tokens(usage.get("output_tokens"))
-        billed = amount(usage.get("cost"))
-        reading.cost_usd = self.cost_usd(reading) if billed is None else billed
+    def bill(self, result: dict[str, Any]) -> Bill:
+        return decision_bill(result)
 
     def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
         return read_decisions(request, request.questions, result)
 
 
-def is_content_block(status: int, document: dict[str, Any], message: str) -> bool:
+class DigitalOceanJev(SystemOne):
+    """Its schema has text for the state and the instructions, requires both, and has no images."""
+
+    def payload(self, request: Request) -> dict[str, Any]:
+        if request.images:
+            raise BadRequest(f"{self.model.name} takes no images through DigitalOcean: ask jev")
+        return super().payload(replace(request, state=as_text(request.state)))
+
+    def write(self, name: str, question: Question) -> dict[str, Any]:
+        instructions = as_text(question.instructions or DEFAULT_INSTRUCTIONS)
+        return super().write(name, question) | {"instructions": instructions}
+
+
+def check_question(model: str, name: str, question: Question, min_options: int) -> None:
+    """Raises `BadRequest` for a question that a decision model cannot take."""
+    if isinstance(question, Field):
+        raise BadRequest(f"{model} cannot extract the Field {name!r}: ask clairic or an LLM")
+    if isinstance(question, Noul):
+        if not question.instructions and question.yes is None and question.no is None:
+            raise BadRequest(f"question {name!r} is empty: give the Noul instructions")
+        return
+    if isinstance(question, Choice):
+        count, most, what = len(question.options), MAX_OPTIONS, "options"
+    else:
+        count, most, what = len(question.levels), MAX_LEVELS, "levels"
+    if not min_options <= count <= most:
+        raise BadRequest(
+            f"{model} takes {min_options} to {most} {what}, and question {name!r} has {count}"
+        )
+
+
+def _is_content_block(failure: Failure) -> bool:
     """The edge firewall refuses some states, which spares the other items.
 
     Its error 1010 refuses the client itself.
     """
-    return status == 403 and not document and "1010" not in message.replace(":", " ").split()
+    is_a_page = failure.status == 403 and not failure.document
+    return is_a_page and "1010" not in failure.message.replace(":", " ").split()
 
 
 def read_decisions(
@@ -145,6 +156,9 @@ def _read(question: Question, sent: Any) -> Answer:
         raise Unusable("no answer")
     if sent.get("type") == "refusal":
         raise Unusable("the model refused")
+    if sent.get("probabilities") == {}:
+        # Vercel's LLM fallback writes "unknown" as no probabilities and a confidence of 0.
+        sent = sent | {"probabilities": None, "confidence": sent.get("confidence") or None}
     confidence = sent.get("confidence")
     if confidence is not None:
         if not is_number(confidence) or not -_NEAR_TIE <= confidence <= 1 + _NEAR_TIE:

@@ -77,29 +77,30 @@ class Anthropic:
     request_id_header = "request-id"
 
     def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
-        if (incoming.headers.get("x-api-key") or incoming.bearer) in ("", BAD_KEY):
-            raise _error(incoming, 401, "authentication_error", "invalid x-api-key")
+        authenticate(incoming)
         try:
             if incoming.headers.get("anthropic-version") not in VERSIONS:
                 raise ValueError(f"anthropic-version: the header must be {' or '.join(VERSIONS)}")
             body = msgspec.convert(parse_json(incoming.body), _Body)
             if not body.model.startswith("claude-") and not configured(body.model):
-                raise _error(incoming, 404, "not_found_error", f"model: {body.model}")
+                raise anthropic_error(incoming, 404, "not_found_error", f"model: {body.model}")
             return _answer(body)
         except (ValueError, msgspec.ValidationError) as error:
-            raise _error(incoming, 400, "invalid_request_error", str(error)) from None
+            raise anthropic_error(incoming, 400, "invalid_request_error", str(error)) from None
 
     def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
         message = f"This request would exceed your rate limit on {shortage.resource} per minute."
-        rejection = _error(incoming, 429, "rate_limit_error", message)
+        rejection = anthropic_error(incoming, 429, "rate_limit_error", message)
         rejection.headers = retry_after(shortage)
         return rejection
 
     def overloaded(self, incoming: Incoming) -> Rejected:
-        return _error(incoming, 529, "overloaded_error", "Overloaded")
+        return anthropic_error(incoming, 529, "overloaded_error", "Overloaded")
 
     def too_large(self, incoming: Incoming) -> Rejected:
-        return _error(incoming, 413, "request_too_large", "The request is larger than 32 MB.")
+        return anthropic_error(
+            incoming, 413, "request_too_large", "The request is larger than 32 MB."
+        )
 
     def limit_headers(self, meter: Meter) -> Mapping[str, str]:
         headers = {}
@@ -111,6 +112,11 @@ class Anthropic:
             headers[f"{prefix}-remaining"] = str(remaining)
             headers[f"{prefix}-reset"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", full_at)
         return headers
+
+
+def authenticate(incoming: Incoming) -> None:
+    if (incoming.headers.get("x-api-key") or incoming.bearer) in ("", BAD_KEY):
+        raise anthropic_error(incoming, 401, "authentication_error", "invalid x-api-key")
 
 
 def retry_after(shortage: Shortage) -> dict[str, str]:
@@ -206,6 +212,6 @@ def _message(model: str, done: Completion, input_tokens: int) -> dict[str, Any]:
     }
 
 
-def _error(incoming: Incoming, status: int, kind: str, message: str) -> Rejected:
+def anthropic_error(incoming: Incoming, status: int, kind: str, message: str) -> Rejected:
     error = {"type": kind, "message": message}
     return Rejected(status, {"type": "error", "error": error, "request_id": incoming.request_id})

@@ -1,6 +1,7 @@
 """Images are checked and charged for, but never looked at."""
 
 from base64 import b64decode
+from io import BytesIO
 from typing import Any
 
 IMAGE_TOKENS = 1000
@@ -18,6 +19,17 @@ def image_bytes(encoded: Any, kind: Any, allowed: tuple[str, ...]) -> int:
     if not data.startswith(_SIGNATURES[name]):
         raise ValueError(f"the image data is not {name}")
     return len(data)
+
+
+def image_sides(encoded: str) -> tuple[int, int]:
+    """The width and height of a base64 image. Raises `ValueError`."""
+    from PIL import Image
+
+    try:
+        with Image.open(BytesIO(b64decode(encoded))) as image:
+            return image.size
+    except (OSError, SyntaxError, Image.DecompressionBombError):
+        raise ValueError("the image cannot be read") from None
 
 
 def data_url_bytes(url: str, allowed: tuple[str, ...]) -> int:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from math import log
+from typing import Any, TypeAlias
 
 import orjson
 
@@ -22,6 +23,11 @@ EFFORT_FACTORS = {
     "max": 4.0,
 }
 
+_UNLIKELY = -9999.0
+
+Odds: TypeAlias = dict[str, dict[str | bool, float]]
+"""For each Choice and Noul, the probability of each answer."""
+
 
 @dataclass(frozen=True, slots=True)
 class Completion:
@@ -32,6 +38,7 @@ class Completion:
     cut: bool
     latency_s: float
     seed: int
+    odds: Odds
 
 
 def complete(
@@ -43,7 +50,7 @@ def complete(
     max_tokens: int | None,
 ) -> Completion:
     """Answer the last user turn. Raises `ValueError` for a schema that has no instance."""
-    judge, text = _write(model, user_texts, schema)
+    judge, text, odds = _write(model, user_texts, schema)
     seed = fingerprint(user_texts, judge.seed)
     is_othello = isinstance(judge, OthelloJudge)
     usual = latency.LLM_OTHELLO_THINKING_TOKENS if is_othello else latency.LLM_TEXT_THINKING_TOKENS
@@ -54,12 +61,29 @@ def complete(
     if max_tokens is not None and cut:
         thinking, output = min(thinking, max_tokens), max_tokens
         text = text[: min(len(text) - 1, (output - thinking) * BYTES_PER_TOKEN)]
-    return Completion(text, thinking, output, cut, latency.llm_seconds(seed, output), seed)
+    return Completion(text, thinking, output, cut, latency.llm_seconds(seed, output), seed, odds)
+
+
+def token_logprobs(done: Completion, top: int) -> list[dict[str, Any]]:
+    """A Choice's or a Noul's value is one token, and so is each stretch of text between them."""
+    tokens, rest = [], done.text
+    for name, odds in done.odds.items():
+        key = orjson.dumps(name).decode() + ":"
+        ranked = sorted(odds, key=odds.__getitem__, reverse=True)
+        listed = [_token(orjson.dumps(value).decode(), odds[value]) for value in ranked]
+        before, _, rest = rest.partition(key + listed[0]["token"])
+        tokens.append(_token(before + key, 1) | {"top_logprobs": []})
+        tokens.append(listed[0] | {"top_logprobs": listed[:top]})
+    return [*tokens, _token(rest, 1) | {"top_logprobs": []}]
+
+
+def _token(text: str, probability: float) -> dict[str, Any]:
+    return {"token": text, "logprob": log(probability) if probability else _UNLIKELY, "bytes": None}
 
 
 def _write(
     model: str, user_texts: list[str], schema: dict[str, Any] | None
-) -> tuple[TextJudge, str]:
+) -> tuple[TextJudge, str, Odds]:
     for text in user_texts:
         if text.startswith("{"):
             try:
@@ -68,26 +92,31 @@ def _write(
                 continue  # Another program's JSON, which is a prompt like any other.
     judge = judge_for(model, "\n".join(user_texts))
     if schema is None:
-        return judge, PLAIN_REPLY
-    return judge, orjson.dumps(schemas.instance(schema, judge)).decode()
+        return judge, PLAIN_REPLY, {}
+    return judge, orjson.dumps(schemas.instance(schema, judge)).decode(), {}
 
 
-def _answer_questions(model: str, prompt: dict[str, Any]) -> tuple[TextJudge, str]:
+def _answer_questions(model: str, prompt: dict[str, Any]) -> tuple[TextJudge, str, Odds]:
     """Answer the typed questions that decision-runner sends to an LLM."""
     state, reference = prompt["state"], prompt.get("reference_date")
     judge = judge_for(model, state)
     reader = None
     answers: dict[str, Any] = {}
+    odds: Odds = {}
     for name, question in prompt["questions"].items():
         kind, instructions = question["type"], question.get("instructions")
         if kind == "choice":
             options = question["criteria"]
-            answers[name] = list(options)[likeliest(judge.choice(instructions, options))]
+            chances = judge.choice(instructions, options)
+            answers[name] = list(options)[likeliest(chances)]
+            odds[name] = dict(zip(options, chances, strict=True))
         elif kind == "noul":
-            answers[name] = judge.noul(instructions, question.get("criteria") or {}) >= 0.5
+            yes = judge.noul(instructions, question.get("criteria") or {})
+            answers[name] = yes >= 0.5
+            odds[name] = {True: yes, False: 1 - yes}
         elif kind == "score":
             answers[name] = likeliest(judge.score(instructions, question["criteria"]))
         else:
             reader = reader or Reader(state, date.fromisoformat(reference) if reference else None)
             answers[name] = reader.value(name, {"instructions": instructions} | question["field"])
-    return judge, orjson.dumps(answers).decode()
+    return judge, orjson.dumps(answers).decode(), odds

@@ -10,7 +10,7 @@ from runner.simulator import schemas
 from runner.simulator.anthropic import retry_after
 from runner.simulator.images import IMAGE_TOKENS, data_url_bytes
 from runner.simulator.limits import Meter, Shortage
-from runner.simulator.llm import Completion, complete
+from runner.simulator.llm import Completion, complete, token_logprobs
 from runner.simulator.wire import BAD_KEY, Answered, Incoming, Rejected, count_tokens, parse_json
 
 CONTEXT_TOKENS = 1_000_000
@@ -70,24 +70,25 @@ class OpenAi:
     request_id_header = "x-request-id"
 
     def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> Answered:
-        if incoming.bearer in ("", BAD_KEY):
-            raise _error(401, "Incorrect API key provided.", code="invalid_api_key")
+        authenticate(incoming)
         try:
             return _answer(msgspec.convert(parse_json(incoming.body), _Body))
         except (ValueError, msgspec.ValidationError) as error:
-            raise _error(400, str(error)) from None
+            raise openai_error(400, str(error)) from None
 
     def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
         message = f"Rate limit reached on {shortage.resource} per minute."
-        rejection = _error(429, message, shortage.resource.split()[-1], "rate_limit_exceeded")
+        rejection = openai_error(429, message, shortage.resource.split()[-1], "rate_limit_exceeded")
         rejection.headers = retry_after(shortage)
         return rejection
 
     def overloaded(self, incoming: Incoming) -> Rejected:
-        return _error(503, "The server is overloaded.", "server_error", "server_is_overloaded")
+        return openai_error(
+            503, "The server is overloaded.", "server_error", "server_is_overloaded"
+        )
 
     def too_large(self, incoming: Incoming) -> Rejected:
-        return _error(413, "The request is too large.")
+        return openai_error(413, "The request is too large.")
 
     def limit_headers(self, meter: Meter) -> Mapping[str, str]:
         headers = {}
@@ -97,6 +98,12 @@ class OpenAi:
                 headers[f"x-ratelimit-remaining-{name}"] = str(bucket.remaining)
                 headers[f"x-ratelimit-reset-{name}"] = f"{bucket.full_in_s:.3f}s"
         return headers
+
+
+def authenticate(incoming: Incoming) -> None:
+    """Azure takes its key in a header of its own."""
+    if (incoming.headers.get("api-key") or incoming.bearer) in ("", BAD_KEY):
+        raise openai_error(401, "Incorrect API key provided.", code="invalid_api_key")
 
 
 def _answer(body: _Body) -> Answered:
@@ -109,7 +116,7 @@ def _answer(body: _Body) -> Answered:
         _part_tokens(part) for message in body.messages for part in message.parts
     )
     if input_tokens > CONTEXT_TOKENS:
-        raise _error(400, "The messages exceed the context.", code="context_length_exceeded")
+        raise openai_error(400, "The messages exceed the context.", code="context_length_exceeded")
     done = complete(
         body.model,
         [part.text for part in body.messages[-1].parts if part.type == "text"],
@@ -118,6 +125,9 @@ def _answer(body: _Body) -> Answered:
         max_tokens=body.max_completion_tokens or body.max_tokens,
     )
     reply = _completion(body.model, done, input_tokens)
+    if body.logprobs and not done.cut:
+        listed = token_logprobs(done, body.top_logprobs or 0)
+        reply["choices"][0]["logprobs"] = {"content": listed, "refusal": None}
     return Answered(body.model, reply, input_tokens, done.output_tokens, done.latency_s)
 
 
@@ -185,7 +195,7 @@ def _completion(model: str, done: Completion, input_tokens: int) -> dict[str, An
     }
 
 
-def _error(
+def openai_error(
     status: int, message: str, kind: str = "invalid_request_error", code: str | None = None
 ) -> Rejected:
     error = {"message": message, "type": kind, "param": None, "code": code}

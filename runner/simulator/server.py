@@ -116,8 +116,11 @@ class _Connection(asyncio.Protocol):
         )
 
     def _check_size(self, body_bytes: int) -> None:
-        if body_bytes > MAX_BODY_BYTES:
-            self._last_reply(self._service.refuse_oversized(self._path.decode("latin-1")))
+        if body_bytes <= MAX_BODY_BYTES:
+            return
+        path = self._path.decode("latin-1")
+        if body_bytes > self._service.max_body_bytes(path):
+            self._last_reply(self._service.refuse_oversized(path))
             raise _Abandoned
 
     def _last_reply(self, response: Response) -> None:
@@ -216,6 +219,7 @@ async def _serve(
         await ended.wait()
     finally:
         server.close()
+        service.batches.close()
 
 
 def _allow_many_connections() -> None:

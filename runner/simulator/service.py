@@ -6,17 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
+from urllib.parse import parse_qsl
 
 import orjson
 
+from runner.simulator import anthropic_batches, openai_batches
 from runner.simulator.anthropic import Anthropic
+from runner.simulator.batches import BATCH_S, Batches
 from runner.simulator.cloudflare import Cloudflare
 from runner.simulator.faults import FAULT_KINDS, HTML_PAGE, Faults, oversized_body
 from runner.simulator.limits import Meter, Shortage
 from runner.simulator.openai import OpenAi
+from runner.simulator.openai_decisions import OpenAiDecisions
 from runner.simulator.stats import Stats
 from runner.simulator.systemone import SystemOne
-from runner.simulator.wire import MAX_BODY_BYTES, Answered, Incoming, Rejected, Response, Route
+from runner.simulator.wire import MAX_BATCH_BYTES, MAX_BODY_BYTES, Answered, Incoming, Rejected, Response, Route
 from specs.errors import UserError
 from specs.files.catalog import load_catalog
 from specs.model import DEFAULT_TIME_SCALE, Model
@@ -26,7 +30,8 @@ __all__ = ["Options", "Response", "Service"]
 REFUSAL_S = 0.02
 MAX_MODEL_NAMES = 1000
 _SYSTEM_ONE, _CLOUDFLARE, _ANTHROPIC, _OPENAI = SystemOne(), Cloudflare(), Anthropic(), OpenAi()
-_ROUTES: tuple[Route, ...] = (_SYSTEM_ONE, _CLOUDFLARE, _ANTHROPIC, _OPENAI)
+_DECISIONS = OpenAiDecisions()
+_ROUTES: tuple[Route, ...] = (_SYSTEM_ONE, _CLOUDFLARE, _ANTHROPIC, _OPENAI, _DECISIONS)
 
 
 class Options(TypedDict, total=False):
@@ -41,6 +46,7 @@ class Options(TypedDict, total=False):
     latency_ms: float | None
     models_file: Path | str | None
     any_model: bool
+    batch_folder: Path | str | None
 
 
 class Service:
@@ -49,6 +55,7 @@ class Service:
     `rpm` and `tpm` replace each model's limits. An `rpm` of 0 lifts the token limits too, unless
     `tpm` is given. `latency_ms` is a fixed real delay in place of the models' own. `any_model`
     also serves ids that are in no models.toml, as `systemone/ID` and `anthropic/ID` need.
+    Batches are kept in `batch_folder`, where a later simulator finds them.
     """
 
     def __init__(
@@ -63,6 +70,7 @@ class Service:
         latency_ms: float | None = None,
         models_file: Path | str | None = None,
         any_model: bool = True,
+        batch_folder: Path | str | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.stats = Stats()
@@ -78,13 +86,23 @@ class Service:
         self._meters: dict[str, Meter] = {}
         self._request_count = 0
         self._headers = {"content-type": "application/json", "x-simulated": f"{time_scale:g}"}
+        self.batches = Batches(
+            folder=Path(batch_folder) if batch_folder else None,
+            duration_s=BATCH_S / time_scale if latency_ms is None else latency_ms / 1000,
+            faults=self._faults,
+            routes={"anthropic": _ANTHROPIC, "openai": _OPENAI},
+            configured=self._is_configured,
+        )
 
     def handle(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Response:
         """Answer one request. It never waits: the caller decides what to do with `delay_s`."""
         self._request_count += 1
-        path = path.partition("?")[0]
+        path, _, query = path.partition("?")
         lowered = {name.lower(): value for name, value in headers.items()}
         incoming = Incoming(path, lowered, body, f"req_simulated{self._request_count:012d}")
+        if route := _batch_route(path):
+            incoming.query = dict(parse_qsl(query))
+            return self._handle_batch(route, method, incoming)
         if method != "POST":
             return self._look_up(method, incoming)
         self.stats.count_request()
@@ -104,6 +122,9 @@ class Service:
             response.headers[route.request_id_header] = incoming.request_id
         return response
 
+    def max_body_bytes(self, path: str) -> int:
+        return MAX_BATCH_BYTES if _batch_route(path) else MAX_BODY_BYTES
+
     def refuse_oversized(self, path: str) -> Response:
         """The 413 for a body that the server will not read."""
         self.stats.count_request()
@@ -111,9 +132,28 @@ class Service:
         route = self._route(path.partition("?")[0]) or _SYSTEM_ONE
         return self._refusal(route.too_large(Incoming(path, {}, b"", "req_simulated")))
 
+    def _handle_batch(self, route: Route, method: str, incoming: Incoming) -> Response:
+        """A fault that is not a refusal strikes the reply, so what was asked is done even so."""
+        fault = self._faults.draw()
+        handle = anthropic_batches.handle if route is _ANTHROPIC else openai_batches.handle
+        try:
+            if fault == "429":
+                raise route.rate_limited(incoming, Shortage("requests", 1 / self._time_scale))
+            if fault == "529":
+                raise route.overloaded(incoming)
+            response = Response(200, self._headers.copy(), handle(self.batches, method, incoming))
+        except Rejected as rejection:
+            response = self._refusal(rejection)
+        response.headers[route.request_id_header] = incoming.request_id
+        if fault in ("html", "oversized"):
+            return Response(502, self._headers | {"content-type": "text/html"}, HTML_PAGE)
+        response.fault = fault
+        return response
+
     def _look_up(self, method: str, incoming: Incoming) -> Response:
         if incoming.path == "/stats" and method in ("GET", "DELETE"):
             report = {"simulated": True, "time_scale": self._time_scale} | self.stats.report()
+            report["batches"] = self.batches.report()
             if method == "DELETE":
                 self.stats.reset()
             return self._json(200, report)
@@ -136,6 +176,8 @@ class Service:
             return _ANTHROPIC
         if path.endswith("/chat/completions"):
             return _OPENAI
+        if path.endswith("/v1/decisions"):
+            return _DECISIONS
         if "/accounts/" in path and "/ai/run" in path:
             return _CLOUDFLARE
         for model in self._models:
@@ -209,7 +251,8 @@ class Service:
             model
             for provider in route.providers
             for model in self._models
-            if model.provider == provider and model_id in (model.id, model.id.rpartition("/")[2])
+            if model.provider == provider
+            and (model_id == model.id or (not model.host and model_id == _unprefixed(model.id)))
         ]
 
     def _group(self, route: Route, model_id: str) -> str:
@@ -245,3 +288,15 @@ class Service:
         if self._rpm == 0 or self._tpm == 0:
             input_tpm = output_tpm = 0.0
         return rpm if self._rpm is None else self._rpm, self._tpm or input_tpm, output_tpm
+
+
+def _batch_route(path: str) -> Route | None:
+    if "/batches" not in path and "/files" not in path:
+        return None
+    if anthropic_batches.PATH.search(path):
+        return _ANTHROPIC
+    return _OPENAI if openai_batches.PATH.search(path) else None
+
+
+def _unprefixed(model_id: str) -> str:
+    return model_id.rpartition("/")[2]

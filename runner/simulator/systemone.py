@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from runner.simulator import decisions, latency
-from runner.simulator.images import IMAGE_TOKENS, image_bytes
+from runner.simulator.images import IMAGE_TOKENS, image_bytes, image_sides
 from runner.simulator.judges import judge_for
 from runner.simulator.limits import Meter, Shortage
 from runner.simulator.wire import (
@@ -18,6 +18,7 @@ from runner.simulator.wire import (
     Rejected,
     count_tokens,
     fingerprint,
+    form_parts,
     parse_json,
 )
 
@@ -26,7 +27,10 @@ PROMPT_TOKENS = 300
 REQUEST_TOKENS = 64_000
 QUESTION_TOKENS = 32_000
 LONG_CONTEXT_TOKENS = 262_000
+MIN_IMAGE_SIDE = 280
+MAX_IMAGE_SIDE = 1568
 _VERSION = re.compile(r"jev-\d+\.\d+\.\d+")
+_AT_A_GATEWAY = re.compile(r"~?typesafe(-ai)?[/-](?P<name>jev-.+)")
 _KEYS = frozenset({"model", "state", "questions", "assets"})
 _TEXT = (str, dict, list)
 _OPTIONAL_TEXT = (*_TEXT, type(None))
@@ -47,14 +51,15 @@ class SystemOne:
         _check_shape(request)
         model, state, questions = request["model"], request["state"], request["questions"]
         served = ALIASES.get(model, model)
-        if not _VERSION.fullmatch(served) and not configured(model):
+        version = _version_behind(served)
+        if not _VERSION.fullmatch(version) and not configured(model):
             raise _typed(400, "api_usage_error", f"Unknown model {model!r}.")
         for name, question in questions.items():
             _check_question(name, question)
-        images = _count_images(request.get("assets"), incoming, served)
+        images = _count_images(request.get("assets"), incoming, version)
         input_tokens = _count_input(state, questions, images, incoming)
 
-        judge = judge_for(served, state)
+        judge = judge_for(version, state)
         answers = {name: decisions.JEV.answer(judge, asked) for name, asked in questions.items()}
         output_tokens = count_tokens(answers)
         usage = {"input_tokens": input_tokens, "output_tokens": output_tokens}
@@ -107,15 +112,19 @@ class SystemOne:
             raise Rejected(400, {"detail": f"Invalid request body: {error}"}) from None
 
 
+def _version_behind(model: str) -> str:
+    """A gateway's name for Jev gets Jev's own answers."""
+    found = _AT_A_GATEWAY.fullmatch(model)
+    if not found:
+        return model
+    name = found["name"]
+    return f"{name}.0" if name.count(".") == 1 else ALIASES.get(name, name)
+
+
 def _join_parts(content_type: str, body: bytes) -> Any:
     """The `request` part, with each image part written into the asset that names it."""
-    from email import message_from_bytes
-
     try:
-        form = message_from_bytes(f"content-type: {content_type}\r\n\r\n".encode() + body)
-        parts: dict[Any, Any] = {
-            part.get_param("name", header="content-disposition"): part for part in form.walk()
-        }
+        parts = form_parts(content_type, body)
         request = parse_json(parts["request"].get_payload(decode=True))
         for asset in request.get("assets", {}).values():
             if "part" in asset:
@@ -193,8 +202,12 @@ def _count_images(assets: Any, incoming: Incoming, served: str) -> int:
     for placeholder, asset in assets.items():
         try:
             image_bytes(asset.get("data_base64"), asset.get("format"), ("png", "jpeg"))
+            sides = image_sides(asset["data_base64"])
         except ValueError as error:
             raise _misshapen("value_error", str(error), "assets", placeholder) from None
+        if min(sides) < MIN_IMAGE_SIDE or max(sides) > MAX_IMAGE_SIDE:
+            message = f"Each side must be {MIN_IMAGE_SIDE} to {MAX_IMAGE_SIDE} pixels."
+            raise _typed(413 if max(sides) > MAX_IMAGE_SIDE else 400, "api_usage_error", message)
     return len(assets)
 
 

@@ -12,6 +12,7 @@ from runner.simulator.limits import Meter, Shortage
 BAD_KEY = "bad-key"
 """The one key that is refused, so that clients can try their handling of a 401."""
 MAX_BODY_BYTES = 32 * 2**20
+MAX_BATCH_BYTES = 200_000_000
 MAX_DEPTH = 64
 BYTES_PER_TOKEN = 4
 
@@ -39,12 +40,13 @@ class Rejected(Exception):
 
 @dataclass(slots=True)
 class Incoming:
-    """One POST. Header names are lower case."""
+    """One request. Header names are lower case."""
 
     path: str
     headers: Mapping[str, str]
     body: bytes
     request_id: str
+    query: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def bearer(self) -> str:
@@ -105,6 +107,14 @@ def parse_json(body: bytes) -> Any:
                 return document
         raise ValueError(f"JSON is nested more than {MAX_DEPTH} levels deep")
     return document
+
+
+def form_parts(content_type: str, body: bytes) -> dict[Any, Any]:
+    """The parts of a multipart form by name, each an email message."""
+    from email import message_from_bytes
+
+    form = message_from_bytes(f"content-type: {content_type}\r\n\r\n".encode() + body)
+    return {part.get_param("name", header="content-disposition"): part for part in form.walk()}
 
 
 def count_tokens(value: Any) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from specs.errors import UserError, unknown
+from specs.files.families import FAMILIES, family_entry
 from specs.files.tomlfile import convert, read_toml
 from specs.model import Model, Price
 
@@ -14,18 +15,12 @@ Entry: TypeAlias = dict[str, Any]
 _BUNDLED_FILE = Path(__file__).with_name("models.toml")
 _JEV = re.compile(r"jev-[A-Za-z0-9][\w.-]*", re.ASCII)
 _JEV_VERSION = re.compile(r"jev-\d+\.\d+\.\d+")
-_BY_PROVIDER = re.compile(r"(systemone|anthropic|openai)/(\S+)")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_]{1,30}")
 _HEADER = re.compile(r"[A-Za-z0-9-]+:[ -~]*")
 _SECRET_HEADER = re.compile(r"authorization|cookie|key|secret|token", re.IGNORECASE)
 _FRAMING_HEADERS = {"content-length", "content-type", "host", "transfer-encoding"}
 _RESERVED_OPTIONS = {"fields", "messages", "model", "questions", "state", "stream", "system"}
-_OWN_LIMITS = {"base_url", "key_variable", "rpm", "input_tpm", "output_tpm"}
-_FAMILY_DEFAULTS: dict[str, Entry] = {
-    "systemone": {},
-    "anthropic": {"timeout_s": 300, "max_output_tokens": 16_000},
-    "openai": {"timeout_s": 300},
-}
+_OWN_LIMITS = {"base_url", "host", "key_variable", "rpm", "input_tpm", "output_tpm"}
 
 
 class Catalog:
@@ -43,7 +38,7 @@ class Catalog:
     def get(self, name: str) -> Model:
         if name not in self._models:
             if name not in self:
-                hint = "" if "/" not in name else "; systemone/ID, anthropic/ID and openai/ID work"
+                hint = f"; a name may start with {'/, '.join(FAMILIES)}/" if "/" in name else ""
                 raise UserError(f"{unknown('model', name, self._names())}{hint}")
             self._models[name] = self._build(name)
         return self._models[name]
@@ -86,8 +81,8 @@ class Catalog:
             if parent in children:
                 raise UserError(f'{self._where(parent)} cannot be like {name}: set id = "{name}"')
             entry = _overlay(self._entry(parent, (name, *children)), {"id": name})
-        elif found := _BY_PROVIDER.fullmatch(name):
-            entry = _overlay(_FAMILY_DEFAULTS[found[1]], {"provider": found[1], "id": found[2]})
+        elif of_family := family_entry(name):
+            entry = _overlay({}, of_family)
         else:
             entry = {}
         if "like" not in self._user_entries.get(name, {}):
@@ -116,7 +111,8 @@ def list_price(provider: str, model_id: str) -> Price | None:
 
 @cache
 def _list_prices() -> dict[tuple[str, str], Price | None]:
-    return {(model.provider, model.id): model.price for model in Catalog({}, None).listed()}
+    at_vendors = [model for model in Catalog({}, None).listed() if model.host is None]
+    return {(model.provider, model.id): model.price for model in at_vendors}
 
 
 @cache
@@ -125,16 +121,17 @@ def _bundled() -> dict[str, Entry]:
 
 
 def _in_a_family(name: str) -> bool:
-    return bool(_JEV.fullmatch(name) or _BY_PROVIDER.fullmatch(name))
+    return bool(_JEV.fullmatch(name) or family_entry(name))
 
 
 def _overlay(base: Entry, changes: Entry) -> Entry:
     """`changes` over `base`, without what was true only of the old host or the old version."""
     entry = dict(base)
-    if "base_url" in changes or _differs("provider", base, changes):
+    is_another_service = _differs("provider", base, changes) or _differs("host", base, changes)
+    if "base_url" in changes or is_another_service:
         # A vendor's key goes to another host only when the user's own entry names it.
         entry.pop("key_variable", None)
-    if _differs("id", base, changes) or _differs("provider", base, changes):
+    if _differs("id", base, changes) or is_another_service:
         for field in ("price", "pinned", "served_as", "context_tokens"):
             entry.pop(field, None)
         entry |= _facts_of_version(entry | changes)
@@ -150,11 +147,13 @@ def _differs(field: str, base: Entry, changes: Entry) -> bool:
 def _facts_of_version(entry: Entry) -> Entry:
     """What is known of an id. A host other than its vendor has prices of its own."""
     facts: Entry = {}
-    if entry.get("provider") == "systemone" and _JEV_VERSION.fullmatch(str(entry.get("id"))):
+    is_at_typesafe = entry.get("provider") == "systemone" and "host" not in entry
+    if is_at_typesafe and _JEV_VERSION.fullmatch(str(entry.get("id"))):
         facts["pinned"] = True
     for name, known in _bundled().items():
-        version = known.get("provider", "systemone"), known.get("id", name)
-        if version == (entry.get("provider"), entry.get("id")) and "base_url" not in entry:
+        version = known.get("provider", "systemone"), known.get("host"), known.get("id", name)
+        is_same = version == (entry.get("provider"), entry.get("host"), entry.get("id"))
+        if is_same and "base_url" not in entry:
             facts |= {key: known[key] for key in ("price", "context_tokens") if key in known}
     return facts
 
@@ -192,6 +191,10 @@ def _check(model: Model, where: str) -> None:
         )
     if model.path is not None and not re.fullmatch(r"/[!-~]*", model.path):
         raise UserError(f"{where} path must start with / and have no spaces, as /v1/systemone")
+    if model.logprobs and model.provider != "openai":
+        raise UserError(f'{where} logprobs needs provider = "openai": remove it')
+    if model.batch_size and model.provider not in ("anthropic", "openai"):
+        raise UserError(f"{where} has no batch API: remove batch_size")
     if reserved := sorted(_RESERVED_OPTIONS.intersection(model.options)):
         raise UserError(f"{where} options cannot set {reserved[0]}: remove it")
     for name, value in model.headers.items():

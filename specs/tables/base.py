@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from specs.errors import UserError
 from specs.tables.cells import fold
+from specs.tables.original import Original
 
 MB = 2**20
 MAX_STREAMED_BYTES = 4096 * MB
@@ -39,6 +40,8 @@ class Source(Protocol):
     columns: list[str]
 
     def __iter__(self) -> Iterator[Row]: ...
+
+    def original(self) -> Original: ...
 
 
 def column_key(name: str) -> str:
@@ -81,17 +84,17 @@ class TextFile:
             raise UserError(f"unknown encoding {encoding!r}: try utf-8, cp1252 or cp932") from None
         return cls(path, encoding)
 
-    def lines(self, limit: int = MAX_ROW_CHARACTERS) -> Iterator[str]:
-        """The lines, without a byte-order mark, and with every line ending as a newline."""
-        lines = self._decoded(limit)
+    def lines(self, limit: int = MAX_ROW_CHARACTERS, newline: str | None = None) -> Iterator[str]:
+        """The lines, without a byte-order mark. `newline` is as for `open`."""
+        lines = self._decoded(limit, newline)
         first = next(lines, "")
         if first.startswith(_FENCE):
             return _inside_fence(lines)
         return chain([first], lines)
 
-    def _decoded(self, limit: int) -> Iterator[str]:
+    def _decoded(self, limit: int, newline: str | None) -> Iterator[str]:
         try:
-            with self.path.open(encoding=self.encoding) as stream:
+            with self.path.open(encoding=self.encoding, newline=newline) as stream:
                 line = stream.readline(limit + 1).lstrip("\ufeff")
                 if "\0" in line:
                     raise UnicodeError

@@ -5,12 +5,14 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from specs.errors import UserError
 from specs.tables.base import MAX_ROW_CHARACTERS, MB, Row, TextFile
 from specs.tables.grid import SAMPLE_ROWS, Header, Record, find_header, is_blank
+from specs.tables.original import Original
 from specs.tables.quotes import Shape
 
 _SEPARATORS = ",;\t|"
@@ -49,6 +51,14 @@ class Delimited:
     def __iter__(self) -> Iterator[Row]:
         return self.header.rows(self.file.path, self._records(), may_shift=True)
 
+    def original(self) -> Original:
+        return replace(
+            self.header.original(self._records(newline=""), max(self.header.names) + 1),
+            separator=self.dialect["delimiter"],
+            is_quoted="quoting" not in self.dialect,
+            is_from_spreadsheet=self.file.encoding.lower() not in ("utf-8", "utf8", "ascii"),
+        )
+
     def _try(
         self, lines: list[str], separator: str, needed: Sequence[str], *, spaced: bool = False
     ) -> tuple[tuple[int, float, int], str, Header] | None:
@@ -81,8 +91,8 @@ class Delimited:
             return False
         return True
 
-    def _records(self) -> Iterator[Record]:
-        lines = self.file.lines()
+    def _records(self, newline: str | None = None) -> Iterator[Record]:
+        lines = self.file.lines(newline=newline)
         # A title may use quotes as it likes; below the header, a stray quote would swallow rows.
         deque(islice(csv.reader(lines, **self.dialect), self.header.number), maxlen=0)
         number, line = self.header.number, 0

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from specs.errors import UserError
 from specs.tables.base import Row, count_needed, refuse_width
+from specs.tables.original import Original
 
 SAMPLE_ROWS = 100
 """The header is among this many rows from the top, not counting empty ones."""
@@ -52,6 +54,22 @@ class Header:
                 cells = [cells[position] for position in positions]
             if cells[0].strip() or not is_blank(cells[: len(columns)]):
                 yield Row(number, dict(zip(columns, cells, strict=False)))
+
+    def original(self, records: Iterable[tuple[int, list[Any]]], width: int) -> Original:
+        """The first `width` columns, named or not, of the rows that hold anything."""
+
+        def rows() -> Iterator[tuple[int, list[Any]]]:
+            for number, cells in records:
+                is_filled = any(cell is not None and str(cell).strip() for cell in cells)
+                if number > self.number and is_filled and cells != self.cells:
+                    yield number, (cells + [None] * width)[:width]
+
+        names = self.names
+        return Original(
+            headings=(self.cells + [""] * width)[:width],
+            names=[names.get(position, f"(column {position + 1})") for position in range(width)],
+            rows=rows(),
+        )
 
 
 def is_blank(cells: Sequence[str]) -> bool:

@@ -1,6 +1,7 @@
 """Parquet, read through DuckDB."""
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any
 
 from specs.errors import UserError
 from specs.tables.base import MAX_STREAMED_BYTES, Row, refuse_size, refuse_width
+from specs.tables.original import Original
 from specs.tables.records import nested_value, too_deep
 
 MAX_ROWS = 50_000_000
 
 _SCAN = "read_parquet($file, hive_partitioning = false)"
+_NATIVE = re.compile(r"BOOLEAN|U?[A-Z]*INT|U?INTEGER|DOUBLE|DECIMAL.*|DATE|TIME|TIMESTAMP")
 
 
 class Parquet:
@@ -51,6 +54,24 @@ class Parquet:
                     if any(cells):
                         yield Row(number, values)
 
+    def original(self) -> Original:
+        return Original(
+            headings=self.columns, names=self.columns, rows=self._typed(), parquet_file=self.path
+        )
+
+    def _typed(self) -> Iterator[tuple[int, list[Any]]]:
+        values = ", ".join(_as_value(f"#{n}", kind) for n, kind in enumerate(self.types, 1))
+        nested = [place for place, kind in enumerate(self.types) if _is_nested(kind)]
+        number = 0
+        with self._connect() as connection:
+            connection.execute(f"SELECT {values} FROM {_SCAN}", self.parameters)
+            while batch := connection.fetchmany(256):
+                for cells in map(list, batch):
+                    number += 1
+                    for place in nested:
+                        cells[place] = nested_value(cells[place] or "null")
+                    yield number, cells
+
     @contextmanager
     def _connect(self) -> Iterator[Any]:
         import duckdb
@@ -70,6 +91,15 @@ class Parquet:
 
 def _is_nested(kind: str) -> bool:
     return kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "JSON"))
+
+
+def _as_value(column: str, kind: str) -> str:
+    """As Python has it, where every format that is written has a like type. Else as text."""
+    if kind == "FLOAT":
+        return f"{column}::VARCHAR::DOUBLE"
+    if kind.startswith("TIMESTAMP_"):
+        return f"{column}::TIMESTAMP"
+    return column if _NATIVE.fullmatch(kind) and not _is_nested(kind) else _as_text(column, kind)
 
 
 def _as_text(column: str, kind: str) -> str:

@@ -18,18 +18,15 @@ from specs.tables.base import (
     refuse_size,
     refuse_width,
 )
+from specs.tables.original import ABSENT, Fraction, Original
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"\s*")
 
 
-class _Fraction(str):
-    """A number's own spelling, since an id such as 1.10 or 1e5 does not survive a float."""
-
-
 # Python and pandas write NaN for a missing value.
-_DECODER = json.JSONDecoder(parse_float=_Fraction, parse_constant=lambda _: None, strict=False)
+_DECODER = json.JSONDecoder(parse_float=Fraction, parse_constant=lambda _: None, strict=False)
 
 
 class Records:
@@ -57,6 +54,14 @@ class Records:
                     raise UserError(f"{self.file.path} changed while it was being read") from None
             if any(values.values()):
                 yield Row(number, values)
+
+    def original(self) -> Original:
+        def rows() -> Iterator[tuple[int, list[Any]]]:
+            for number, record in self._records():
+                cells = {self.column_of.get(key): value for key, value in record.items()}
+                yield number, [cells.get(column, ABSENT) for column in self.columns]
+
+        return Original(headings=self.columns, names=self.columns, rows=rows())
 
     def _add_columns(self, record: dict[str, Any]) -> None:
         """A key that only respells an earlier one, such as `Label` for `label`, is that column."""
@@ -162,7 +167,7 @@ def as_cell(value: Any) -> Any:
 
 def _structure(value: Any, depth: int) -> Any:
     if not isinstance(value, dict | list):
-        return float(value) if isinstance(value, _Fraction) else value
+        return float(value) if isinstance(value, Fraction) else value
     if depth > MAX_DEPTH:
         raise RecursionError
     if isinstance(value, list):

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
@@ -13,6 +14,7 @@ from specs.errors import UserError, unknown
 from specs.tables.base import MAX_LOADED_BYTES, Row, refuse_size
 from specs.tables.cells import fold
 from specs.tables.grid import SAMPLE_ROWS, Header, Record, find_header, is_blank
+from specs.tables.original import Original
 
 MAX_SHEET_CELLS = 20_000_000
 
@@ -43,11 +45,24 @@ class Workbook:
                 f"{path} has the columns on several sheets ({', '.join(best)}): "
                 "give --sheet, or save one as a file of its own"
             )
-        self.header, self.records = headers[best[0]], sheets[best[0]]
+        self.sheet = best[0]
+        self.header, self.records = headers[self.sheet], sheets[self.sheet]
         self.columns = list(self.header.names.values())
 
     def __iter__(self) -> Iterator[Row]:
         return self.header.rows(self.path, self.records, may_shift=False)
+
+    def original(self) -> Original:
+        """The values that the sheet shows, without its formulas and formatting."""
+        from python_calamine import CalamineWorkbook
+
+        with self.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
+            sheet = workbook.get_sheet_by_name(self.sheet)
+            top = sheet.start[0] if sheet.start else 0
+            grid = sheet.to_python()
+        records = enumerate(([_value(cell) for cell in cells] for cells in grid), top + 1)
+        original = self.header.original(records, len(self.header.cells))
+        return replace(original, is_from_spreadsheet=True)
 
 
 def _read_sheets(path: Path) -> dict[str, list[Record]]:
@@ -68,6 +83,12 @@ def _read_sheets(path: Path) -> dict[str, list[Record]]:
     except CalamineError as error:
         raise _unreadable(path, error) from None
     return sheets
+
+
+def _value(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 10**15:
+        return int(cell)
+    return None if cell == "" else cell
 
 
 def _text(cell: Any) -> str:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import httpx
+from socksio import SOCKSError
 
 from runner.providers.base import MAX_REPLY_BYTES, Reply, TransportError
 from runner.providers.http.network import IDLE_S, OVERSIZED, proxy_for
 
-_NEVER_SENT = (httpx.ConnectError, httpx.ProxyError, httpx.UnsupportedProtocol)
+NEVER_SENT = (httpx.ConnectError, httpx.ProxyError, httpx.UnsupportedProtocol, SOCKSError)
 
 
 @dataclass(slots=True)
@@ -42,9 +43,9 @@ class HttpxTransport:
                         raise TransportError(OVERSIZED)
             finally:
                 await response.aclose()
-        except (httpx.HTTPError, OSError) as error:
+        except (httpx.HTTPError, OSError, SOCKSError) as error:
             message = f"{type(error).__name__}: {error}".removesuffix(": ")
-            raise TransportError(message, sent=not isinstance(error, _NEVER_SENT)) from error
+            raise TransportError(message, sent=not isinstance(error, NEVER_SENT)) from error
         finally:
             idle.append(connection)
         stream = response.extensions.get("network_stream")

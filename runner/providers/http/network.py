@@ -4,8 +4,10 @@ from typing import Protocol
 from urllib.parse import urlsplit
 
 from runner.providers.base import MAX_REPLY_BYTES, Transport
+from specs.errors import UserError
 
 IDLE_S = 30
+_PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 OVERSIZED = f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB"
 
 
@@ -31,4 +33,15 @@ def proxy_for(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc):
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    scheme, has_scheme, address = proxy.partition("://")
+    if not has_scheme:
+        return f"http://{proxy}"
+    if scheme.lower() == "socks":
+        # As GNOME writes it.
+        return f"socks5://{address}"
+    if scheme.lower() not in _PROXY_SCHEMES:
+        raise UserError(
+            f"the proxy for {parts.hostname} must start with {'://, '.join(_PROXY_SCHEMES)}://: "
+            "mend HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or add the host to NO_PROXY"
+        )
+    return proxy

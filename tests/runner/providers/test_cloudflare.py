@@ -65,7 +65,7 @@ def test_images_go_as_data_urls_within_their_limits(name):
 
 
 def test_a_prompt_that_fills_the_context_is_flagged():
-    reply = enveloped(systemone_reply() | {"usage": {"input_tokens": 24_000}})
+    reply = enveloped(systemone_reply() | {"usage": {"input_tokens": 24_500}})
     assert decode("clef-flash", reply).answers["wish"].flags == ("context_full",)
     assert decode("clef", reply).answers["wish"].flags == ()
 

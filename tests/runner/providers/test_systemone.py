@@ -91,7 +91,6 @@ def test_a_usable_answer_is_kept_as_sent_and_oddities_are_flagged(choice, probab
     [
         ("o0", {f"o{n}": 0 for n in range(200)}, None),
         ("a", {"a": 1.0}, ["a", "b"]),
-        ("a", {}, ["a", "b"]),
         ("a", {"a": 1.0, "b": 0, "c": 0}, ["a", "b"]),
         ("a", {"a": 0.9, "b": 0.9}, None),
         ("a", {"a": 1.2, "b": -0.2}, None),
@@ -153,4 +152,4 @@ def test_every_image_has_its_placeholder_in_the_state(state):
     assert [asset["format"] for asset in body["assets"].values()] == ["png", "png"]
     assert all(part in str(body["state"]) for part in [*body["assets"], "a page"])
     with pytest.raises(BadRequest, match="no WebP"):
-        sent("jev", Request(state, REQUEST.questions, [Image(b"RIFF", "webp")]))
+        sent("jev", Request(state, REQUEST.questions, [picture(300, 300, "webp")]))

@@ -1,8 +1,9 @@
 """Requests and well-formed replies in each provider's format, for tests to bend."""
 
-from base64 import b64decode
+from io import BytesIO
 
 import orjson
+from PIL import Image as Pillow
 
 from runner.providers import open_provider
 from runner.providers.base import Reply
@@ -11,13 +12,15 @@ from specs.questions import Choice, Image, Noul, Request, Score
 
 NOWHERE = "http://127.0.0.1:9"
 HOSTED = ("jev", "clef", "clairic", "haiku", "openai/local")
-# One black pixel.
-PNG = Image(
-    b64decode(
-        "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAA"
-        "CklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
-    )
-)
+
+
+def picture(width, height, kind="png", **fields):
+    written = BytesIO()
+    Pillow.new("RGB", (width, height), "navy").save(written, kind)
+    return Image(written.getvalue(), kind, **fields)
+
+
+PNG = picture(280, 280)
 REQUEST = Request(
     {"email": "The kettle stopped heating. I want my money back."},
     {

@@ -1,0 +1,14 @@
+-- One row each time that a run's note is set.
+CREATE TABLE _notes (
+    run VARCHAR,
+    recorded_at TIMESTAMP,
+    note VARCHAR
+);
+
+-- One row when a segment is found to have lost rows, and one with no `loss` if it is restored.
+CREATE TABLE _losses (
+    run VARCHAR,
+    recorded_at TIMESTAMP,
+    segment VARCHAR,
+    loss VARCHAR
+);

@@ -1,0 +1,183 @@
+"""What a batch API does, and the HTTP that the two share. Nothing here retries or waits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from socksio import SOCKSError
+
+from runner.providers.base import Reply
+from runner.providers.decoding import parse_object, text
+from runner.providers.hosted import HostedProvider
+from runner.providers.http.httpx_transport import NEVER_SENT
+from runner.providers.http.network import proxy_for
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One request of a batch."""
+
+    custom_id: str
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    custom_id: str
+    reply: Reply | None
+    """As the ordinary route would have sent it. None if the request expired or was cancelled."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RemoteBatch:
+    """A batch as its provider shows it."""
+
+    id: str
+    has_ended: bool
+    result_urls: tuple[str, ...] = ()
+    error: str | None = None
+    """Why the whole batch was rejected."""
+    input_file: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sought:
+    """A batch that may have been submitted, though no reply said so."""
+
+    name: str
+    """Every `custom_id` of the batch starts with it."""
+    requests: int
+    submitted_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    found: RemoteBatch | None
+    is_conclusive: bool
+    """False while a batch that cannot yet be told from the one sought is still running."""
+
+
+class BatchError(Exception):
+    """One request to a batch API failed."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        passing: bool,
+        may_have_acted: bool,
+        status: int | None = None,
+        retry_after_s: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.passing = passing
+        self.may_have_acted = may_have_acted
+        """Whether the provider may have done what was asked all the same."""
+        self.status = status
+        self.retry_after_s = retry_after_s
+
+
+class BatchApi(ABC):
+    """Every method raises `BatchError`."""
+
+    def __init__(self, provider: HostedProvider, *, timeout_s: float) -> None:
+        self.provider = provider
+        self.is_simulated: bool | None = None
+        """Whether the server says that it is a simulator. None until it has answered."""
+        proxy = None if provider.simulated else proxy_for(provider.url)
+        headers = provider.headers.copy()
+        del headers["content-type"]
+        transport = httpx.HTTPTransport(verify=httpx.create_ssl_context(), proxy=proxy)
+        self._client = httpx.Client(transport=transport, headers=headers, timeout=timeout_s)
+
+    @abstractmethod
+    def submit(self, name: str, lines: Sequence[Line]) -> RemoteBatch: ...
+
+    @abstractmethod
+    def poll(self, batch_id: str) -> RemoteBatch: ...
+
+    @abstractmethod
+    def cancel(self, batch_id: str) -> None: ...
+
+    @abstractmethod
+    def search(self, sought: Sought, known_ids: set[str]) -> Search:
+        """Neither vendor takes an idempotency key, so a lost reply is made up for by listing."""
+
+    @abstractmethod
+    def read_result(self, custom_id: str, line: dict[str, Any]) -> Result: ...
+
+    @abstractmethod
+    def check_access(self) -> None:
+        """A request that costs nothing, and shows whether the key and the route are good."""
+
+    def tidy(self, batch: RemoteBatch) -> None:  # noqa: B027
+        """Delete what the provider no longer needs for a batch that has ended."""
+
+    def results(self, batch: RemoteBatch) -> Iterator[Result]:
+        """In any order, and without the requests that a cancelled batch never came to."""
+        for url in batch.result_urls:
+            with self._exchange("GET", url) as response:
+                for line in _lines(response):
+                    document = parse_object(line)
+                    custom_id = text(document.get("custom_id"))
+                    if custom_id is None:
+                        raise _garbled("a line of results")
+                    yield self.read_result(custom_id, document)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def request(self, method: str, url: str, **content: Any) -> dict[str, Any]:
+        """A reply that is a batch, a file or a list of them."""
+        with self._exchange(method, url, **content) as response:
+            document = parse_object(response.read())
+        if not text(document.get("id")) and type(document.get("data")) is not list:
+            raise _garbled("the reply")
+        return document
+
+    @contextmanager
+    def _exchange(self, method: str, url: str, **content: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._client.stream(method, url, **content) as response:
+                if not response.is_success:
+                    raise self._refusal(response)
+                self.is_simulated = "x-simulated" in response.headers
+                yield response
+        except (httpx.HTTPError, OSError, SOCKSError) as error:
+            message = f"{type(error).__name__}: {error}".removesuffix(": ")
+            was_sent = not isinstance(error, (*NEVER_SENT, httpx.ConnectTimeout))
+            raise BatchError(message, passing=True, may_have_acted=was_sent) from error
+
+    def _refusal(self, response: httpx.Response) -> BatchError:
+        status = response.status_code
+        reading = self.provider.account(Reply(status, response.headers, response.read()))
+        return BatchError(
+            reading.error or f"HTTP {status}",
+            passing=reading.verdict == "retry",
+            may_have_acted=status >= 500 or status in (408, 409),
+            status=status,
+            retry_after_s=reading.retry_after_s,
+        )
+
+
+def path_part(remote_id: str) -> str:
+    return quote(remote_id, safe="")
+
+
+def _garbled(what: str) -> BatchError:
+    return BatchError(f"{what} is not the provider's JSON", passing=True, may_have_acted=True)
+
+
+def _lines(response: httpx.Response) -> Iterator[bytes]:
+    """Not `iter_lines`, which also splits at the Unicode separators that JSON text may hold."""
+    rest = b""
+    for chunk in response.iter_bytes():
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from filter(bytes.strip, whole)
+    if rest.strip():
+        yield rest

@@ -1,0 +1,118 @@
+"""Anthropic's Message Batches: /v1/messages/batches."""
+
+import re
+import time
+from typing import Annotated, Any
+
+import msgspec
+import orjson
+
+from runner.simulator.anthropic import anthropic_error, authenticate
+from runner.simulator.batches import DAY_S, Batch, Batches, Result
+from runner.simulator.wire import Incoming
+
+PATH = re.compile(r"/v1/messages/batches(?:/(?P<id>[^/]+)(?:/(?P<action>cancel|results))?)?$")
+_API = "anthropic"
+_MAX_PAGE = 1000
+
+
+class _Request(msgspec.Struct, forbid_unknown_fields=True):
+    custom_id: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    params: dict[str, Any]
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    requests: Annotated[list[_Request], msgspec.Meta(min_length=1, max_length=100_000)]
+
+
+def handle(batches: Batches, method: str, incoming: Incoming) -> bytes:
+    """The body of a 200. Raises `Rejected`."""
+    authenticate(incoming)
+    try:
+        return _handle(batches, method, incoming)
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise anthropic_error(incoming, 400, "invalid_request_error", str(error)) from None
+
+
+def _handle(batches: Batches, method: str, incoming: Incoming) -> bytes:
+    found = PATH.search(incoming.path)
+    assert found is not None
+    if found["id"] is None:
+        reply = _create(batches, incoming) if method == "POST" else _list(batches, incoming)
+        return orjson.dumps(reply)
+    batch = batches.find(_API, found["id"])
+    if batch is None:
+        raise anthropic_error(incoming, 404, "not_found_error", "No such batch.")
+    match method, found["action"]:
+        case "GET", "results":
+            if batch.ended_at is None:
+                raise ValueError("The batch has not ended.")
+            return b"".join(orjson.dumps(_line(each)) + b"\n" for each in batches.results(batch))
+        case "POST", "cancel":
+            batches.cancel(batch)
+        case "GET", None:
+            pass
+        case _:
+            raise anthropic_error(incoming, 405, "invalid_request_error", "Method Not Allowed")
+    return orjson.dumps(_shown(batch, incoming))
+
+
+def _create(batches: Batches, incoming: Incoming) -> dict[str, Any]:
+    requests = msgspec.json.decode(incoming.body, type=_Body).requests
+    if len({request.custom_id for request in requests}) < len(requests):
+        raise ValueError("requests: each custom_id must be unique")
+    pairs = [(request.custom_id, request.params) for request in requests]
+    return _shown(batches.create(_API, "msgbatch_", pairs, {}), incoming)
+
+
+def _list(batches: Batches, incoming: Incoming) -> dict[str, Any]:
+    limit = int(incoming.query.get("limit", 20))
+    if not 1 <= limit <= _MAX_PAGE:
+        raise ValueError(f"limit: it must be from 1 to {_MAX_PAGE}")
+    page, has_more = batches.page(_API, incoming.query.get("after_id"), limit)
+    return {
+        "data": [_shown(batch, incoming) for batch in page],
+        "has_more": has_more,
+        "first_id": page[0].id if page else None,
+        "last_id": page[-1].id if page else None,
+    }
+
+
+def _shown(batch: Batch, incoming: Incoming) -> dict[str, Any]:
+    """As at Anthropic, the counts show no progress before the end."""
+    counts = dict.fromkeys(("processing", "succeeded", "errored", "canceled", "expired"), 0)
+    results_url = None
+    if batch.ended_at is None:
+        status = "in_progress" if batch.cancelled_at is None else "canceling"
+        counts["processing"] = batch.total
+    else:
+        status = "ended"
+        counts |= batch.counts
+        origin = f"http://{incoming.headers.get('host')}"
+        results_url = f"{origin}/v1/messages/batches/{batch.id}/results"
+    return {
+        "id": batch.id,
+        "type": "message_batch",
+        "processing_status": status,
+        "request_counts": counts,
+        "created_at": _time(batch.created_at),
+        "expires_at": _time(batch.created_at + DAY_S),
+        "ended_at": _time(batch.ended_at),
+        "cancel_initiated_at": _time(batch.cancelled_at),
+        "archived_at": None,
+        "results_url": results_url,
+    }
+
+
+def _time(unix_s: float | None) -> str | None:
+    return None if unix_s is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(unix_s))
+
+
+def _line(result: Result) -> dict[str, Any]:
+    outcome: dict[str, Any] = {"type": result.fate}
+    if result.fate == "succeeded":
+        result.body["usage"]["service_tier"] = "batch"
+        outcome["message"] = result.body
+    elif result.fate == "errored":
+        outcome["error"] = result.body
+    return {"custom_id": result.custom_id, "result": outcome}

@@ -1,0 +1,184 @@
+"""What the two batch APIs share: batches that wait, run, expire and are cancelled.
+
+They are kept in a folder, so that a simulator started later on it serves them too, as a provider
+would after the client has gone.
+"""
+
+import random
+import secrets
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+import orjson
+
+from runner.simulator.faults import Faults
+from runner.simulator.wire import Incoming, Rejected, Route
+
+BATCH_S = 300.0
+"""How long a batch takes at time scale 1."""
+DAY_S = 86_400
+
+Fate: TypeAlias = Literal["succeeded", "errored", "expired", "canceled"]
+
+
+class Batch(msgspec.Struct, kw_only=True):
+    id: str
+    api: str
+    total: int
+    created_at: float
+    due_at: float
+    cancelled_at: float | None = None
+    ended_at: float | None = None
+    counts: dict[str, int] = {}
+    """By fate, once it has ended."""
+    details: dict[str, Any] = {}
+    """Whatever else its API shows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    custom_id: str
+    fate: Fate
+    status: int
+    body: Any
+
+
+class Batches:
+    """`configured` says whether a route serves a model that it does not know."""
+
+    def __init__(
+        self,
+        *,
+        folder: Path | None,
+        duration_s: float,
+        faults: Faults,
+        routes: dict[str, Route],
+        configured: Callable[[Route, str], bool],
+    ) -> None:
+        self._given_folder = folder
+        self._duration_s = duration_s
+        self._faults = faults
+        self._routes = routes
+        self._configured = configured
+        self._temporary: tempfile.TemporaryDirectory[str] | None = None
+        kept = folder.glob("*.batch") if folder else ()
+        batches = (msgspec.json.decode(path.read_bytes(), type=Batch) for path in kept)
+        self._batches = {batch.id: batch for batch in batches}
+
+    @cached_property
+    def folder(self) -> Path:
+        if self._given_folder:
+            self._given_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return self._given_folder
+        self._temporary = tempfile.TemporaryDirectory(prefix="simulated-batches-")
+        return Path(self._temporary.name)
+
+    def close(self) -> None:
+        if self._temporary:
+            self._temporary.cleanup()
+
+    def create(
+        self, api: str, prefix: str, requests: list[tuple[str, Any]], details: dict[str, Any]
+    ) -> Batch:
+        now = time.time()
+        batch = Batch(
+            id=f"{prefix}simulated{secrets.token_hex(8)}",
+            api=api,
+            total=len(requests),
+            created_at=now,
+            due_at=now + self._duration_s,
+            details=details,
+        )
+        self._write(f"{batch.id}.requests", b"\n".join(map(orjson.dumps, requests)))
+        self.save(batch)
+        return batch
+
+    def find(self, api: str, batch_id: str) -> Batch | None:
+        batch = self._batches.get(batch_id)
+        if batch is None or batch.api != api:
+            return None
+        self._end_if_due(batch)
+        return batch
+
+    def page(self, api: str, after: str | None, limit: int) -> tuple[list[Batch], bool]:
+        """Some batches, newest first, and whether more follow."""
+        listed = [batch for batch in self._batches.values() if batch.api == api]
+        listed.sort(key=lambda batch: batch.created_at, reverse=True)
+        ids = [batch.id for batch in listed]
+        start = ids.index(after) + 1 if after in ids else 0
+        for batch in listed[start : start + limit]:
+            self._end_if_due(batch)
+        return listed[start : start + limit], start + limit < len(listed)
+
+    def cancel(self, batch: Batch) -> None:
+        """The share of its requests that the time so far allowed has run, and is billed."""
+        if batch.ended_at is None and batch.cancelled_at is None:
+            batch.cancelled_at = time.time()
+            self.save(batch)
+
+    def results(self, batch: Batch) -> Iterator[Result]:
+        for line in (self.folder / f"{batch.id}.results").read_bytes().splitlines():
+            yield Result(**orjson.loads(line))
+
+    def save(self, batch: Batch) -> None:
+        self._batches[batch.id] = batch
+        self._write(f"{batch.id}.batch", msgspec.json.encode(batch))
+
+    def report(self) -> dict[str, int]:
+        for batch in self._batches.values():
+            self._end_if_due(batch)
+        return {
+            "created": len(self._batches),
+            "pending": len([batch for batch in self._batches.values() if batch.ended_at is None]),
+            "billed": sum(batch.counts.get("succeeded", 0) for batch in self._batches.values()),
+        }
+
+    def _end_if_due(self, batch: Batch) -> None:
+        now = time.time()
+        if batch.ended_at is not None or (now < batch.due_at and batch.cancelled_at is None):
+            return
+        runs = batch.total
+        if batch.cancelled_at is not None and batch.cancelled_at < batch.due_at:
+            elapsed = (batch.cancelled_at - batch.created_at) / (batch.due_at - batch.created_at)
+            runs = int(batch.total * elapsed)
+        path = self.folder / f"{batch.id}.requests"
+        results = []
+        for index, line in enumerate(path.read_bytes().splitlines()):
+            custom_id, body = orjson.loads(line)
+            if index < runs:
+                results.append(self._run(self._routes[batch.api], custom_id, body))
+            else:
+                results.append(Result(custom_id, "canceled", 0, None))
+        random.Random(batch.id).shuffle(results)
+        self._write(f"{batch.id}.results", b"\n".join(map(orjson.dumps, results)))
+        batch.counts = dict(Counter(result.fate for result in results))
+        batch.ended_at = now
+        self.save(batch)
+        path.unlink()
+
+    def _run(self, route: Route, custom_id: str, body: Any) -> Result:
+        headers = {"authorization": "Bearer batch", "anthropic-version": "2026-10-21"}
+        incoming = Incoming("", headers, orjson.dumps(body), f"req_{custom_id}")
+        try:
+            answered = route.answer(incoming, lambda model: self._configured(route, model))
+            fault = self._faults.draw()
+            if fault in ("429", "529", "html"):
+                raise route.overloaded(incoming)
+        except Rejected as rejection:
+            return Result(custom_id, "errored", rejection.status, rejection.body)
+        if fault:
+            return Result(custom_id, "expired", 0, None)
+        return Result(custom_id, "succeeded", 200, answered.body)
+
+    def _write(self, name: str, content: bytes) -> None:
+        """Whole or not at all, since the simulator is killed along with its run."""
+        partial = self.folder / f"{name}.partial"
+        partial.write_bytes(content)
+        partial.replace(self.folder / name)

@@ -1,0 +1,109 @@
+"""Writing a table, in the format that its file's name asks for, whole or not at all."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, TypeAlias
+
+from specs.errors import UserError
+from specs.tables.base import column_key
+from specs.tables.original import Original
+from specs.tables.tabular import Rows
+from specs.tables.writers import WRITERS, Sheet, refuse_beyond_workbook
+
+Added: TypeAlias = Iterable[tuple[int, Sequence[Any]]]
+"""For each of some rows, in the file's order: its `Row.number`, and its new cells."""
+
+_NO_TABLE = Original(headings=(), names=(), rows=())
+
+
+def check_output(path: Path, source: Rows | None = None) -> None:
+    """Refuse what could not be written, before anything is spent on filling it."""
+    if path.suffix.lower() not in WRITERS:
+        raise UserError(
+            f"{path} names no format that can be written: end it with {', '.join(WRITERS)}"
+        )
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is not a file: name a file to write")
+    if source and path.exists() and path.samefile(source.path):
+        raise UserError(f"{path} is the file that is being read: write to another")
+    with _draft_of(path):
+        pass
+    if source and path.suffix.lower() == ".xlsx":
+        for place, (number, cells) in enumerate(source.source.original().rows, 1):
+            refuse_beyond_workbook(place, cells, f"{source.path} row {number}")
+
+
+def free_names(taken: Iterable[str], wanted: Sequence[str]) -> list[str]:
+    """The wanted names, with `answer` as `answer_2` if a column has it in any spelling."""
+    keys = set(map(column_key, taken))
+    names = []
+    for name in wanted:
+        spellings = (f"{name}_{number}" if number > 1 else name for number in count(1))
+        names.append(next(each for each in spellings if column_key(each) not in keys))
+        keys.add(column_key(names[-1]))
+    return names
+
+
+def write_table(path: Path, columns: Mapping[str, type], rows: Iterable[Sequence[Any]]) -> None:
+    """A new table. `columns` gives each one's type: str, float, int or bool."""
+    _write(path, Sheet(_NO_TABLE, columns, (((), cells) for cells in rows)))
+
+
+def write_beside(
+    path: Path,
+    source: Rows,
+    columns: Mapping[str, type],
+    added: Added,
+    *,
+    otherwise: Sequence[Any] | None = None,
+) -> None:
+    """The user's own table, with further columns on its right, whose names must be free.
+
+    A row that `added` passes over gets the cells `otherwise`, or without those is left out.
+    """
+    original = source.source.original()
+    _write(path, Sheet(original, columns, _joined(original, added, otherwise)))
+
+
+def _joined(
+    original: Original, added: Added, otherwise: Sequence[Any] | None
+) -> Iterator[tuple[Sequence[Any], Sequence[Any] | None]]:
+    waiting = iter(added)
+    upcoming = next(waiting, None)
+    for number, cells in original.rows:
+        if upcoming and upcoming[0] == number:
+            yield cells, upcoming[1]
+            upcoming = next(waiting, None)
+        else:
+            yield cells, otherwise
+    if upcoming:
+        raise UserError(f"row {upcoming[0]} is gone from the file that was read: restore it")
+
+
+def _write(path: Path, sheet: Sheet) -> None:
+    check_output(path)
+    with _draft_of(path) as draft:
+        WRITERS[path.suffix.lower()](draft, sheet)
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        with suppress(FileNotFoundError):
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path.resolve())
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    draft = path.resolve().with_name(f".{token_hex(6)}.part")
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(exist_ok=False)
+        try:
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,124 @@
+"""A user's table is written out again with every cell as it was, whole or not at all."""
+
+import csv
+import json
+from datetime import date, datetime
+
+import duckdb
+import openpyxl
+import pytest
+
+from specs.errors import UserError
+from specs.tables.tabular import read_rows
+from specs.tables.writing import check_output, free_names, write_beside, write_table
+
+FORMATS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
+TEXTS = ['say "hi", twice', "two\nlines", "007", "日本語 🙂", " padded ", "<r>x</r>", "_x000D_"]
+ADDED = {"answer": str, "probability": float}
+
+
+def copy(source, target, cells=("yes", 0.5)):
+    rows = read_rows(source)
+    write_beside(target, rows, ADDED, ((row.number, cells) for row in rows), otherwise=(None, None))
+    return target
+
+
+@pytest.mark.parametrize("first", FORMATS)
+@pytest.mark.parametrize("second", FORMATS)
+def test_text_survives_from_any_format_to_any(tmp_path, first, second):
+    source = tmp_path / f"in.{first}"
+    write_table(source, {"n": int, "text": str}, enumerate(TEXTS))
+    assert [row.values for row in read_rows(copy(source, tmp_path / f"out.{second}"))] == [
+        {"n": str(n), "text": text, "answer": "yes", "probability": "0.5"}
+        for n, text in enumerate(TEXTS)
+    ]
+
+
+def test_csv_keeps_its_separator_and_odd_columns_but_not_its_title(tmp_path):
+    source = tmp_path / "in.csv"
+    source.write_bytes(
+        b'\xef\xbb\xbfExport\r\n\r\n; a ;x;x\r\n0;"one\r\ntwo";=1+1;2\r\n\r\n1;;;\r\n2;b;c;d\r\n'
+    )
+    assert copy(source, tmp_path / "out.csv").read_bytes() == (
+        b"\xef\xbb\xbf; a ;x;x;answer;probability\r\n"
+        b'0;"one\r\ntwo";=1+1;2;yes;0.5\r\n1;;;;;\r\n2;b;c;d;yes;0.5\r\n'
+    )
+
+
+def test_json_keeps_its_types_spellings_and_gaps(tmp_path):
+    source = tmp_path / "in.jsonl"
+    own = ['{"id":1.10,"big":123456789012345678901234,"tags":[1,{"a":null}]', '{"id":2,"ok":true']
+    source.write_text("".join(f"{line}}}\n" for line in own))
+    assert copy(source, tmp_path / "out.jsonl").read_text().splitlines() == [
+        f'{line},"answer":"yes","probability":0.5}}' for line in own
+    ]
+
+
+def test_parquet_keeps_its_types_and_can_leave_rows_out(tmp_path):
+    source, target = tmp_path / "in.parquet", tmp_path / "out.parquet"
+    duckdb.sql("""SELECT n::TINYINT AS n, 1.50 AS price, DATE '2026-01-02' AS day, [n] AS cells,
+        {'a': 'b'} AS inside FROM range(3) t(n)""").write_parquet(str(source))
+    write_beside(target, read_rows(source), ADDED, [(1, ("a", None)), (3, ("b", 1))])
+    before, after = duckdb.read_parquet(str(source)), duckdb.read_parquet(str(target))
+    assert [*map(str, after.types)] == [*map(str, before.types), "VARCHAR", "DOUBLE"]
+    first, _, third = before.fetchall()
+    assert after.fetchall() == [(*first, "a", None), (*third, "b", 1)]
+    line = copy(source, tmp_path / "out.jsonl").read_text().splitlines()[0]
+    assert list(json.loads(line).values()) == [0, 1.5, "2026-01-02", [0], {"a": "b"}, "yes", 0.5]
+
+
+def test_a_workbook_keeps_numbers_and_dates(tmp_path):
+    book = openpyxl.Workbook()
+    cells = [7, 0.25, datetime(2026, 1, 2, 3, 4), True, "007"]  # noqa: DTZ001
+    book.active.append(list("abcde"))
+    book.active.append(cells)
+    book.save(tmp_path / "in.xlsx")
+    written = openpyxl.load_workbook(copy(tmp_path / "in.xlsx", tmp_path / "out.xlsx"))
+    assert list(written.active.values)[1] == (*cells, "yes", 0.5)
+    typed = duckdb.read_parquet(str(copy(tmp_path / "in.xlsx", tmp_path / "out.parquet")))
+    assert typed.fetchall() == [(*cells, "yes", 0.5)]
+
+
+def test_text_never_becomes_a_formula(tmp_path):
+    source = tmp_path / "in.jsonl"
+    write_table(source, {"=a": str, "b": str, "c": date}, [("=1+1", "-5", date(2026, 1, 2))])
+    with copy(source, tmp_path / "out.csv", ("@x", -0.5)).open() as file:
+        assert list(csv.reader(file)) == [
+            ["'=a", "b", "c", "answer", "probability"],
+            ["'=1+1", "-5", "2026-01-02", "'@x", "-0.5"],
+        ]
+    page = openpyxl.load_workbook(copy(source, tmp_path / "out.xlsx", ("=x", 1))).active
+    assert [page[at].data_type for at in ("A1", "A2", "D2")] == ["s"] * 3
+    assert page["A2"].value == "=1+1"
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_failed_write_leaves_the_earlier_file(tmp_path, suffix):
+    def rows():
+        yield ["a"]
+        raise UserError("stop")
+
+    target = tmp_path / f"out.{suffix}"
+    target.write_text("earlier")
+    with pytest.raises(UserError, match="stop"):
+        write_table(target, {"a": str}, rows())
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("out.txt", "end it with .csv"),
+        ("in.csv", "is being read"),
+        ("in.csv/out.csv", "cannot write"),
+        ("out.xlsx", "row 2 has a cell of over 32,767"),
+    ],
+)
+def test_what_cannot_be_written_is_refused_beforehand(tmp_path, name, message):
+    (tmp_path / "in.csv").write_text("text\n" + "x" * 40_000)
+    with pytest.raises(UserError, match=message):
+        check_output(tmp_path / name, read_rows(tmp_path / "in.csv"))
+
+
+def test_new_columns_take_free_names():
+    assert free_names(["Answer", "answer 2"], ["answer", "reason"]) == ["answer_3", "reason"]
