@@ -23,6 +23,10 @@ def private_file(store_folder: Path, key: str) -> Path:
     return store_folder / "private" / f"{key}{JOURNAL}"
 
 
+def claims_file(store_folder: Path, key: str) -> Path:
+    return store_folder / "private" / f"{key}.sqlite"
+
+
 def files_of(data_folder: Path, key: str) -> list[Path]:
     """A run's files in every table, even one that only a later version knows."""
     folders = [path for path in data_folder.iterdir() if path.is_dir()]
@@ -103,6 +107,7 @@ def _erase(data_folder: Path, key: str) -> None:
     for path in files_of(data_folder, key):
         path.unlink(missing_ok=True)
     private_file(data_folder.parent, key).unlink(missing_ok=True)
+    claims_file(data_folder.parent, key).unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         shutil.rmtree(losses.damaged_folder(data_folder.parent, key))
     index.forget(data_folder, key)

@@ -114,6 +114,10 @@ class Store:
         """Where a sensitive run keeps the free text that a resume needs."""
         return changes.private_file(self.folder, run_key(run))
 
+    def claims_file(self, run: str) -> Path:
+        """Where the processes of a service keep the ids that they have logged."""
+        return changes.claims_file(self.folder, run_key(run))
+
     @contextmanager
     def lock(self, run: str) -> Iterator[None]:
         """Hold the right to work on a run. The system frees it when the process ends."""

@@ -33,7 +33,7 @@ class Accepted:
     def p_value(self, max_error: float) -> float:
         """The chance of so few errors, were the true rate `max_error`. Fractions round outward."""
         worth = self.independent()
-        return _at_most(math.ceil(worth.wrong - 1e-9), math.floor(worth.cases + 1e-9), max_error)
+        return at_most(math.ceil(worth.wrong - 1e-9), math.floor(worth.cases + 1e-9), max_error)
 
 
 def safe_thresholds(accepted: Mapping[float, Accepted], max_error: float) -> Iterator[float]:
@@ -111,7 +111,7 @@ def _decimal(value: float) -> Decimal:
     return Decimal(f"{value:.9f}")
 
 
-def _at_most(k: int, n: int, rate: float) -> float:
+def at_most(k: int, n: int, rate: float) -> float:
     """P(X <= k) for a binomial X. It is 1 from the mean upward, where no test passes."""
     if k >= n * rate:
         return 1.0

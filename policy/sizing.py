@@ -21,7 +21,8 @@ def chance_of_clearing(
     """
     z = _NORMAL.inv_cdf(1 - alpha / 2)
     # The second is the exact bound when no case goes the other way.
-    needed = max(1 / n + z * math.sqrt((variance + 1 / n) / n), -math.log(alpha / 2) / n)
+    # Counts are whole, which costs another half of a case.
+    needed = max(1.5 / n + z * math.sqrt((variance + 1 / n) / n), -math.log(alpha / 2) / n)
     spread = math.sqrt(variance / n + (variance + 1 / seen) / seen)
     if not spread:
         return 1.0 if room > needed else 0.0

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from games.turn import Turn as Turn
     from policy.deadline import within_deadline as within_deadline
     from policy.steps import code_step as code_step
+    from runner.api.applying import apply as apply
     from runner.api.evaluation import evaluate as evaluate
     from runner.api.importing import import_games as import_games
     from runner.api.importing import import_results as import_results
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from runner.api.running import batch as batch
     from runner.api.running import play as play
     from runner.api.running import resume as resume
+    from runner.api.service.policy import load_policy as load_policy
     from runner.api.simulation import simulate as simulate
     from runner.api.stores import open_store as open_store
     from runner.api.studies import freeze as freeze
@@ -52,6 +54,7 @@ _HOMES = {
     "Score": "specs.questions",
     "Turn": "games.turn",
     "UserError": "specs.errors",
+    "apply": "runner.api.applying",
     "batch": "runner.api.running",
     "code_step": "policy.steps",
     "evaluate": "runner.api.evaluation",
@@ -61,6 +64,7 @@ _HOMES = {
     "init_study": "runner.api.studies",
     "label_cases": "runner.api.labelling",
     "list_models": "runner.api.models",
+    "load_policy": "runner.api.service.policy",
     "open_run": "runner.api.result",
     "open_store": "runner.api.stores",
     "plan": "runner.api.planning",

@@ -22,6 +22,13 @@ USUAL_CACHE_WRITE_1H_FACTOR = 2.0
 _RELEASE_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 
 
+IDENTITY_OF_A_MODEL = (
+    *("provider", "id", "pinned", "served_as", "options"),
+    *("max_questions", "max_output_tokens", "logprobs"),
+)
+"""What decides a model's answers. The rest says only where it is, how fast, and at what price."""
+
+
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """US dollars per million tokens."""
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from scripts.benchmarks.measure import PROVIDER_PREFIXES
 from tests.support import Cli
 
-PROVIDER_PREFIXES = ("TYPESAFE_", "CLOUDFLARE_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "RUNNER_")
 OPT_IN_PREFIX = "RUNNER_TEST_"
 
 

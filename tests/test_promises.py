@@ -2,13 +2,14 @@
 
 import pytest
 
-from scripts.benchmarks.promises import games, measures, rates, rules
+from scripts.benchmarks.promises import at_work, games, measures, rates, rules
 
 SLACK = 0.035
 PARTS = {
     "rates": lambda: rates.promises(200, [rates.DESIGNS[n] for n in (0, 5, 7)]),
     "measures": lambda: measures.promises(200, measures.DESIGNS[2:]),
     "games": lambda: games.promises(200, games.POOLS[1:2]),
+    "at_work": lambda: at_work.promises(200, rows=500),
     "rules": lambda: rules.promises(100, [200]),
 }
 

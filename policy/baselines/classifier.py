@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -33,17 +34,12 @@ class Classifier:
 
     @classmethod
     def fit(cls, texts: Sequence[str], labels: Sequence[str]) -> "Classifier":
-        tfidf = require("sklearn.feature_extraction.text", "classifier").TfidfVectorizer
+        vectorisers = _vectorisers()
         np, sparse = require("numpy", "classifier"), require("scipy.sparse", "classifier")
         check_training("classifier", texts, labels)
         # Sorted, so that the order of the training file changes nothing.
         examples = sorted(zip(labels, (text[:MAX_CHARACTERS] for text in texts), strict=True))
         names, targets = np.unique([label for label, _ in examples], return_inverse=True)
-        common = {"preprocessor": fold, "sublinear_tf": True, "max_features": MAX_FEATURES}
-        vectorisers = [
-            tfidf(tokenizer=words, token_pattern=None, ngram_range=(1, 2), **common),
-            tfidf(analyzer="char_wb", ngram_range=(2, 4), **common),
-        ]
         parts = [each.fit_transform(text for _, text in examples) for each in vectorisers]
         features = sparse.hstack(parts, format="csr")
         weights, offsets = _fit_svm(features, targets)
@@ -57,6 +53,27 @@ class Classifier:
             training_hash=hashlib.sha256(orjson.dumps(examples)).hexdigest(),
         )
 
+    @classmethod
+    def load(cls, path: Path) -> "Classifier":
+        vectorisers = _vectorisers()
+        with require("numpy", "classifier").load(path, allow_pickle=False) as arrays:
+            labels, training_hash, vocabularies = orjson.loads(arrays["words"].tobytes())
+            for number, vectoriser in enumerate(vectorisers):
+                vectoriser.vocabulary = vocabularies[number]
+                vectoriser.idf_ = arrays[f"idf{number}"]
+            weights = [arrays[f"weights{number}"] for number in range(len(vectorisers))]
+            return cls(labels, vectorisers, weights, arrays["offsets"], training_hash)
+
+    def save(self, path: Path) -> None:
+        """As arrays of numbers, which no one need trust as they would a pickle."""
+        np = require("numpy", "classifier")
+        vocabularies = [each.get_feature_names_out().tolist() for each in self.vectorisers]
+        listed = orjson.dumps([self.labels, self.training_hash, vocabularies])
+        arrays = {"words": np.frombuffer(listed, np.uint8), "offsets": self.offsets}
+        for number, vectoriser in enumerate(self.vectorisers):
+            arrays |= {f"idf{number}": vectoriser.idf_, f"weights{number}": self.weights[number]}
+        np.savez_compressed(path, **arrays)
+
     def answer(self, text: str) -> Answer:
         scores = self.offsets
         for vectoriser, weights in zip(self.vectorisers, self.weights, strict=True):
@@ -67,6 +84,15 @@ class Classifier:
     def identity(self) -> dict[str, Any]:
         """Everything that its answers depend on."""
         return {"training": self.training_hash, "scikit-learn": version("scikit-learn")}
+
+
+def _vectorisers() -> list[Any]:
+    tfidf = require("sklearn.feature_extraction.text", "classifier").TfidfVectorizer
+    common = {"preprocessor": fold, "sublinear_tf": True, "max_features": MAX_FEATURES}
+    return [
+        tfidf(tokenizer=words, token_pattern=None, ngram_range=(1, 2), **common),
+        tfidf(analyzer="char_wb", ngram_range=(2, 4), **common),
+    ]
 
 
 def _fit_svm(features: Any, targets: Any) -> tuple[Any, Any]:

@@ -1,6 +1,6 @@
 """One question's recorded decisions side by side, so that any policy can be followed over them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -100,17 +100,9 @@ class Board:
         return Gaps(shared=sum(self.cases.values()), arms=self.arms, has_hourly_rate=has_rate)
 
     def settles(self, stage: Stage) -> str:
-        """The SQL twin of `Stage.settles`."""
         if self.assumed and PERSON in stage.arms and len(stage.arms) > 1:
             raise UserError("an assumed person gave no answers to agree with: end with else person")
-        first, *others = (self.number[arm] for arm in stage.arms)
-        tests = [f"NOT held{number}" for number in (first, *others)]
-        tests += [f"answer{number} = answer{first}" for number in others]
-        if stage.threshold is not None:
-            assert stage.measure
-            value = self.value(stage.arms[0], stage.measure)
-            tests.append(f"{value} >= {_double(stage.threshold)}")
-        return " AND ".join(tests)
+        return settles_sql(stage, self.number, self.value)
 
     def value(self, arm: str, measure: str) -> str:
         return f"value{self.number[arm]}_{list(self.measures[arm]).index(measure)}"
@@ -217,6 +209,17 @@ class Board:
                 {_double(record.cost_usd)} AS cost{number},
                 {_double(record.time_ms)} AS time{number},
                 {_double(record.time_ms)} AS person{number})"""
+
+
+def settles_sql(stage: Stage, numbers: Mapping[str, int], value: Callable[[str, str], str]) -> str:
+    """The twin of `Stage.settles`, over columns such as `held0` and `answer0`."""
+    first, *others = (numbers[arm] for arm in stage.arms)
+    tests = [f"NOT held{number}" for number in (first, *others)]
+    tests += [f"answer{number} = answer{first}" for number in others]
+    if stage.threshold is not None:
+        assert stage.measure
+        tests.append(f"{value(stage.arms[0], stage.measure)} >= {_double(stage.threshold)}")
+    return " AND ".join(tests)
 
 
 def _double(number: float | None) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 from runner.api.display import Analysed
 from runner.api.options import refuse_unknown
 from runner.api.scope import Scope, checked, names
-from runner.api.stored import StoredRun, reading
+from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.report.document import Section
 from specs.errors import UserError
 
@@ -78,13 +78,15 @@ def compare(
     arms = names(scope.get("arms"))
     found: list[Compared] = []
     lacking: list[tuple[str, str]] = []
-    with reading(run.store) as database:
+    runs = [each if isinstance(each, str) else each.run for each in (run, *later)]
+    runs = [run_named(store_at(run.store), name) for name in runs]
+    with reading(run.store, *runs) as database:
         first, *others = (
             {
                 each.study: each
                 for each in subjects(database, name, study=study, question=question, cohort=cohort)
             }
-            for name in (each if isinstance(each, str) else each.run for each in (run, *later))
+            for name in runs
         )
         for second in others:
             a, b = next(iter(first.values())), next(iter(second.values()))
@@ -97,7 +99,8 @@ def compare(
             for one, other in ((first[x], second[y]) for x, y in studies.items()):
                 found.append(comparison.compare(one, other, _pairs(one, other, arms), flips=flips))
                 lacking += [(b.run, what) for what in _lacking(one, other, every_arm=not arms)]
-        wordings = max(map(wordings_tried, first.values()))
+        with database.widened():
+            wordings = max(map(wordings_tried, first.values()))
     found = comparison.corrected(found)
     changes = [change for each in found for change in each.changes]
     return Comparison(

@@ -76,7 +76,7 @@ def evaluate(
     """
     refuse_unknown(options, EvalOptions)
     launch = Launch(options, run=options.get("run"))
-    names, functions = _named_arms(options.get("arms") or ())
+    names, functions = named_arms(options.get("arms") or ())
     spec = given(options, [*keywords(StudyOptions), *keywords(PositionOptions)])
     spec["arms"] = names
     if study is not None:
@@ -136,7 +136,7 @@ def _earlier_identities(launch: Launch) -> list[dict[str, str]]:
     return list(orjson.loads(stored or "{}").values())
 
 
-def _named_arms(arms: Arms) -> tuple[list[str] | dict[str, str], dict[str, Function]]:
+def named_arms(arms: Arms) -> tuple[list[str] | dict[str, str], dict[str, Function]]:
     """The arms as text, where a function stands as its name, and the functions by name."""
     if isinstance(arms, Mapping):
         texts = {name: name if callable(arm) else arm for name, arm in arms.items()}

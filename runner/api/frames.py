@@ -1,7 +1,7 @@
-"""Cases that are in memory: dicts, or a pandas or Polars frame. Neither library is imported."""
+"""Cases that are in memory: dicts, or a pandas or Polars frame. Neither library is required."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -44,6 +44,26 @@ def write_rows(cases: Any, path: Path, ids: list[object] | None = None) -> None:
             if ids:
                 record["id"] = ids[number]
             print(json.dumps(record, default=_plain), file=file)
+
+
+def with_columns(cases: Any, columns: Mapping[str, type], cells: Sequence[Sequence[Any]]) -> Any:
+    """A copy of the same kind, with these columns on its right."""
+    if not hasattr(cases, "columns"):
+        return [
+            {**row, **dict(zip(columns, own, strict=True))}
+            for row, own in zip(cases, cells, strict=True)
+        ]
+    values = {name: [own[place] for own in cells] for place, name in enumerate(columns)}
+    if _is_pandas(cases):
+        return cases.assign(**values).astype(
+            {n: float for n, kind in columns.items() if kind is float}
+        )
+    import polars
+
+    return cases.with_columns(
+        polars.Series(name, values[name], polars.Float64 if kind is float else polars.String)
+        for name, kind in columns.items()
+    )
 
 
 def _is_pandas(cases: object) -> bool:

@@ -18,7 +18,6 @@ from runner.runs.launch import start_run
 from runner.runs.run import Ended
 from runner.runs.settings import Settings
 from runner.runs.work import Work
-from specs.files.catalog import load_catalog
 from specs.files.tomlfile import convert
 
 
@@ -90,7 +89,7 @@ class Launch:
             # One replaces the other, so that a run can go on when its cluster is gone.
             earlier |= {"workers": None, "scheduler": None}
         self.settings = convert(earlier | chosen, Settings, "settings")
-        self.catalog = load_catalog(self.settings.models_path)
+        self.catalog = self.settings.catalog()
         if self.catalog.user_file:
             # Stored whole, so that a resume finds it from any folder.
             whole = str(self.catalog.user_file.resolve())
@@ -109,13 +108,19 @@ class Launch:
                 progress=self._options.get("progress", True),
             )
         if isinstance(found, Ended):
-            return Result(
+            result = Result(
                 run=found.run,
                 status=found.status,
                 reason=found.reason,
                 simulated=found.simulated,
                 store=found.store,
+                _works=works,
             )
+            if any(work.kind == "apply" for work in works):
+                from runner.api.applied import delivered
+
+                return delivered(result, works)
+            return result
         models = [
             ModelEstimate(
                 model=each.model,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from runner.api.options import PathName
-from runner.api.stored import StoredRun, reading
+from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.api.verdicts import for_report
 from runner.report import document
 from runner.runs.records import find_run
@@ -89,9 +89,11 @@ def assemble(
     from runner.report.build import build
     from runner.report.samples import EVERYTHING, USUAL
 
-    with reading(store) as database:
-        rows = [find_run(database, name) for name in runs] or [find_run(database, None)]
-        found = {row["run"]: row for row in rows}
+    names = [run_named(store_at(store), name) for name in runs] or [
+        run_named(store_at(store), None)
+    ]
+    with reading(store, *names) as database:
+        found = {name: find_run(database, name) for name in names}
 
         def verdict_of(run: str, study: str) -> "Telling | None":
             about = {key: found[run][key] for key in ("run", "status", "reason", "simulated")}

@@ -7,17 +7,20 @@ from typing import Any
 from runner.api import (
     calibration,
     comparing,
+    drifting,
     exports,
     grading,
     judging,
+    labels,
     reports,
     routing,
     sheets,
+    shipping,
     verdicts,
 )
 from runner.api.display import Displayed
 from runner.api.options import PathName
-from runner.api.stored import StoredRun, reading, store_at, true_status
+from runner.api.stored import StoredRun, reading, run_named, store_at, true_status
 from runner.report.document import Section
 from runner.runs.records import find_run
 
@@ -32,6 +35,9 @@ class Result(StoredRun, Displayed):
     judges = judging.judges
     route = routing.route
     verdict = verdicts.verdict
+    add_labels = labels.add_labels
+    drift = drifting.drift
+    ship = shipping.ship
     export = exports.export_run
     grade = grading.grade
     report = reports.report_run
@@ -64,7 +70,7 @@ class Result(StoredRun, Displayed):
 def open_run(name: str | None = None, *, store: PathName | None = None) -> Result:
     """A run that is already in the store, by default the newest. It may still be going."""
     opened = store_at(store)
-    with reading(store) as database:
+    with reading(store, name := run_named(opened, name)) as database:
         row = find_run(database, name)
     return Result(
         run=row["run"],

@@ -2,16 +2,17 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from db.database import Database
 from db.store import Store, StoreError
 from runner.api.options import PathName
-from specs.errors import UserError
+from runner.runs.records import LATEST
+from specs.errors import UserError, unknown
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped]
@@ -33,11 +34,25 @@ def store_at(folder: PathName | None, *, create: bool = False) -> Store:
 
 
 @contextmanager
-def reading(folder: PathName | None) -> Iterator[Database]:
+def reading(folder: PathName | None, *runs: str) -> Iterator[Database]:
+    """Given runs, no other's files are opened."""
     store = store_at(folder)
     store.tidy()
-    with store.database() as database, database.steady():
+    with store_errors(), store.database(*runs) as database, database.steady():
         yield database
+
+
+def run_named(store: Store, name: str | None) -> str:
+    """None or "latest" is the newest run. Any other name is found without listing the rest."""
+    if name and name != LATEST and store.has_run(name):
+        return name
+    with store_errors():
+        known = store.run_names()
+    if not known:
+        raise UserError("the store has no runs: make one first, or give --store")
+    if name not in (None, LATEST):
+        raise unknown("run", str(name), reversed(known))
+    return known[-1]
 
 
 def true_status(store: Store, run: str, stored: str) -> str:
@@ -91,9 +106,11 @@ class StoredRun(Queries):
     reason: str | None
     simulated: bool
     store: Path
+    _works: Sequence[object] = field(default=(), compare=False)
+    """As this process ran them, since cases that were in memory cannot be read again."""
 
     def reading(self) -> AbstractContextManager[Database]:
-        return reading(self.store)
+        return reading(self.store, self.run)
 
     def _parameters(self) -> dict[str, object]:
         return {"run": self.run}

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import orjson
 
 from db.database import Database
-from policy.routes import PERSON, parse_route
-from runner.api.display import Analysed
+from policy.routes import PERSON, Route, Stage, parse_route
+from runner.api.display import Analysed, Displayed
 from runner.api.options import given, keywords, refuse_unknown
 from runner.api.scope import (
     PeopleOptions,
@@ -21,8 +21,10 @@ from runner.api.scope import (
     subjects_in,
 )
 from runner.api.stored import StoredRun, store_at
-from runner.output.commands import store_flags
-from runner.report.document import Section
+from runner.output.commands import command_line, store_flags
+from runner.output.junit import Check, Destination, begin_junit, write_junit
+from runner.output.tables import FOR_PEOPLE, Table
+from runner.report.document import Exhibit, Finding, Section
 from specs.errors import UserError
 
 if TYPE_CHECKING:
@@ -76,13 +78,64 @@ class Verdict(Analysed):
         return section(self._telling, output_format)
 
 
-def verdict(run: StoredRun, **options: Unpack[VerdictOptions]) -> Verdict:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Unlabelled(Displayed):
+    """What a shadow log can say before it has any label."""
+
+    run: str
+    simulated: bool
+    agreement: float
+    """With the old path."""
+    verdict: Literal["undecided"] = "undecided"
+    passed: bool = False
+    _shown: Section
+
+    def summary(self) -> Section:
+        return self._shown
+
+    def written_as(self, output_format: str) -> Section:
+        if output_format in FOR_PEOPLE:
+            return self._shown
+        row = {"verdict": self.verdict} | dict.fromkeys(
+            ("policy", "difference", "ci_low", "ci_high", "saving_usd")
+        )
+        first = Exhibit("Verdict", table=Table.of("", [row | {"agreement": self.agreement}]))
+        return replace(self._shown, exhibits=[first, *self._shown.exhibits])
+
+
+def _before_any_label(database: Database, run: StoredRun) -> Unlabelled | None:
+    from runner.report.source import Source
+    from runner.report.study.at_work import agreement
+
+    if database.value("SELECT true FROM labels WHERE run = $run LIMIT 1", run=run.run):
+        return None
+    if not (rows := database.rows("FROM shadow_agreement WHERE run = $run", run=run.run)):
+        return None
+    section = Section(
+        simulated=run.simulated, findings=[Finding("Undecided: no case has a label yet.")]
+    )
+    agreement(Source(database, {"run": run.run, "study": rows[0]["study"]}), section)
+    label = command_line("label", "--run", run.run, "--pick", "200", store=run.store)
+    section.next_steps.append(
+        f"Next, add true outcomes with `runner import labels`, or make some: {label}"
+    )
+    return Unlabelled(
+        run=run.run, simulated=run.simulated, agreement=rows[0]["agreement"], _shown=section
+    )
+
+
+def verdict(
+    run: StoredRun, *, junit: Destination = None, **options: Unpack[VerdictOptions]
+) -> Verdict | Unlabelled:
     """Say whether a cheaper policy can replace an arm, and record that. It makes no calls."""
     from runner.analysis.subject import typed
-    from runner.report.analyses.verdict import record
+    from runner.report.analyses.verdict import finding, record
 
     refuse_unknown(options, VerdictOptions)
+    begin_junit(junit, "verdict")
     with run.reading() as database:
+        if unlabelled := _before_any_label(database, run):
+            return unlabelled
         telling = tell(database, run, options)
     tested, row = telling.tested, record(telling)
     parts = tested.parts
@@ -97,6 +150,14 @@ def verdict(run: StoredRun, **options: Unpack[VerdictOptions]) -> Verdict:
             "recorded_at": datetime.now(UTC),
         }
         journal.append("policy_verdicts", stored)
+    said = finding(telling)
+    check = Check(
+        group=tested.about.study,
+        name=f"a cheaper policy can replace {tested.goal.replace}",
+        outcome="passed" if tested.verdict == "yes" else "failure",
+        detail=f"{said.claim} {said.evidence}",
+    )
+    write_junit(junit, "verdict", [check], simulated=run.simulated)
     return typed(
         Verdict,
         row,
@@ -156,6 +217,12 @@ def tell(
     recorded = only(subjects_in(database, run, options, ())).arms
     measured = [name for name, arm in recorded.items() if arm.kind == "person"]
     measured = [*names(options.get("person")), *measured]
+    if (old := next((a.name for a in recorded.values() if a.kind == "current"), None)) and not arms:
+        # A shadow log has its two sides already.
+        shadow = next(
+            name for name, arm in recorded.items() if arm.kind not in ("current", "person")
+        )
+        replaced, policy = replaced or old, policy or Route((Stage((shadow,)),))
     if margin is None:
         replaced = measured[0] if measured else PERSON
     named = [*arms, *filter(None, [replaced]), *(policy.arms if policy else ())]

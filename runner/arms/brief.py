@@ -9,6 +9,7 @@ from runner.arms.baselines import Fitted
 from runner.arms.examples import Shown
 from specs.cases.case_labels import ScoredQuestion
 from specs.files.catalog import Catalog
+from specs.files.policy_folder import Settled
 from specs.files.study import ArmSpec, GateSpec, Names, Redaction
 
 
@@ -43,3 +44,5 @@ class Brief:
     policy: str | None = None
     thresholds: Mapping[str, float] = field(default_factory=dict)
     overrides: Overrides = Overrides()
+    settled: Mapping[str, Settled] = field(default_factory=dict)
+    """The arms whose thresholds are given whole, in place of all the above."""

@@ -9,6 +9,7 @@ from runner.arms.brief import Brief
 from specs.cases.case_labels import ScoredQuestion
 from specs.cases.multi import threshold_key
 from specs.errors import UserError, unknown
+from specs.files.policy_folder import QuestionGate, Settled
 from specs.files.study import BASELINES
 from specs.files.thresholds import Thresholds, load_thresholds
 
@@ -16,6 +17,8 @@ _MODEL_MEASURES = ("confidence", "probability", "lowest_confidence", "lowest_pro
 
 
 def with_gates(arm: Arm, brief: Brief) -> Arm:
+    if settled := brief.settled.get(arm.name):
+        return _with_settled(arm, settled, brief.gate.timeout_s)
     spec, questions, typed = arm.spec, arm.questions, brief.overrides
     measure = typed.measure or spec.measure
     entries = _from_file(arm, brief, measure)
@@ -52,6 +55,30 @@ def with_gates(arm: Arm, brief: Brief) -> Arm:
         if arm.kind == "model" and gate.threshold and gate.measure not in _MODEL_MEASURES:
             raise unknown("measure", gate.measure, _MODEL_MEASURES)
     return replace(arm, gates=gates, thresholds=named, measured=(*arm.measured, *entries))
+
+
+def settled_gates(arm: Arm) -> Settled:
+    questions = {
+        name: QuestionGate(measure=gate.measure, threshold=gate.threshold)
+        for name, gate in arm.gates.items()
+    }
+    return Settled(questions=questions, named=dict(arm.thresholds))
+
+
+def _with_settled(arm: Arm, settled: Settled, timeout_s: float | None) -> Arm:
+    if missing := arm.questions.keys() - settled.questions.keys():
+        raise UserError(f"`thresholds` has no entry for the question {min(missing)!r}: add one")
+    gates = {
+        name: Gate(
+            review=question.review,
+            measure=settled.questions[name].measure,
+            threshold=settled.questions[name].threshold,
+            named_thresholds=settled.named,
+            timeout_ms=timeout_s and timeout_s * 1000,
+        )
+        for name, question in arm.questions.items()
+    }
+    return replace(arm, gates=gates, thresholds=settled.named)
 
 
 def option_keys(questions: Mapping[str, ScoredQuestion]) -> list[str]:

@@ -3,6 +3,7 @@
 import errno
 import gc
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
@@ -11,83 +12,51 @@ from runner.cli import streams
 from runner.version import VERSION
 from specs.errors import UserError, unknown
 
-COMMANDS = {
-    "games": "Play Othello matches between models or code players.",
-    "eval": "Test models on labelled cases.",
-    "batch": "Run a job file of matches and studies.",
-    "resume": "Go on with a run.",
-    "runs": "List runs, with progress and spend.",
-    "sql": "Query the store, even while runs are live.",
-    "report": "Write an HTML or Markdown report.",
-    "verdict": "Say whether a cheaper policy can replace an arm.",
-    "calibrate": "Choose thresholds from recorded answers.",
-    "route": "See what a combination of arms would have done.",
-    "judges": "Score arms under several label sets.",
-    "errors": "Count and price each direction of error.",
-    "compare": "Compare two runs case by case.",
-    "grade": "Solve Othello endgames and grade each move.",
-    "plan": "Find how many games or cases are needed, and their cost.",
-    "init": "Write a small working study.",
-    "freeze": "Lock a study before its test split is opened.",
-    "sheet": "Print a study's result sheet, or add human outcomes to it.",
-    "label": "Decide a study's cases yourself, in a local page.",
-    "import": "Bring in games or answers recorded elsewhere.",
-    "export": "Write results as DuckDB, Parquet or CSV.",
-    "models": "List models, their prices, limits and keys.",
-    "simulate": "Serve the simulator for other programs.",
+# Each section of the help, with its commands.
+SECTIONS = {
+    "Measure": {
+        "init": "Write a small working study.",
+        "eval": "Test models on labelled cases.",
+        "label": "Label cases yourself, in a local page.",
+        "plan": "Find how many cases or games are needed, and their cost.",
+        "freeze": "Lock a study before its test split is opened.",
+        "games": "Play Othello matches between models or code players.",
+        "batch": "Run a job file of studies and matches.",
+    },
+    "Decide": {
+        "verdict": "Say whether a cheaper policy can replace an arm.",
+        "report": "Write an HTML or Markdown report.",
+        "calibrate": "Choose thresholds from recorded answers.",
+        "route": "See what a combination of arms would have done.",
+        "compare": "Compare runs case by case.",
+        "errors": "Count and price each direction of error.",
+        "judges": "Score arms under several label sets.",
+        "sheet": "Print a study's result sheet, or add human outcomes to it.",
+        "grade": "Solve Othello endgames and grade each move.",
+        "sql": "Query the store, even while runs are live.",
+    },
+    "Use": {
+        "ship": "Write a measured policy as a folder to deploy.",
+        "apply": "Decide the rows of a table that has no labels.",
+        "drift": "Say whether a policy's traffic has changed.",
+    },
+    "Look after": {
+        "runs": "List runs, with progress and spend.",
+        "resume": "Go on with a run.",
+        "models": "List models, their prices, limits and keys.",
+        "import": "Bring in answers, labels, games or a run from elsewhere.",
+        "export": "Write results as DuckDB, Parquet or CSV.",
+        "simulate": "Serve the simulator for other programs.",
+    },
 }
+COMMANDS = {name: text for section in SECTIONS.values() for name, text in section.items()}
+_MODULES = {"eval": "evaluate", "import": "imports"}
 
 
 def _load(name: str) -> click.Command:
-    match name:
-        case "games":
-            from runner.cli.games import command
-        case "eval":
-            from runner.cli.evaluate import command
-        case "batch":
-            from runner.cli.batch import command
-        case "resume":
-            from runner.cli.resume import command
-        case "runs":
-            from runner.cli.runs import command
-        case "sql":
-            from runner.cli.sql import command
-        case "report":
-            from runner.cli.report import command
-        case "verdict":
-            from runner.cli.verdict import command
-        case "calibrate":
-            from runner.cli.calibrate import command
-        case "route":
-            from runner.cli.route import command
-        case "judges":
-            from runner.cli.judges import command
-        case "errors":
-            from runner.cli.errors import command
-        case "compare":
-            from runner.cli.compare import command
-        case "grade":
-            from runner.cli.grade import command
-        case "plan":
-            from runner.cli.plan import command
-        case "init":
-            from runner.cli.init import command
-        case "freeze":
-            from runner.cli.freeze import command
-        case "sheet":
-            from runner.cli.sheet import command
-        case "label":
-            from runner.cli.label import command
-        case "import":
-            from runner.cli.imports import command
-        case "export":
-            from runner.cli.export import command
-        case "models":
-            from runner.cli.models import command
-        case "simulate":
-            from runner.cli.simulate import command
-        case _:
-            raise unknown("command", name, COMMANDS)
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    command: click.Command = import_module(f"runner.cli.{_MODULES.get(name, name)}").command
     return command
 
 
@@ -99,8 +68,10 @@ class _Commands(click.Group):
         return _load(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(len(name) for name in COMMANDS)
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -110,7 +81,8 @@ def cli() -> None:
 
     \b
     Try it with no key:
-      runner games --pairing python-atomic:haiku --games 100 --simulate
+      runner init demo
+      runner eval demo --simulate
     """
 
 

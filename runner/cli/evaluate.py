@@ -6,11 +6,9 @@ import click
 
 from runner.api.evaluation import EvalOptions, evaluate
 from runner.cli.ending import finish
-from runner.cli.options import Count, run_options
+from runner.cli.options import Count, run_options, thresholds_typed
 from runner.cli.positions import position_options
-from specs.errors import UserError
 from specs.files.study import MAX_REPEAT, comma_separated
-from specs.tables.tabular import parse_number
 
 
 @click.command()
@@ -73,19 +71,5 @@ def command(
     """
     if typed_options is not None:
         options["options"] = comma_separated(typed_options)
-    thresholds = dict(map(_threshold, typed_thresholds))
-    options["threshold"] = thresholds.pop("", None)
-    options["thresholds"] = thresholds
+    options["threshold"], options["thresholds"] = thresholds_typed(typed_thresholds)
     return finish(evaluate(study, dry_run=dry_run, **options), output_format)
-
-
-def _threshold(typed: str) -> tuple[str, float]:
-    """The key, which may be empty, and the value."""
-    key, _, text = typed.rpartition("=")
-    try:
-        value = parse_number(text)
-    except ValueError:
-        value = -1
-    if not 0 <= value <= 1:
-        raise UserError(f"--threshold {typed}: write a number from 0 to 1, as in 0.8 or jev=0.8")
-    return key.strip(), value

@@ -2,12 +2,12 @@
 
 import click
 
-from runner.cli import import_games, import_results
+from runner.cli import import_games, import_labels, import_results
 
 
 @click.group("import")
 def group() -> None:
-    """Bring in games or answers that were recorded elsewhere.
+    """Bring in games, answers or labels that were recorded elsewhere.
 
     \b
     Examples:
@@ -17,5 +17,6 @@ def group() -> None:
 
 
 group.add_command(import_games.command, "games")
+group.add_command(import_labels.command, "labels")
 group.add_command(import_results.command, "results")
 command: click.Command = group

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ import click
 
 from runner.output.tables import FORMATS
 from runner.runs.settings import MAX_CONCURRENCY, Settings
+from specs.errors import UserError
+from specs.tables.cells import parse_number
 
 _DEFAULTS = Settings()
 
@@ -70,6 +72,12 @@ format_option = click.option(
     show_default=True,
     help="How rows are printed.",
 )
+junit_option = click.option(
+    "--junit",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the checks as JUnit XML, for CI.",
+)
 _name_option = click.option(
     "--run", metavar="NAME", help="Name the run. The same command with the same name resumes it."
 )
@@ -129,3 +137,20 @@ def resume_options(command: Callable[..., int]) -> Callable[..., int]:
     for option in reversed((_store_option("store"), format_option, *_CALL_OPTIONS)):
         command = option(command)
     return command
+
+
+def thresholds_typed(texts: Iterable[str]) -> tuple[float | None, dict[str, float]]:
+    """The one that has no key, and the others."""
+    thresholds = {}
+    for typed in texts:
+        key, _, text = typed.rpartition("=")
+        try:
+            value = parse_number(text)
+        except ValueError:
+            value = -1
+        if not 0 <= value <= 1:
+            raise UserError(
+                f"--threshold {typed}: write a number from 0 to 1, as in 0.8 or jev=0.8"
+            )
+        thresholds[key.strip()] = value
+    return thresholds.pop("", None), thresholds

@@ -8,7 +8,7 @@ import click
 from runner.api.result import open_run
 from runner.api.verdicts import VerdictOptions
 from runner.cli import analysis as shared
-from runner.cli.options import Count, Share
+from runner.cli.options import Count, Share, junit_option
 from runner.cli.output import present
 
 
@@ -39,9 +39,14 @@ from runner.cli.output import present
 @shared.measure_option
 @shared.split_options
 @shared.label_set_option
+@junit_option
 @shared.scope_options
 def command(
-    run: str | None, store_path: Path | None, output_format: str, **options: Unpack[VerdictOptions]
+    run: str | None,
+    store_path: Path | None,
+    output_format: str,
+    junit: Path | None,
+    **options: Unpack[VerdictOptions],
 ) -> int:
     """Say whether a cheaper policy can replace an arm of RUN: yes, no or undecided.
 
@@ -54,6 +59,6 @@ def command(
       runner verdict pilot --replace person --person-accuracy 0.93 --hourly-rate 30
       runner verdict pilot --max-error 0.02
     """
-    found = open_run(run, store=store_path).verdict(**options)
+    found = open_run(run, store=store_path).verdict(junit=junit, **options)
     present(found, output_format)
     return 0 if found.passed else 1

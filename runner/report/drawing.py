@@ -190,7 +190,12 @@ def _lines(figure: Figure, chart: Lines, width: int) -> None:
     elif chart.y.from_zero:
         top = axes.get_ylim()[1]
         axes.set_ylim(
-            0, min(1, max(top * 1.1, 0.05)) if chart.y.unit == "rate" else max(1, top * 1.03)
+            0,
+            min(1, max(top * 1.1, 0.05))
+            if chart.y.unit == "rate"
+            else top * 1.03
+            if chart.y.unit == "usd"
+            else max(1, top * 1.03),
         )
     _label(axes.xaxis, x)
     _label(axes.yaxis, chart.y)

@@ -21,15 +21,19 @@ _STATES = {
 
 
 def summarise(store: Store, run: str) -> Section:
-    # A study's own tables may query other runs. Nothing else has to open their files.
-    with store.database() as whole, store.database(run) as own:
+    with store.database(run) as own:
         source = Source(own, {"run": run})
         [row] = source.rows("FROM runs WHERE run = $run")
         summary = state_of(row, source)
         summary.extend(matches.section(source, brief=True))
-        for study in studies_of(whole, run, brief=True):
+        for study in studies_of(own, run, brief=True):
             summary.extend(_named(study, studies.section(study)))
-            if row["status"] == "done" and not study.of_positions and len(study.contenders) > 1:
+            if (
+                row["status"] == "done"
+                and not study.of_positions
+                and len(study.contenders) > 1
+                and study.plan["purpose"] != "cascade"
+            ):
                 which = ["--study", study.name] if study.named else []
                 command = command_line("verdict", run, *which, store=store.folder)
                 summary.next_steps.append(f"Can a cheaper arm replace a dearer one? Ask: {command}")
@@ -58,6 +62,12 @@ def state_of(run: Row, source: Source) -> Section:
             f"{_STATES[run['status']]}{why}, with {run['done']:,} of {run['total']:,} done. "
             "These results are partial, and what finishes first is not a fair sample."
         )
+    if run["kind"] == "log":
+        [dropped] = source.rows("SELECT sum(records) AS n FROM _dropped WHERE run = $run")
+        if dropped["n"]:
+            state.problems.append(
+                f"The service could not write {dropped['n']:,} records, which are missing here."
+            )
     if run["simulated"] and not source.rows("SELECT 1 FROM _attempts WHERE run = $run LIMIT 1"):
         state.asked_no_model = True
     elif (scale := run["time_scale"] or 1) != 1:

@@ -7,7 +7,8 @@ import msgspec
 
 from specs.errors import UserError
 from specs.extras import require
-from specs.model import DEFAULT_TIME_SCALE, NonNegative
+from specs.files.catalog import Catalog, load_catalog
+from specs.model import DEFAULT_TIME_SCALE, Model, NonNegative
 
 MAX_CONCURRENCY = 20_000
 
@@ -30,6 +31,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     http: Literal["httpx", "fast"] = "httpx"
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
     scheduler: str | None = None
+    pinned: dict[str, Model] | None = None
+    """The models of a shipped policy."""
+
+    def catalog(self) -> Catalog:
+        return load_catalog(self.models_path, self.pinned)
 
     def check(self) -> None:
         """Refuse settings that cannot go together, or need an extra that is not installed."""

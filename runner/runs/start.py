@@ -13,7 +13,6 @@ from runner.runs.records import RunRecord, earlier_record
 from runner.runs.replay import Memory
 from runner.runs.settings import Settings
 from runner.runs.work import Recorder, Start, Work
-from specs.files.catalog import load_catalog
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,7 +29,7 @@ class Order:
     def check(self) -> None:
         """Everything that can be refused before the store is touched."""
         settings = self.settings
-        models = RunModels(load_catalog(settings.models_path), settings)
+        models = RunModels(settings.catalog(), settings)
         named = models.named_by(self.works)
         for work in self.works:
             work.check(named, simulated=settings.simulate)
@@ -94,7 +93,7 @@ def begin(order: Order, store: Store | None, notify: Callable[[str], None]) -> I
         if store:
             settings = carry_over(settings, earlier, store, notify)
             settings.check()
-        models = RunModels(load_catalog(settings.models_path), settings)
+        models = RunModels(settings.catalog(), settings)
         named = models.named_by(order.works)
         record = RunRecord.of(order.kind, order.works, settings)
         if earlier:

@@ -66,7 +66,8 @@ def complete(
 
 def token_logprobs(done: Completion, top: int) -> list[dict[str, Any]]:
     """A Choice's or a Noul's value is one token, and so is each stretch of text between them."""
-    tokens, rest = [], done.text
+    tokens: list[dict[str, Any]] = []
+    rest = done.text
     for name, odds in done.odds.items():
         key = orjson.dumps(name).decode() + ":"
         ranked = sorted(odds, key=odds.__getitem__, reverse=True)

@@ -20,7 +20,15 @@ from runner.simulator.openai import OpenAi
 from runner.simulator.openai_decisions import OpenAiDecisions
 from runner.simulator.stats import Stats
 from runner.simulator.systemone import SystemOne
-from runner.simulator.wire import MAX_BATCH_BYTES, MAX_BODY_BYTES, Answered, Incoming, Rejected, Response, Route
+from runner.simulator.wire import (
+    MAX_BATCH_BYTES,
+    MAX_BODY_BYTES,
+    Answered,
+    Incoming,
+    Rejected,
+    Response,
+    Route,
+)
 from specs.errors import UserError
 from specs.files.catalog import load_catalog
 from specs.model import DEFAULT_TIME_SCALE, Model

@@ -15,6 +15,7 @@ from specs.cases.case_file import ALL as ALL
 from specs.cases.case_file import GOLD as GOLD
 from specs.cases.case_file import Stratum
 from specs.decision import answer_text
+from specs.files.policy_folder import Profile
 from specs.questions import Json
 
 Row = dict[str, Any]
@@ -96,6 +97,8 @@ class StudyRow(msgspec.Struct, kw_only=True):
     lock_hash: str | None = None
     notes: Sequence[str] | None = None
     main_question: str | None = None
+    purpose: str | None = None
+    expected: Profile | None = None
     descriptions: Sequence[Description] | None = None
 
 
@@ -122,6 +125,7 @@ class CaseRow(_Row, kw_only=True):
     state: Json = None
     facts: Json = None
     extra: Json = None
+    copies: int | None = None
 
     @classmethod
     def of(
@@ -161,6 +165,20 @@ class Evidence(_Row, kw_only=True):
     """In the order sent, where that varies."""
     flags: Sequence[str] | None = None
     details: Json = None
+    decided_by: str | None = None
+    """With the two below, set only where the answer is not the arm's own."""
+    model: str | None = None
+    served_model: str | None = None
+
+
+class LabelRow(msgspec.Struct, kw_only=True):
+    study: str
+    case_id: str
+    question: str
+    label_set: str = GOLD
+    label: str | None
+    picked: str | None = None
+    recorded_at: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
 
 
 class DecisionRow(_Row, kw_only=True):
@@ -213,7 +231,7 @@ class DecisionRow(_Row, kw_only=True):
             judge=False,
             by_person=False,
             answers=[_answer(each) for each in answers],
-            evidence=[_evidence(each) for each in answers],
+            evidence=[_evidence(each, arm) for each in answers],
         )
 
     def charge(self, usage: Usage) -> None:
@@ -240,7 +258,7 @@ def _answer(gated: Gated) -> AnswerEntry:
     return entry
 
 
-def _evidence(gated: Gated) -> Evidence:
+def _evidence(gated: Gated, arm: str) -> Evidence:
     if (decision := gated.decision) is None:
         return Evidence()
     evidence = Evidence(
@@ -254,6 +272,8 @@ def _evidence(gated: Gated) -> Evidence:
         flags=decision.flags or None,
         details=decision.details,
     )
+    if gated.stage and gated.stage.arm != arm:
+        evidence.decided_by, evidence.model, evidence.served_model = gated.stage
     if gated.kind != "choice":
         evidence.p_yes, evidence.score = decision.p_yes, decision.score
     return evidence

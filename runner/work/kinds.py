@@ -8,7 +8,7 @@ from runner.runs.work import Work
 from specs.errors import unknown
 from specs.files.catalog import Catalog
 
-KINDS = ("match", "study", "positions")
+KINDS = ("match", "study", "positions", "apply")
 
 
 def load_kind(kind: str, spec: dict[str, Any], folder: Path, catalog: Catalog) -> Sequence[Work]:
@@ -25,4 +25,8 @@ def load_kind(kind: str, spec: dict[str, Any], folder: Path, catalog: Catalog) -
         from runner.work.othello import positions
 
         return positions.load(spec, folder, catalog)
+    if kind == "apply":
+        from runner.work import apply
+
+        return apply.load(spec, folder, catalog)
     raise unknown("kind of work", kind, KINDS)

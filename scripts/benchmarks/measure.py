@@ -9,7 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-PROVIDER_PREFIXES = ("TYPESAFE_", "CLOUDFLARE_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "RUNNER_")
+PROVIDER_PREFIXES = (
+    *("TYPESAFE_", "CLOUDFLARE_", "ANTHROPIC_", "OPENAI_", "CLAUDE", "RUNNER_", "OPENROUTER_"),
+    *("AI_GATEWAY_", "VERCEL_", "AZURE_OPENAI_", "GEMINI_", "DIGITALOCEAN_", "MODEL_ACCESS_"),
+)
+SHARED_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 ROUNDS = 3
 RUNNER = (sys.executable, "-P", "-m", "runner")
 

@@ -23,6 +23,18 @@ def main() -> None:
             for view in ("latency", "accuracy"):
                 seconds = run_runner("sql", f"FROM {view}", cwd=folder).seconds
                 print(f"  runner sql 'FROM {view}': {seconds:.2f} s (target 1)", flush=True)
+            if count == 1_000_000:
+                applied = run_runner(
+                    *("apply", "--cases", cases, "--text", "text", "--arms", "jev", *OPTIONS),
+                    *("--options", "billing,technical", "--output", "decided.csv"),
+                    env=local.env,
+                    cwd=folder,
+                    core=CLIENT_CORE,
+                )
+                print(
+                    f"  runner apply: {done.seconds / applied.seconds:.0%} of that speed "
+                    f"(target 90%), {applied.peak_mb:.0f} MB (target 500)"
+                )
     print(f"the larger ran at {rates[1] / rates[0]:.0%} of the smaller's rate (target 90%)")
 
 

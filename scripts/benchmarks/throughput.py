@@ -19,7 +19,7 @@ NO_TELEMETRY = {"DO_NOT_TRACK": "1", "LOGFIRE_SEND_TO_LOGFIRE": "false", "HF_HUB
 
 
 def main() -> None:
-    _install_peers()
+    install_peers()
     with tempfile.TemporaryDirectory() as folder, server(latency_ms=100, rpm=0) as local:
         cases = write_cases(Path(folder, "cases.csv"), CASES)
         few = write_cases(Path(folder, "few.csv"), INSPECT_CASES)
@@ -57,7 +57,7 @@ def _measure(name: str, command: Sequence[object], calls: int, local: Server) ->
     return rate
 
 
-def _install_peers() -> None:
+def install_peers() -> None:
     if not PEER_PYTHON.exists():
         subprocess.check_call([sys.executable, "-m", "venv", PEER_PYTHON.parents[1]])
     requirements = PEERS / "requirements.txt"

@@ -31,6 +31,10 @@ _SPLIT_NAMES = {
 }
 
 
+class BadId(UserError):
+    """A row's id is missing, or is another row's too."""
+
+
 class Stratum(NamedTuple):
     """The cases that the sheet counts together."""
 
@@ -65,7 +69,7 @@ class CaseFile:
         labels = [name for q in study.questions.values() for name in q.label_columns.values()]
         self._stamps: dict[Path, tuple[int, ...] | None] = {}
         self._refuse_change(path)
-        self._rows = read_rows(
+        self.rows = self._rows = read_rows(
             path,
             needed=[*listed(spec.state), *labels, *listed(spec.id)],
             encoding=spec.encoding,
@@ -98,7 +102,7 @@ class CaseFile:
         for number, row in enumerate(self._unchanged_rows(), 1):
             case_id = str(number) if id_column is None else row.values[id_column]
             if not isinstance(case_id, str) or not case_id.strip():
-                raise UserError(f"{self.path} row {row.number} has no {id_column}: give it one")
+                raise BadId(f"{self.path} row {row.number} has no {id_column}: give it one")
             record = Record(row.number, case_id, uniform, row.values)
             if self._has_strata:
                 record.stratum = self._stratum(record)

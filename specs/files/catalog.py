@@ -1,14 +1,17 @@
 """Model names: the bundled `models.toml`, a user's changes to it, and the open families."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from msgspec.structs import replace
+
 from specs.errors import UserError, unknown
 from specs.files.families import FAMILIES, family_entry
 from specs.files.tomlfile import convert, read_toml
-from specs.model import Model, Price
+from specs.model import IDENTITY_OF_A_MODEL, Model, Price
 
 Entry: TypeAlias = dict[str, Any]
 
@@ -26,9 +29,16 @@ _OWN_LIMITS = {"base_url", "host", "key_variable", "rpm", "input_tpm", "output_t
 class Catalog:
     """Every model that a run can name."""
 
-    def __init__(self, user_entries: dict[str, Entry], user_file: Path | None) -> None:
+    def __init__(
+        self,
+        user_entries: dict[str, Entry],
+        user_file: Path | None,
+        pinned: Mapping[str, Model] | None = None,
+    ) -> None:
+        """`pinned` are a shipped policy's models. A user's entry may only move or pace them."""
         self.user_file = user_file
         self._user_entries = user_entries
+        self._pinned = pinned or {}
         self._models: dict[str, Model] = {}
         self.listed()
 
@@ -48,12 +58,24 @@ class Catalog:
         return [self.get(name) for name in self._names()]
 
     def _names(self) -> list[str]:
-        return list(_bundled() | self._user_entries)
+        return list(dict.fromkeys([*_bundled(), *self._user_entries, *self._pinned]))
 
     def _where(self, name: str) -> str:
         return f"{self.user_file or _BUNDLED_FILE.name}: [{name}]"
 
     def _build(self, name: str) -> Model:
+        if (pinned := self._pinned.get(name)) is None:
+            return self._from_files(name)
+        _check(pinned, f"the policy's model {name}")
+        if (
+            name not in self._user_entries
+            or (own := self._from_files(name)).provider != pinned.provider
+        ):
+            return pinned
+        kept = {key: getattr(pinned, key) for key in IDENTITY_OF_A_MODEL}
+        return replace(own, **kept, price=own.price if own.id == pinned.id else pinned.price)
+
+    def _from_files(self, name: str) -> Model:
         entry = self._entry(name, ())
         for needed in ("provider", "id"):
             if needed not in entry:
@@ -92,16 +114,16 @@ class Catalog:
         return _overlay(entry, own)
 
 
-def load_catalog(path: Path | None = None) -> Catalog:
+def load_catalog(path: Path | None = None, pinned: Mapping[str, Model] | None = None) -> Catalog:
     """The bundled models, changed by `path`, or else by `./models.toml` if there is one."""
     if path is None and Path("models.toml").is_file():
         path = Path("models.toml")
     if path is None:
-        return Catalog({}, None)
+        return Catalog({}, None, pinned)
     entries = read_toml(path)
     for name, entry in entries.items():
         _check_table(name, entry, path)
-    return Catalog(entries, path.resolve())
+    return Catalog(entries, path.resolve(), pinned)
 
 
 def list_price(provider: str, model_id: str) -> Price | None:

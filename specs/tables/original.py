@@ -26,7 +26,7 @@ class Original:
     rows: Iterable[tuple[int, Sequence[Any]]]
     """Each row's number and cells. They can be read once."""
     separator: str | None = None
-    """Set for CSV and TSV, in which a spreadsheet already runs any cell that looks like a formula."""
+    """Set for CSV and TSV, where a spreadsheet already runs a cell that looks like a formula."""
     is_quoted: bool = True
     is_from_spreadsheet: bool = False
     """Whether its owner is likely to open CSV in Excel, which needs a byte-order mark for UTF-8."""

@@ -204,8 +204,8 @@ def _write_parquet(path: Path, sheet: Sheet) -> None:
                 zip([*own_names, *sheet.columns], kinds, strict=True), 1
             )
         )
-        rows = f"""read_json($staged, format = 'newline_delimited', columns = {{cells: 'VARCHAR[]'}},
-            maximum_object_size = {MAX_ROW_CHARACTERS}) staged"""
+        rows = f"""read_json($staged, format = 'newline_delimited',
+            columns = {{cells: 'VARCHAR[]'}}, maximum_object_size = {MAX_ROW_CHARACTERS}) staged"""
         parameters = {"staged": glob.escape(str(staged)), "target": str(path)}
         if source:
             columns = f"own.*, {columns}"

@@ -21,6 +21,8 @@ CREATE TABLE _studies (
     lock_hash VARCHAR, -- set when this start opened a frozen test split
     notes VARCHAR[],
     main_question VARCHAR,
+    purpose VARCHAR, -- apply, cascade or log. NULL for a study that measures
+    expected JSON, -- what a shipped policy's evidence leads one to expect
     descriptions STRUCT("of" VARCHAR, name VARCHAR, text VARCHAR)[] -- of an arm, question, label_set or table
 );
 
@@ -39,7 +41,8 @@ CREATE TABLE _cases (
     state_hash VARCHAR,
     state JSON,
     facts JSON,
-    extra JSON
+    extra JSON,
+    copies INTEGER -- the further rows of an applied file that have its text
 );
 
 -- One row per arm, case and repeat, with all of its questions.
@@ -53,7 +56,7 @@ CREATE TABLE _decisions (
     position BIGINT, -- the case's place among those of the run, from 0
     judge BOOLEAN,
     answers STRUCT(question VARCHAR, kind VARCHAR, answer VARCHAR, outcome VARCHAR, reason VARCHAR)[],
-    evidence STRUCT(probability DOUBLE, confidence DOUBLE, probabilities MAP(VARCHAR, DOUBLE), p_yes DOUBLE, score DOUBLE, measures MAP(VARCHAR, DOUBLE), measure VARCHAR, threshold DOUBLE, threshold_key VARCHAR, options VARCHAR[], flags VARCHAR[], details JSON)[], -- beside each answer
+    evidence STRUCT(probability DOUBLE, confidence DOUBLE, probabilities MAP(VARCHAR, DOUBLE), p_yes DOUBLE, score DOUBLE, measures MAP(VARCHAR, DOUBLE), measure VARCHAR, threshold DOUBLE, threshold_key VARCHAR, options VARCHAR[], flags VARCHAR[], details JSON, decided_by VARCHAR, model VARCHAR, served_model VARCHAR)[], -- beside each answer
     facts JSON,
     model VARCHAR,
     served_model VARCHAR,
@@ -70,6 +73,18 @@ CREATE TABLE _decisions (
     error VARCHAR,
     traceback VARCHAR,
     decided_at TIMESTAMP
+);
+
+-- Labels that came after their cases. A NULL label withdraws the one before it.
+CREATE TABLE _labels (
+    run VARCHAR,
+    study VARCHAR,
+    case_id VARCHAR,
+    question VARCHAR,
+    label_set VARCHAR,
+    label VARCHAR,
+    picked VARCHAR, -- why the case was labelled. NULL if that is not known
+    recorded_at TIMESTAMP
 );
 
 -- What a person made of a case afterwards.

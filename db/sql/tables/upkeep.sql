@@ -12,3 +12,9 @@ CREATE TABLE _losses (
     segment VARCHAR,
     loss VARCHAR
 );
+
+-- One row each time that a service says how many records it could not write.
+CREATE TABLE _dropped (
+    run VARCHAR,
+    records BIGINT
+);

@@ -46,16 +46,28 @@ SELECT * FROM _decisions ANTI JOIN (
 ) USING (run, study, arm, case_id, repeat, revision)
 WHERE withdrawn IS NOT TRUE;
 
--- One row per case, question and label set: the case file's labels, and the judges' answers.
+-- The labels that were added to a run, as they now stand.
+CREATE VIEW _added_labels AS
+FROM (
+    SELECT run, study, case_id, question, label_set, arg_max_null(label, recorded_at) AS label,
+        arg_max_null(picked, recorded_at) AS picked
+    FROM _labels GROUP BY run, study, case_id, question, label_set
+) WHERE label IS NOT NULL;
+
+-- One row per case, question and label set: the case file's labels, the judges' answers, and labels
+-- that were added later.
+--   picked: Why a person was given the case: random, all, doubtful, disagreement or suspect. Only the first two are a fair sample.
 --   also: Other answers that count as right.
 --   judge: Whether the label is a judge arm's answer.
 CREATE VIEW labels AS
-SELECT run, study, case_id, l.question, l.label_set, l.label, l.also, false AS judge
+SELECT run, study, case_id, l.question, l.label_set, l.label, l.also, false AS judge, NULL::VARCHAR AS picked
 FROM (SELECT run, study, case_id, unnest(labels) AS l FROM _cases)
 UNION ALL
-SELECT run, study, case_id, a.question, arm, a.answer, NULL, true
+SELECT run, study, case_id, a.question, arm, a.answer, NULL, true, NULL
 FROM (SELECT run, study, case_id, arm, unnest(answers) AS a FROM _standing_decisions WHERE judge)
-WHERE a.answer IS NOT NULL;
+WHERE a.answer IS NOT NULL
+UNION ALL
+SELECT run, study, case_id, question, label_set, label, NULL, false, picked FROM _added_labels;
 
 -- Each case with each of its labels.
 CREATE VIEW _labelled_cases AS
@@ -68,7 +80,23 @@ SELECT run, study, case_id, split, cohort, slices, subtype, disputed, case_group
 FROM _cases JOIN (
     SELECT run, study, case_id, arm, unnest(answers) AS a FROM _standing_decisions WHERE judge
 ) USING (run, study, case_id)
-WHERE a.answer IS NOT NULL;
+WHERE a.answer IS NOT NULL
+UNION ALL
+SELECT run, study, case_id, split, cohort, slices, subtype, disputed, case_group, question, label_set,
+    label, NULL
+FROM _cases JOIN _added_labels USING (run, study, case_id);
+
+-- One row per arm, case, repeat and question. The model is that of the stage that decided.
+CREATE VIEW _decided AS
+SELECT d.* EXCLUDE (e, model, served_model), e.probability, e.confidence, e.probabilities, e.p_yes,
+    e.score, e.measures, e.measure, e.threshold, e.threshold_key, e.options, e.flags, e.details,
+    CASE WHEN answer IS NOT NULL THEN coalesce(e.decided_by, arm) END AS decided_by,
+    CASE WHEN e.decided_by IS NULL THEN d.model ELSE e.model END AS model,
+    CASE WHEN e.decided_by IS NULL THEN d.served_model ELSE e.served_model END AS served_model
+FROM (
+    SELECT * EXCLUDE (answers, evidence), unnest(answers, max_depth := 2), unnest(evidence) AS e
+    FROM _standing_decisions WHERE NOT judge
+) d;
 
 -- The labelled rows of `decisions`, with only the columns that are quick to read.
 CREATE VIEW _graded AS
@@ -96,7 +124,8 @@ FROM (
 --   flags: Oddities of a usable answer.
 --   details: Whatever the arm added.
 --   facts: What each step found: {step: {field: value}}.
---   model, served_model: The models asked and the versions that answered, joined by + if several.
+--   model, served_model: The models asked and the versions that answered, joined by + if several. For a policy, those of the stage that decided.
+--   decided_by: The arm whose answer it is: for a policy, one of its stages.
 --   calls, retries: The arm's asks, and its attempts after their first.
 --   time_ms: The service time of the arm's calls, plus a person's time. With neither, the time that its code took.
 --   total_ms: The same, with failed attempts, waits and backoffs.
@@ -110,15 +139,12 @@ SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohor
     subtype, disputed, answer, label,
     CASE WHEN label IS NOT NULL
         THEN coalesce(answer = label OR list_contains(also, answer), false) END AS correct,
-    e.probability, e.confidence, outcome, reason, e.probabilities, e.p_yes, e.score, e.measures,
-    e.measure, e.threshold, e.threshold_key, e.options, e.flags, e.details, d.facts,
+    probability, confidence, outcome, reason, probabilities, p_yes, score, measures,
+    measure, threshold, threshold_key, options, flags, details, d.facts,
     study || '/' || case_id || '#' || repeat AS unit, model, served_model, calls, retries,
     time_ms, total_ms, input_tokens, output_tokens, cost_usd, by_person, person_ms, error,
-    traceback, revision, decided_at
-FROM (
-    SELECT * EXCLUDE (answers, evidence), unnest(answers, max_depth := 2), unnest(evidence) AS e
-    FROM _standing_decisions WHERE NOT judge
-) d
+    traceback, revision, decided_at, decided_by
+FROM _decided d
 JOIN _cases USING (run, study, case_id)
 LEFT JOIN labels USING (run, study, case_id, question);
 

@@ -1,5 +1,7 @@
 """What the two HTTP transports share, and the choice between them."""
 
+import os
+from importlib.util import find_spec
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -8,6 +10,7 @@ from specs.errors import UserError
 
 IDLE_S = 30
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
 OVERSIZED = f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MiB"
 
 
@@ -16,13 +19,25 @@ class ClosableTransport(Transport, Protocol):
 
 
 def open_transport(http: str, *, use_proxy: bool) -> ClosableTransport:
-    if http == "fast":
+    if http == "fast" or (http == "auto" and fast_will_do(use_proxy=use_proxy)):
         from runner.providers.http.fast_transport import FastTransport
 
         return FastTransport(use_proxy=use_proxy)
     from runner.providers.http.httpx_transport import HttpxTransport
 
     return HttpxTransport(use_proxy=use_proxy)
+
+
+def fast_will_do(*, use_proxy: bool) -> bool:
+    """Whether the fast transport is installed, and would take the route that httpx takes."""
+    if find_spec("pyreqwest") is None:
+        return False
+    proxies = [
+        value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES and value
+    ]
+    return not use_proxy or all(
+        each.lower().startswith(("http://", "https://")) for each in proxies
+    )
 
 
 def proxy_for(url: str) -> str | None:

@@ -315,6 +315,11 @@ def next_step(telling: Telling) -> str:
 
     if tested.failures_explain:
         return f"Next, ask the failed cases again: {command('resume', '--retry-errors')}"
+    if tested.verdict == "yes" and "current" in tested.gaps.arms:
+        return (
+            "Next, switch from shadow() to decide(), and watch it: "
+            f"{command('drift', '--by', 'day')}"
+        )
     if tested.verdict == "yes":
         return f"Next: {command('ship', '--policy', tested.policy.policy, '--output', 'shipped')}"
     if tested.verdict == "no":

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from runner.report.document import Section
 from runner.report.study import (
     accuracy,
+    at_work,
     cast,
     cautions,
     checks,
@@ -39,6 +40,7 @@ OF_CASES: Parts = {
     cautions.left_out: Where.TERMINAL_TOO,
     cautions.too_sure: Where.REPORT,
     cautions.no_better_than_guessing: Where.TERMINAL_TOO,
+    at_work.add: Where.TERMINAL_TOO,
     verdict.exhibits: Where.REPORT,
     cast.add: Where.REPORT,
     accuracy.overall: Where.TERMINAL_TOO,

@@ -27,6 +27,8 @@ _CHARGES: dict[str, Cell] = {
 
 def overall(study: Study, section: Section) -> None:
     found = study.accuracy
+    if not found.rows and study.plan["purpose"]:
+        return
     if not found.rows:
         section.note("No decided case has a label, so nothing is scored: see the view `decisions`.")
     if study.brief and len(found.rows) > MOST_ROWS_BESIDE_OWN_TABLES and study.plan["sql_tables"]:
@@ -130,7 +132,7 @@ def chart(study: Study, found: Found, *parts: str) -> Intervals:
 
 
 def comparisons(study: Study, section: Section) -> None:
-    if len([row for row in study.arms.rows if not row["judge"]]) < 2:
+    if len([row for row in study.arms.rows if not row["judge"]]) < 2 or not study.accuracy.rows:
         return
     found = study.comparisons
     if study.brief and len(found.rows) > MOST_PAIRS_IN_SUMMARY:

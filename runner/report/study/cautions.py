@@ -16,7 +16,13 @@ def went_wrong(study: Study, section: Section) -> None:
         section.problems.append(
             sentences(
                 f"{row['arm']} failed on {row['failed']:,} of {row['decided']:,} decisions, "
-                + ("which gave no label." if row["judge"] else "which count as wrong."),
+                + (
+                    "which gave no label."
+                    if row["judge"]
+                    else "which go to review."
+                    if study.plan["purpose"]
+                    else "which count as wrong."
+                ),
                 f"For example: {row['example_error'][:_MOST_ERROR_CHARS].rstrip('.')}.",
                 "Tracebacks are in the view `decisions`." if row["raised"] else None,
             )
@@ -30,6 +36,8 @@ def went_wrong(study: Study, section: Section) -> None:
         f"{row['arm']} has not attempted {row['planned'] - row['decided']:,} of {row['planned']:,}"
         for row in study.arms.rows
         if row["decided"] < (row["planned"] or 0)
+        and not study.plan["purpose"]
+        and not row["by_person"]
     ):
         section.problems.append(
             f"Decisions are missing, so arms may be scored on different cases: {behind}."
@@ -51,8 +59,9 @@ def left_out(study: Study, section: Section) -> None:
         section.note(f"Disputed cases, which are counted apart: {disputed:,}.")
     [unlabelled] = study.source.rows(f"""
         SELECT count(*) AS n FROM (FROM _cases WHERE {IN_STUDY} AND labels = [] AND NOT disputed)
+        ANTI JOIN _added_labels USING (run, study, case_id)
         ANTI JOIN (FROM _standing_decisions WHERE {IN_STUDY} AND judge) USING (case_id)""")
-    if unlabelled["n"]:
+    if unlabelled["n"] and (study.accuracy.rows or not study.plan["purpose"]):
         section.note(f"Cases with no label, which are not scored: {unlabelled['n']:,}.")
 
 

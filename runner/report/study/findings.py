@@ -14,7 +14,12 @@ def add(study: Study, section: Section) -> None:
     section.findings += [_finding(study, question) for question in study.focus.questions]
     if study.focus.questions:
         return
-    if any(row["decided"] for row in study.arms.rows):
+    if study.plan["purpose"]:
+        decided = max(row["decided"] for row in study.arms.rows)
+        finding = Finding(
+            f"{study.name} decided {counted(decided, 'case')}.", "None has a label yet."
+        )
+    elif any(row["decided"] for row in study.arms.rows):
         finding = Finding(f"Nothing in {study.name} is scored.", "No decided case has a label.")
     else:
         finding = Finding(f"No case of {study.name} has been decided.")

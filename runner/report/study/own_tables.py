@@ -14,7 +14,9 @@ def add(study: Study, section: Section) -> None:
 
     for each in study.plan["sql_tables"] or ():
         try:
-            found = study.source.query(each["query"])
+            # A study's own tables may query other runs.
+            with study.source.database.widened():
+                found = study.source.query(each["query"])
         except duckdb.Error as error:
             reason = str(error).splitlines()[0]
             section.warnings.append(f"The table {each['title']!r} failed: {reason}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,10 @@ FIELDS: dict[str, tuple[str, ...]] = {
     "output_tokens": ("completion_tokens", "usage.output_tokens", "usage.completion_tokens"),
     "error": (),
     "simulated": (),
+    "decided_at": ("timestamp",),
 }
 """What can be imported, with the other names under which each is found."""
-REQUIRED = ("case_id", "answer", "label")
+REQUIRED = ("case_id", "answer")
 
 _FRACTIONAL = ("confidence", "probability", "p_yes", "latency_ms", "latency_s", "cost_usd")
 _NO_NUMBER = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
@@ -57,7 +59,7 @@ class ResultsFile:
     ) -> None:
         """`renamed` gives a field's column where it is not the usual one, or "" to ignore it."""
         self.path = path
-        needed = [*REQUIRED, "id", "arm", *filter(None, renamed.values())]
+        needed = [*REQUIRED, "label", "id", "arm", *filter(None, renamed.values())]
         self.rows = read_rows(path, needed=needed, encoding=encoding, sheet=sheet)
         self.places: dict[str, str] = {}
         for field, name in renamed.items():
@@ -137,6 +139,14 @@ class Cells:
         if number is not None and not number.is_integer():
             raise ValueError(f"{field} {text!r} is not a whole number")
         return None if number is None else int(number)
+
+    def moment(self) -> datetime | None:
+        """In UTC. Only `drift --by` needs it, so a spelling that is not ISO's is no fault."""
+        try:
+            moment = datetime.fromisoformat(self.text("decided_at") or "")
+        except ValueError:
+            return None
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
     def latency_ms(self) -> float | None:
         for field, units in (("latency_ms", "ms"), ("latency_s", "s"), ("latency", None)):

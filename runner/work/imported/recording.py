@@ -133,7 +133,7 @@ class Recording:
         row = DecisionRow.of(STUDY, arm, case_id, answers, repeat=repeat)
         row.model = _in_order(call.model for call in calls)
         row.served_model = _in_order(call.served_model for call in calls)
-        row.calls = len(calls)
+        row.calls, row.decided_at = len(calls), next(iter(replies.values())).decided_at
         row.time_ms = row.total_ms = _total(call.latency_ms for call in calls)
         row.input_tokens = _total(call.input_tokens for call in calls)
         row.output_tokens = _total(call.output_tokens for call in calls)
@@ -178,6 +178,11 @@ class Recording:
 
     def _notes(self) -> list[str]:
         notes = []
+        if not any(self.labels.values()):
+            return [
+                "No case has a label, so nothing is scored: --column label=NAME names them, and "
+                "`runner drift` needs none."
+            ]
         for question, options in self.options.items():
             labels = {options[key] for key in self.labels[question]}
             if strays := [text for text in dict.fromkeys(options.values()) if text not in labels]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -55,6 +56,7 @@ class Reply:
     """As JSON, which takes a fraction of a dict's memory."""
     error: str | None
     call: Call
+    decided_at: datetime | None
 
 
 class Names:
@@ -217,6 +219,7 @@ class Results:
             p_yes=cells.share("p_yes"),
             probabilities=orjson.dumps(distribution) if distribution else None,
             error=(cells.text("error") or "no answer was recorded") if answer is None else None,
+            decided_at=cells.moment(),
             call=Call(
                 model=model and intern(model),
                 served_model=served_model and intern(served_model),
@@ -270,8 +273,6 @@ def _gather(files: Sequence[ResultsFile], arms: Sequence[str | None], results: R
             faults |= {doubt: [place] for doubt, place in options.doubts()}
     if faults:
         raise _refusal(faults)
-    if not any(isinstance(what, tuple) for case in results.cases.values() for what in case):
-        raise UserError("every label is empty: name the right answers with --column label=NAME")
     return results
 
 

@@ -20,15 +20,13 @@ from runner.work.case_rows import (
     StratumEntry,
     StudyRow,
 )
+from runner.work.deployed_rows import MAX_STORED_STATE_BYTES
 from runner.work.study.plan import Plan
 from specs.cases.case_file import Record
 from specs.decision import answer_text
 from specs.files.study import ArmSpec, Limit, listed
 from specs.files.study_lock import short_hash
 from specs.tables.tabular import fold
-
-MAX_STORED_STATE_BYTES = 4000
-"""A longer state is in `calls.request`, and a second copy would double the store."""
 
 _NOT_POLICY = (
     "kind",

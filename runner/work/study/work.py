@@ -1,7 +1,7 @@
 """A study as a run's work: what is left to do, as one lane for each arm."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,29 +9,18 @@ import msgspec
 from db.schema import literal
 from runner.arms.arm import Arm
 from runner.arms.privacy import not_approved
-from runner.providers import open_provider
 from runner.runs.lane import Lane
 from runner.runs.work import Start, Unfinished
 from runner.work.case_rows import unit_of
+from runner.work.case_task import CaseTask, Item
+from runner.work.resuming import Progress, cases_written, check_fits, progress_of, unfinished
 from runner.work.study.plan import TEST, Plan
 from runner.work.study.rows import CaseRows, study_row
-from runner.work.study.task import CaseTask, Item
 from specs.cases.case_file import ALL, Record
-from specs.errors import BadRequest, UserError
+from specs.errors import UserError
 from specs.files.study import BASELINES
 from specs.files.study_lock import short_hash
 from specs.model import Model
-from specs.questions import Request
-
-
-@dataclass(slots=True)
-class _Progress:
-    """What one arm has done, in a byte for each case and repeat."""
-
-    repeats: int
-    done: bytearray
-    revisions: dict[int, int] = field(default_factory=dict)
-    """For the decisions that are being asked again."""
 
 
 class StudyWork:
@@ -78,17 +67,20 @@ class StudyWork:
             for entry in arm.measured:
                 entry.check_use(simulated=simulated)
             if arm.kind == "model":
-                self._check_fits(arm, models[arm.models[0]])
+                check_fits(arm, models[arm.models[0]])
 
     def lanes(self, start: Start) -> list[Lane]:
         plan, count = self.plan, self.plan.strata.total()
-        self._cases_written = count if start.dry_run else self._count_written(start)
+        self._cases_written = count if start.dry_run else cases_written(start, self.name)
         start.journal.append("studies", study_row(plan))
         lanes = []
         for arm in plan.arms:
             if start.dry_run and not arm.asks_models:
                 continue
-            progress = self._progress(start, arm, count)
+            repeats, again = 1 if arm.spec.judge else plan.spec.repeat, self._asked_again()
+            progress = progress_of(
+                start, self.name, arm.name, cases=count, repeats=repeats, asked_again=again
+            )
             lanes.append(
                 Lane(
                     f"{self.name}: {arm.name}",
@@ -105,22 +97,8 @@ class StudyWork:
         return lanes
 
     def replay(self, start: Start) -> list[Unfinished]:
-        unfinished = []
-        for arm in self.plan.arms:
-            decided = f"""SELECT study || '/' || case_id || '#' || repeat FROM _standing_decisions
-                WHERE run = $run AND study = {literal(self.name)} AND arm = {literal(arm.name)}"""
-            if arm.any_model or arm.models:
-                unfinished.append(
-                    Unfinished(
-                        prefix=f"{self.name}/",
-                        finished=decided,
-                        retried=f"{decided} AND {self._asked_again()}"
-                        if start.retry_errors
-                        else None,
-                        models=None if arm.any_model else arm.models,
-                    )
-                )
-        return unfinished
+        again = self._asked_again()
+        return [each for arm in self.plan.arms for each in unfinished(start, self.name, arm, again)]
 
     def _task(self, arm: Arm, start: Start) -> CaseTask:
         plan, data = self.plan, self.plan.spec.data
@@ -134,7 +112,7 @@ class StudyWork:
             approved=frozenset(data.approved_routes) if data.sensitive and is_live else None,
         )
 
-    def _items(self, arm: Arm, progress: _Progress, start: Start) -> Iterator[Item]:
+    def _items(self, arm: Arm, progress: Progress, start: Start) -> Iterator[Item]:
         plan, file = self.plan, self.plan.cases.file
         state_of, screened_of = file.getter(arm.state), file.getter(plan.spec.cases.state)
         image_columns = [file.column(name) for name in arm.images]
@@ -171,31 +149,6 @@ class StudyWork:
                         labelled=[each.question for each in labels],
                     )
 
-    def _count_written(self, start: Start) -> int:
-        if start.history is None:
-            return 0
-        counted = "SELECT count(*) FROM _cases WHERE run = $run AND study = $study"
-        return int(start.history.value(counted, run=start.run, study=self.name))
-
-    def _progress(self, start: Start, arm: Arm, cases: int) -> _Progress:
-        repeats = 1 if arm.spec.judge else self.plan.spec.repeat
-        progress = _Progress(repeats, bytearray(cases * repeats))
-        if start.history is None:
-            return progress
-        decided = f"""
-            SELECT position * $repeats + repeat - 1, revision,
-                {self._asked_again() if start.retry_errors else "false"}
-            FROM _standing_decisions
-            WHERE run = $run AND study = $study AND arm = $arm AND repeat <= $repeats"""
-        for slot, revision, again in start.history.stream(
-            decided, run=start.run, study=self.name, arm=arm.name, repeats=repeats
-        ):
-            if again:
-                progress.revisions[slot] = revision + 1
-            else:
-                progress.done[slot] = 1
-        return progress
-
     def _asked_again(self) -> str:
         """A condition on decisions. A frozen test split keeps its first outcomes."""
         if not self.plan.opens_test:
@@ -222,16 +175,6 @@ class StudyWork:
                 f"the test split of {self.name} stays closed, because these differ from its lock: "
                 f"{', '.join(changes)}. Undo that{instead}; `runner freeze --again` relocks"
             )
-
-    def _check_fits(self, arm: Arm, model: Model) -> None:
-        """A question that the model cannot take would fail every case."""
-        # A provider for the simulator needs no key, and this one sends nothing.
-        provider = open_provider(model, simulator_url="http://127.0.0.1")
-        try:
-            for part in provider.split(Request("text", arm.worded)):
-                provider.encode(part)
-        except BadRequest as error:
-            raise UserError(f"arm {arm.name}: {model.name} cannot take this: {error}") from None
 
 
 def _may_share(arm: Arm, other: Arm) -> bool:

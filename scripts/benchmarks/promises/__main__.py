@@ -2,13 +2,15 @@
 
 import sys
 
-from scripts.benchmarks.promises import games, measures, rates, rules
+from scripts.benchmarks.promises import at_work, games, measures, rates, rules
 
 PARTS = {
     "rates": rates.promises,
     "measures": measures.promises,
     "games": games.promises,
     "rules": rules.promises,
+    "at_work": at_work.promises,
+    "off_topic": at_work.off_topic,
 }
 
 

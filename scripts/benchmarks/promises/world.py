@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -51,12 +52,17 @@ def share_of(outcomes: Iterable[object]) -> float:
 
 class World(Database):
     def __init__(self) -> None:
-        super().__init__(Path())
+        self._folder = TemporaryDirectory()
+        super().__init__(Path(self._folder.name))
         for table in schema.tables():
             self._connection.execute(schema.definitions()[f"_{table}"].sql)
 
     def _define(self, definitions: list[schema.Definition]) -> list[str]:
         return super()._define([each for each in definitions if each.kind != "TABLE"])
+
+    def close(self) -> None:
+        super().close()
+        self._folder.cleanup()
 
     def insert(self, table: str, select: str, **columns: Any) -> None:
         """`select` reads `drawn`, whose columns are these arrays, broadcast together."""

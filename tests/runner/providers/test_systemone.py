@@ -2,8 +2,8 @@ import orjson
 import pytest
 
 from specs.errors import BadRequest
-from specs.questions import Choice, Field, Image, Noul, Request, Score
-from tests.runner.providers.wire import PNG, REQUEST, decode, sent, systemone_reply
+from specs.questions import Choice, Field, Noul, Request, Score
+from tests.runner.providers.wire import PNG, REQUEST, decode, picture, sent, systemone_reply
 from tests.support import shared_data
 
 

@@ -38,7 +38,13 @@ def test_every_chart_draws_within_the_window(visit, width):
     titles = shown.locator("figure:has(.chart) h3").all_inner_texts()
     assert charts.count() == len(titles)
     for expected in (
-        *("Win rates", "Strength against cost", "First-option bias", "Check accuracy"),
+        *(
+            "Results, from",
+            "Accuracy against cost",
+            "Strength against cost",
+            "First-option bias",
+            "Check accuracy",
+        ),
         *("Accuracy by slice", "Coverage against error", "Reliability", "Latency distribution"),
         *("Requests against the limit", "Where a request's time goes"),
     ):
@@ -138,6 +144,8 @@ def test_the_filters_find_misses_disagreements_errors_and_words(visit):
 
 def test_markup_in_cases_replies_and_names_stays_text(visit, planted):
     shown = visit("marked'up")
+    shown.locator(".list button", has_text="c0").click()
+    expect(shown.locator(".account h4")).to_contain_text("c0")
     expect(shown.locator(".account .state")).to_contain_text(planted.markup)
     request, reply = shown.locator(".account .call pre").all_text_contents()
     assert planted.markup in request
@@ -150,6 +158,8 @@ def test_markup_in_cases_replies_and_names_stays_text(visit, planted):
 
 def test_a_sensitive_study_shows_decisions_and_no_text(visit):
     shown = visit("private")
+    shown.locator(".list button", has_text="c0").click()
+    expect(shown.locator(".account h4")).to_contain_text("c0")
     expect(shown.locator(".account tbody tr")).to_have_count(2)
     assert shown.locator(".account pre").count() == 0
     expect(shown.locator(".cases")).to_contain_text("The study is sensitive")

@@ -45,6 +45,9 @@ class CaseTask:
 
     async def __call__(self, session: Session, item: Item) -> str | None:
         """Returns what went wrong, as it is stored, if anything did."""
+        return (await self.decide(session, item)).error
+
+    async def decide(self, session: Session, item: Item) -> DecisionRow:
         ctx = session.context(
             item.unit, self.arm.name, sensitive=self.sensitive, hash_key=self.hash_key
         )
@@ -53,11 +56,11 @@ class CaseTask:
         if self.shuffle_seed is not None:
             item.case.questions = self._shuffled(item.case)
         decided = await self.arm.decide(ctx, item.case)
-        row = self._row(item, decided, ctx.usage)
+        row = self.row(item, decided, ctx.usage)
         session.append("decisions", row)
-        return row.error
+        return row
 
-    def _row(self, item: Item, decided: Decided, usage: Usage) -> DecisionRow:
+    def row(self, item: Item, decided: Decided, usage: Usage) -> DecisionRow:
         arm, case = self.arm, item.case
         answers, error = self._scored(item, decided)
         if self.sensitive:

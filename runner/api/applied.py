@@ -1,0 +1,58 @@
+"""`Applied`: a run of `apply`, with its files written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from runner.api.result import Result
+from runner.report.document import Section
+from runner.runs.work import Work
+from runner.work.apply.cascade import CascadeWork, Guarantee
+from runner.work.apply.work import ApplyWork
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Applied(Result):
+    output: Path | None
+    """None unless it was written, which needs every row to be decided."""
+    review_output: Path | None
+    columns: list[str]
+    """Those that were added."""
+    guarantee: Guarantee | None
+    _notes: Sequence[str]
+
+    def summary(self) -> Section:
+        found = super().summary()
+        is_broken = self.guarantee is not None and not self.guarantee.holds
+        return replace(
+            found, notes=[*found.notes, *self._notes], missed_check=found.missed_check or is_broken
+        )
+
+
+def delivered(result: Result, works: Sequence[Work]) -> Applied:
+    applying = [work for work in works if isinstance(work, ApplyWork)]
+    is_done, notes = result.status == "done", []
+    for work in applying:
+        output = work.output
+        if not (paths := list(filter(None, (output.path, output.review_path)))):
+            continue
+        if not is_done:
+            notes.append(f"{paths[0]} is written once every row is decided.")
+            continue
+        with result.reading() as database:
+            answered = output.read(database, result.run, work.name)
+        output.write(answered)
+        notes += [f"Wrote {path}." for path in paths]
+        notes += [
+            f"Your table has a column {was}, so the new one is {now}."
+            for was, now in output.renamed.items()
+        ]
+    first = applying[0]
+    return Applied(
+        **vars(result),
+        output=first.output.path if is_done else None,
+        review_output=first.output.review_path if is_done else None,
+        columns=list(first.output.columns),
+        guarantee=first.guarantee if isinstance(first, CascadeWork) else None,
+        _notes=notes,
+    )

@@ -1,0 +1,82 @@
+"""`Result.add_labels`: right answers that become known after a run."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from runner.api.display import Displayed
+from runner.api.frames import Cases, write_rows
+from runner.api.stored import StoredRun, store_at
+from runner.output.commands import command_line
+from runner.report.document import Section, counted, listed
+from specs.cases.case_file import GOLD
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class LabelsAdded(Displayed):
+    run: str
+    label_set: str
+    labels: int
+    unknown_ids: list[str]
+    """Those of no case in the run, which were left out."""
+    _store: Path
+
+    def summary(self) -> Section:
+        notes = [
+            f"Added {counted(self.labels, 'label')} to run {self.run}, as the label set "
+            f"{self.label_set}."
+        ]
+        if self.unknown_ids:
+            notes.append(
+                f"The run has no case for {len(self.unknown_ids):,} ids: "
+                f"{listed(self.unknown_ids)}."
+            )
+        section = Section.of(notes=notes)
+        section.next_steps.append(f"Next: {command_line('report', self.run, store=self._store)}")
+        return section
+
+
+def add_labels(
+    run: StoredRun,
+    labels: Mapping[Any, object] | Cases,
+    *,
+    label_set: str = GOLD,
+    id: str | None = None,
+    label: str | None = None,
+    question: str | None = None,
+    study: str | None = None,
+) -> LabelsAdded:
+    """Add true outcomes by id, from a dict, a file or a data frame. The latest one counts.
+
+    `id` and `label` name the columns, where they are not the usual ones.
+    """
+    from runner.analysis.subject import only, subjects
+    from runner.work.added_labels import read_labels
+
+    if isinstance(labels, Mapping):
+        labels = [{id or "id": key, label or "label": value} for key, value in labels.items()]
+    with TemporaryDirectory(prefix="runner-labels-") as scratch, run.reading() as database:
+        if isinstance(labels, str | os.PathLike):
+            path = Path(labels)
+        else:
+            write_rows(labels, path := Path(scratch, "labels.jsonl"))
+        subject = only(subjects(database, run.run, study=study, question=question))
+        rows, strays = read_labels(
+            database,
+            path,
+            run=run.run,
+            study=subject.study,
+            questions=list(subject.questions),
+            label_set=label_set,
+            id_column=id,
+            label_column=label,
+        )
+    with store_at(run.store).journal(run.run) as journal:
+        for row in rows:
+            journal.append("labels", row)
+    return LabelsAdded(
+        run=run.run, label_set=label_set, labels=len(rows), unknown_ids=strays, _store=run.store
+    )

@@ -1,0 +1,1 @@
+"""A shipped policy inside another program."""

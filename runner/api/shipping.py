@@ -1,0 +1,226 @@
+"""`Result.ship`: what was measured, as a folder."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from policy.routes import PERSON, Route, Stage, parse_route
+from runner.api.display import Displayed
+from runner.api.options import PathName
+from runner.api.stored import StoredRun
+from runner.output.commands import command_line
+from runner.report.document import Section
+from runner.runs.records import RunRecord
+from runner.version import VERSION
+from specs.errors import UserError
+from specs.files.policy_folder import Evidence, Profile, VerdictGiven
+from specs.model import IDENTITY_OF_A_MODEL, Model
+
+if TYPE_CHECKING:
+    from runner.analysis.subject import Row, Subject
+    from runner.arms.arm import Arm
+    from runner.work.study.plan import Plan
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Shipped(Displayed):
+    path: Path
+    policy: str
+    simulated: bool
+    verdict: str | None
+    """That of the policy's last test, if it had one."""
+    expected: Profile
+
+    def summary(self) -> Section:
+        from runner.report.analyses.profile import tables
+
+        section = Section.of(*tables({"expected": self.expected}), simulated=self.simulated)
+        section.note(f'Wrote {self.path}, which runs "{self.policy}".')
+        if self.verdict != "yes":
+            had = (
+                f"The verdict on this policy was {self.verdict}"
+                if self.verdict
+                else "This policy has had no verdict"
+            )
+            section.warnings.append(f"{had}, so it is not shown to be good enough.")
+        if self.simulated:
+            section.warnings.append("It is refused for real use without --allow-simulated.")
+        command = command_line(
+            "apply", str(self.path), "--cases", "new.csv", "--output", "decided.csv"
+        )
+        section.next_steps.append(f"Next: {command}")
+        return section
+
+
+def ship(
+    run: StoredRun, output: PathName, *, policy: str | None = None, study: str | None = None
+) -> Shipped:
+    """Write a policy of this run's arms as a folder, for `apply` and `load_policy`.
+
+    The default policy is that of the run's last verdict, or else its only arm.
+    """
+    from runner.analysis.subject import main_cohort, only, require, subjects
+    from runner.work.shipping import arm_for, write_policy
+
+    with run.reading() as database:
+        verdicts = database.rows(
+            "FROM policy_verdicts WHERE run = $run ORDER BY recorded_at DESC", run=run.run
+        )
+        verdicts = [row for row in verdicts if study in (None, row["study"])]
+        subject = only(
+            subjects(
+                database, run.run, study=verdicts[0]["study"] if verdicts and not study else study
+            )
+        )
+        route = _route(policy, verdicts, subject)
+        require("arm", [name for name in route.arms if name != PERSON], list(subject.arms))
+        plan = _plan(run, subject)
+        arm, plan.brief = arm_for(route, plan.brief)
+        tested = _verdict_on(route, verdicts, subject, arm)
+        cohort = tested["cohort"] if tested else main_cohort(subject.cohorts)
+        expected = _expected(subject.of_cohort(cohort), route, arm)
+        models = _pinned(subject, plan, arm)
+
+    def evidence(fingerprint: dict[str, str]) -> Evidence:
+        return Evidence(
+            run=run.run,
+            study=subject.study,
+            policy=str(route),
+            simulated=run.simulated,
+            shipped_at=datetime.now(UTC).replace(microsecond=0),
+            runner_version=VERSION,
+            verdict=VerdictGiven(**{key: tested[key] for key in VerdictGiven.__struct_fields__})
+            if tested
+            else None,
+            fingerprint=fingerprint,
+            expected=expected,
+        )
+
+    write_policy(Path(output), plan, arm, models=models, evidence=evidence)
+    return Shipped(
+        path=Path(output),
+        policy=str(route),
+        simulated=run.simulated,
+        verdict=tested["verdict"] if tested else None,
+        expected=expected,
+    )
+
+
+def _route(policy: str | None, verdicts: list["Row"], subject: "Subject") -> Route:
+    """Whoever was measured as a person is just a person from here on."""
+    if policy is None and not verdicts and len(subject.arms) > 1:
+        raise UserError(
+            f"run {subject.run!r} has no verdict to take a policy from: run `runner verdict "
+            f"{subject.run}`, or give --policy"
+        )
+    text = (
+        policy
+        if policy is not None
+        else verdicts[0]["policy"]
+        if verdicts
+        else next(iter(subject.arms))
+    )
+    route = Route((Stage((text,)),)) if text in subject.arms else parse_route(text)
+    route = route.renamed(dict.fromkeys(subject.about.people, PERSON))
+    if route.arms[0] == PERSON:
+        raise UserError(f"{route} starts with a person, so there is nothing to ship")
+    return route
+
+
+def _verdict_on(
+    route: Route, verdicts: list["Row"], subject: "Subject", arm: "Arm"
+) -> "Row | None":
+    """A policy is the same whether or not it names a measure that is its arm's usual one."""
+    gates = {each.name: each.gates for each in (arm, *arm.members)}
+
+    def stages(of: Route, question: str) -> list[object]:
+        usual = {name: own[question].measure for name, own in gates.items() if question in own}
+        named = of.renamed(dict.fromkeys(subject.about.people, PERSON)).stages
+        return [
+            (s.arms, s.threshold, s.threshold is not None and (s.measure or usual.get(s.arms[0])))
+            for s in named
+        ]
+
+    same = (
+        row
+        for row in verdicts
+        if stages(parse_route(row["policy"]), row["question"]) == stages(route, row["question"])
+    )
+    return next(same, None)
+
+
+def _plan(run: StoredRun, subject: "Subject") -> "Plan":
+    from runner.work import study as studies
+    from runner.work.study.work import StudyWork
+
+    for work in run._works:
+        if isinstance(work, StudyWork) and work.name == subject.study:
+            return work.plan
+    if subject.run_row["kind"] not in ("eval", "batch") or subject.about.of_positions:
+        raise UserError(
+            f"only a study that `runner eval` ran can be shipped, and {run.run!r} is none"
+        )
+    record = RunRecord.stored(subject.run_row)
+    key = f"study {subject.study}"
+    spec = dict(zip(record.identity, record.works, strict=False))[key]["spec"]
+    assert record.settings
+    try:
+        [work] = studies.load(spec, Path.cwd(), record.settings.catalog())
+    except UserError as error:
+        raise UserError(
+            f"shipping needs the files that were measured: {error}. If they were in memory, ship "
+            "from the same Python process"
+        ) from None
+    now = work.identity()
+    if changed := [name for name, was in record.identity[key].items() if now.get(name) != was]:
+        raise UserError(
+            f"these have changed since the run, so they are not what was measured: "
+            f"{', '.join(changed)}. Undo that, or measure again"
+        )
+    return work.plan
+
+
+def _expected(subject: "Subject", route: Route, arm: "Arm") -> Profile:
+    from runner.analysis.parts import parts_of
+    from runner.analysis.profile import WHOLE, followed_source, profiles
+
+    measures = {
+        (each.name, q): gate.measure
+        for each in (arm, *arm.members)
+        for q, gate in each.gates.items()
+    }
+    source = followed_source(subject, route, measures, parts_of(subject).splits[1])
+    if (found := profiles(subject, source).get(WHOLE)) is None:
+        raise UserError(
+            f"no case of run {subject.run!r} was decided by all of {', '.join(route.arms)}"
+        )
+    return found
+
+
+def _pinned(subject: "Subject", plan: "Plan", arm: "Arm") -> dict[str, Model]:
+    """Each model as it was asked, held to the versions that answered."""
+    rows = subject.rows(
+        """SELECT model, list(DISTINCT served_model ORDER BY served_model)
+            FILTER (served_model IS NOT NULL) AS served
+        FROM _calls WHERE run = $run AND starts_with(unit, $study || '/') AND outcome = 'ok'
+            AND list_contains($arms, arm) GROUP BY model""",
+        arms=[each.name for each in (arm, *arm.members)],
+    )
+    served = {row["model"]: row["served"] or [] for row in rows}
+    asked, models = RunRecord.stored(subject.run_row).models, {}
+    for name in dict.fromkeys([*arm.models, *served]):
+        model = plan.brief.catalog.get(name)
+        if name in asked:
+            model = msgspec.structs.replace(
+                model, **{key: getattr(asked[name], key) for key in IDENTITY_OF_A_MODEL}
+            )
+        if served.get(name) and not subject.about.simulated:
+            others = [each for each in served[name] if not model.is_version(each)]
+            model = msgspec.structs.replace(
+                model, pinned=True, served_as=(*model.served_as, *others)
+            )
+        models[name] = model
+    return models

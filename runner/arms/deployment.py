@@ -1,0 +1,120 @@
+"""An arm that is put to work: from a shipped folder, or straight from a study."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from runner.arms.arm import Arm
+from runner.arms.baselines import fit
+from runner.arms.brief import Brief
+from runner.arms.build import build_arm
+from runner.arms.examples import Shown
+from runner.arms.fitted_files import load_fitted
+from runner.arms.privacy import hash_key, not_approved
+from specs.cases.case_labels import ScoredQuestion
+from specs.errors import UserError
+from specs.files.catalog import Catalog
+from specs.files.policy_folder import (
+    CODE,
+    FITTED,
+    POLICY_FILE,
+    Evidence,
+    Profile,
+    fingerprint,
+    read_policy,
+)
+from specs.files.study import BASELINES, DataSpec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Deployment:
+    name: str
+    brief: Brief
+    arm: Arm
+    data: DataSpec = field(default_factory=DataSpec)
+    path: Path | None = None
+    """The file that a sensitive one keeps its key beside."""
+    evidence: Evidence | None = None
+    edits: Sequence[str] = ()
+    """The parts that differ from what was measured."""
+
+    @property
+    def expected(self) -> Profile | None:
+        return self.evidence.expected if self.evidence and not self.edits else None
+
+    def hash_key(self) -> bytes:
+        return hash_key(self.path) if self.path and self.data.sensitive else b""
+
+    def cautions(self) -> Iterator[str]:
+        if self.edits:
+            yield (
+                f"The policy was edited after it was measured ({', '.join(self.edits)}), so its "
+                "evidence no longer holds: measure it again."
+            )
+        if self.evidence and self.evidence.simulated:
+            yield (
+                "The policy was measured on simulated answers, which say nothing about the real "
+                "models."
+            )
+
+    def check_use(self, arms: Sequence[Arm], *, simulated: bool, allow_simulated: bool) -> None:
+        if self.evidence and self.evidence.simulated and not (simulated or allow_simulated):
+            raise UserError(
+                f"{self.name} was measured on simulated answers, which say nothing about the real "
+                "models: measure it on a real run, or add --allow-simulated"
+            )
+        for arm in arms:
+            for entry in arm.measured:
+                entry.check_use(simulated=simulated)
+            for model in arm.models if self.data.sensitive and not simulated else ():
+                if model not in self.data.approved_routes:
+                    raise UserError(not_approved(model))
+
+
+def load_shipped(folder: Path, catalog: Catalog) -> Deployment:
+    """The `catalog` must already hold the folder's models."""
+    policy, evidence = read_policy(folder)
+    brief = Brief(
+        questions={name: ScoredQuestion.of(name, spec) for name, spec in policy.questions.items()},
+        state=policy.state,
+        images=policy.images,
+        catalog=catalog,
+        arms=policy.arms,
+        fitted=load_fitted(folder / FITTED),
+        examples={
+            arm: [Shown(each.state, each.labels) for each in examples]
+            for arm, examples in policy.examples.items()
+        },
+        folder=folder / CODE,
+        gate=policy.gate,
+        redact=policy.data.redact,
+        policy=policy.policy_text,
+        settled=policy.thresholds,
+    )
+    brief = with_untrained(brief, policy.arm)
+    arm = build_arm(policy.arm, brief)
+    was, now = evidence.fingerprint, fingerprint(policy, folder, outside_code(arm))
+    return Deployment(
+        name=policy.name,
+        brief=brief,
+        arm=arm,
+        data=policy.data,
+        path=folder / POLICY_FILE,
+        evidence=evidence,
+        edits=[name for name in was | now if was.get(name) != now.get(name)],
+    )
+
+
+def with_untrained(brief: Brief, name: str) -> Brief:
+    """With every baseline of this arm that is not yet fitted, fitted on no cases."""
+    arm = build_arm(name, brief)
+    waiting = (each for each in (arm, *arm.members) if each.kind in BASELINES)
+    fitted = {each.name: fit(each, {}) for each in waiting if each.name not in brief.fitted}
+    return replace(brief, fitted={**brief.fitted, **fitted})
+
+
+def outside_code(arm: Arm) -> dict[str, str]:
+    own = {
+        f"code of {each.name}": each.code for each in (arm, *arm.members) if each.kind == "python"
+    }
+    return {name: code for name, code in own.items() if code} | arm.imported_code()

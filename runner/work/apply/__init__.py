@@ -1,0 +1,24 @@
+"""Deciding rows that have no labels, as a kind of work."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from runner.work.apply.cascade import CascadeWork
+from runner.work.apply.request import ApplyRequest, deploy, with_whole_paths
+from runner.work.apply.work import ApplyWork
+from specs.files.catalog import Catalog
+from specs.files.tomlfile import convert
+
+
+def load(
+    spec: dict[str, Any],
+    folder: Path,
+    catalog: Catalog,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> list[ApplyWork]:
+    request = with_whole_paths(convert(spec, ApplyRequest, "apply"), folder)
+    deployment, expensive = deploy(request, catalog, functions or {})
+    if expensive:
+        return [CascadeWork(request, deployment, expensive)]
+    return [ApplyWork(request, deployment, [deployment.arm])]

@@ -1,0 +1,173 @@
+"""What `runner apply` is asked, and its policy: a folder, a study or the quick form."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from policy.routes import Route, Stage
+from runner.arms.arm import Arm
+from runner.arms.brief import Brief, Overrides
+from runner.arms.build import build_arm
+from runner.arms.deployment import Deployment, load_shipped, with_untrained
+from runner.work.shipping import arm_for
+from runner.work.study import load_plan
+from runner.work.study.typed_arms import read_arms
+from specs.cases.case_labels import ScoredQuestion
+from specs.errors import UserError
+from specs.files.catalog import Catalog
+from specs.files.policy_folder import is_policy_folder
+from specs.files.study import BASELINES, ArmSpec, Fraction, Names, StudyRequest
+from specs.files.study_request import quick_study
+
+_Open = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+_OF_THE_QUICK_FORM = ("options", "instructions", "multi", "review", "label", "train")
+_OF_AN_ARM = ("arms", "threshold", "thresholds", "measure")
+
+
+class ApplyRequest(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    policy: str | None = None
+    cases: str
+    output: str | None = None
+    review_output: str | None = None
+    id: str | None = None
+    text: Names = []
+    encoding: str | None = None
+    sheet: str | None = None
+    options: list[str] | dict[str, Any] | None = None
+    instructions: str | None = None
+    multi: bool = False
+    review: Names = []
+    train: str | None = None
+    label: str | None = None
+    arms: Names | dict[str, str] = []
+    threshold: Fraction | None = None
+    thresholds: dict[str, Fraction] = {}
+    measure: str | None = None
+    match: str | None = None
+    agreement: _Open | None = None
+    risk: Annotated[float, msgspec.Meta(ge=1e-9, le=0.5)] | None = None
+    seed: int = 0
+    allow_simulated: bool = False
+    functions: list[str] = []
+    folder: str | None = None
+
+
+def with_whole_paths(request: ApplyRequest, folder: Path) -> ApplyRequest:
+    """So that a resume finds them from any folder."""
+    folder = (folder / (request.folder or ".")).resolve()
+    names = ("cases", "output", "review_output", "train")
+    paths = {
+        key: folder / Path(path).expanduser() for key in names if (path := getattr(request, key))
+    }
+    if request.policy and (folder / request.policy).exists():
+        paths["policy"] = folder / request.policy
+    whole = {key: str(path.resolve()) for key, path in paths.items()}
+    return msgspec.structs.replace(request, folder=str(folder), **whole)
+
+
+def deploy(
+    request: ApplyRequest, catalog: Catalog, functions: Mapping[str, Callable[..., Any]]
+) -> tuple[Deployment, Arm | None]:
+    """The policy, and with `match` the expensive arm."""
+    if lost := [name for name in request.functions if name not in functions]:
+        raise UserError(
+            f"the arm {lost[0]!r} is a function that was given to runner.apply: resume by calling "
+            "that again with the same run="
+        )
+    if not request.match and (request.agreement or request.risk):
+        raise UserError("--agreement and --risk need --match, the arm to agree with")
+    if request.policy and is_policy_folder(Path(request.policy)):
+        for key in (*_OF_THE_QUICK_FORM, *_OF_AN_ARM, "match"):
+            if getattr(request, key) not in (None, False, [], {}):
+                raise UserError(f"a shipped policy runs as it was measured: leave out --{key}")
+        return load_shipped(Path(request.policy), catalog), None
+    if request.policy or request.train:
+        return _from_study(request, catalog, functions)
+    return _from_flags(request, catalog, functions)
+
+
+def _typed_arms(request: ApplyRequest) -> Names | dict[str, str]:
+    if not request.match or not request.arms:
+        return request.arms
+    if isinstance(request.arms, dict):
+        return request.arms | {request.match: request.match}
+    return [*([request.arms] if isinstance(request.arms, str) else request.arms), request.match]
+
+
+def _from_study(
+    request: ApplyRequest, catalog: Catalog, functions: Mapping[str, Callable[..., Any]]
+) -> tuple[Deployment, Arm | None]:
+    keys = [*_OF_AN_ARM, *_OF_THE_QUICK_FORM, "functions"]
+    spec = {key: getattr(request, key) for key in keys} | {"arms": _typed_arms(request)}
+    if request.policy:
+        spec["study"] = request.policy
+    elif request.label:
+        spec |= {"cases": request.train, "text": request.text, "name": Path(request.cases).stem}
+    else:
+        raise UserError("--train needs --label, the column of its right answers")
+    plan = load_plan(spec, Path(request.folder or "."), catalog, functions)
+    names = _one_or_two(request, [arm.name for arm in plan.arms if not arm.spec.judge])
+    if not request.policy:
+        plan.splits = frozenset()  # No case of the training file is scored, so all may be learnt.
+    plan.fit_baselines()
+    first, *rest = (arm_for(_alone(name), plan.brief)[0] for name in names)
+    deployment = Deployment(
+        name=plan.study.name, brief=plan.brief, arm=first, data=plan.spec.data, path=plan.study.path
+    )
+    return deployment, rest[0] if rest else None
+
+
+def _from_flags(
+    request: ApplyRequest, catalog: Catalog, functions: Mapping[str, Callable[..., Any]]
+) -> tuple[Deployment, Arm | None]:
+    if not (request.text and request.options and request.arms):
+        raise UserError(
+            "name a shipped policy or a study, or give --text, --options and --arms: runner apply "
+            "--cases new.csv --text body --options billing,technical --arms jev --output out.csv"
+        )
+    folder = Path(request.folder or ".")
+    asked = {key: getattr(request, key) for key in ("cases", "text", *_OF_THE_QUICK_FORM)}
+    asked["label"] = request.label or "label"
+    study = quick_study(StudyRequest(**asked), folder)
+    known = {*functions, *BASELINES}
+    typed = read_arms(_typed_arms(request), folder, lambda name: name in known or name in catalog)
+    brief = Brief(
+        questions={
+            name: ScoredQuestion.of(name, spec) for name, spec in study.spec.questions.items()
+        },
+        state=study.spec.cases.state,
+        catalog=catalog,
+        arms=dict.fromkeys(typed.texts, ArmSpec()) | typed.routes,
+        functions={**functions, **typed.functions},
+        folder=folder,
+        overrides=Overrides(
+            threshold=request.threshold, thresholds=request.thresholds, measure=request.measure
+        ),
+    )
+    names = _one_or_two(request, list(typed.texts))
+    for name in names:
+        brief = with_untrained(brief, name)
+    first, *rest = (build_arm(name, brief) for name in names)
+    return Deployment(name=study.name, brief=brief, arm=first), rest[0] if rest else None
+
+
+def _one_or_two(request: ApplyRequest, names: list[str]) -> list[str]:
+    if request.match and (len(names) != 2 or not request.arms):
+        raise UserError(
+            "--match needs one other arm in --arms, the cheap one: --arms jev --match haiku"
+        )
+    if not request.match and len(names) != 1:
+        example = f"{names[0]} >= 0.8 else {names[1]}" if len(names) > 1 else "jev"
+        raise UserError(
+            f"one arm or policy decides, and this has {len(names)}: choose with --arms, as in "
+            f"--arms '{example}'"
+        )
+    return names
+
+
+def _alone(name: str) -> Route:
+    return Route((Stage((name,)),))

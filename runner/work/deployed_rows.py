@@ -1,0 +1,73 @@
+"""The rows that describe a policy at work, and the unlabelled cases that it is given."""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+import orjson
+
+from runner.arms.arm import Arm
+from runner.arms.decided import joined
+from runner.arms.deployment import Deployment
+from runner.work.case_rows import ArmEntry, CaseRow, QuestionEntry, StratumEntry, StudyRow
+from runner.work.case_task import CaseTask
+from specs.cases.case_file import Stratum
+from specs.files.study_lock import short_hash
+from specs.questions import Json
+
+MAX_STORED_STATE_BYTES = 4000
+"""A longer state is in `calls.request`, and a second copy would double the store."""
+
+
+def deployed_study(
+    deployment: Deployment, arms: Sequence[Arm], *, purpose: str, cases: int | None
+) -> StudyRow:
+    return StudyRow(
+        study=deployment.name,
+        questions=[
+            QuestionEntry(question=name, kind=q.kind, options=q.options, review=sorted(q.review))
+            for name, q in arms[0].questions.items()
+        ],
+        arms=[
+            ArmEntry(
+                arm=arm.name,
+                kind=arm.kind,
+                model=joined(arm.models),
+                questions=list(arm.questions),
+                hashes={
+                    "question": short_hash([short_hash(arm.worded), None]),
+                    "policy": short_hash(arm.parts()),
+                },
+                spec=arm.spec,
+            )
+            for arm in arms
+        ],
+        strata=[] if cases is None else StratumEntry.each_of({Stratum(): cases}),
+        high_confidence=deployment.brief.gate.high_confidence,
+        sensitive=deployment.data.sensitive,
+        study_file=str(deployment.path) if deployment.data.sensitive else None,
+        notes=[f"Warning: {each}" for each in deployment.cautions()],
+        purpose=purpose,
+        expected=deployment.expected,
+    )
+
+
+def unlabelled_case(task: CaseTask, case_id: str, redacted: Json) -> CaseRow:
+    state = orjson.dumps(redacted)
+    row = CaseRow.of(task.study, case_id, [], Stratum())
+    row.state_hash = hashlib.blake2b(state, digest_size=8, key=task.hash_key).hexdigest()
+    if not task.sensitive and len(state) <= MAX_STORED_STATE_BYTES:
+        row.state = msgspec.Raw(state)
+    return row
+
+
+def task_for(deployment: Deployment, arm: Arm, *, is_live: bool, hash_key: bytes) -> CaseTask:
+    data = deployment.data
+    return CaseTask(
+        study=deployment.name,
+        arm=arm,
+        shuffle_seed=None,
+        sensitive=data.sensitive,
+        hash_key=hash_key,
+        approved=frozenset(data.approved_routes) if data.sensitive and is_live else None,
+    )

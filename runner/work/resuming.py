@@ -1,0 +1,76 @@
+"""What an arm has done already, for the kinds of work that decide cases."""
+
+from dataclasses import dataclass, field
+
+from db.schema import literal
+from runner.arms.arm import Arm
+from runner.providers import open_provider
+from runner.runs.work import Start, Unfinished
+from specs.errors import BadRequest, UserError
+from specs.model import Model
+from specs.questions import Request
+
+
+@dataclass(slots=True)
+class Progress:
+    """In a byte for each case and repeat."""
+
+    repeats: int
+    done: bytearray
+    revisions: dict[int, int] = field(default_factory=dict)
+    """For the decisions that are being asked again."""
+
+
+def cases_written(start: Start, study: str) -> int:
+    if start.history is None:
+        return 0
+    counted = "SELECT count(*) FROM _cases WHERE run = $run AND study = $study"
+    return int(start.history.value(counted, run=start.run, study=study))
+
+
+def progress_of(
+    start: Start, study: str, arm: str, *, cases: int, repeats: int, asked_again: str
+) -> Progress:
+    """`asked_again` is a condition on decisions, for `--retry-errors`."""
+    progress = Progress(repeats, bytearray(cases * repeats))
+    if start.history is None:
+        return progress
+    decided = f"""
+        SELECT position * $repeats + repeat - 1, revision,
+            {asked_again if start.retry_errors else "false"}
+        FROM _standing_decisions
+        WHERE run = $run AND study = $study AND arm = $arm AND repeat <= $repeats"""
+    for slot, revision, again in start.history.stream(
+        decided, run=start.run, study=study, arm=arm, repeats=repeats
+    ):
+        if again:
+            progress.revisions[slot] = revision + 1
+        else:
+            progress.done[slot] = 1
+    return progress
+
+
+def unfinished(start: Start, study: str, arm: Arm, asked_again: str) -> list[Unfinished]:
+    if not arm.asks_models:
+        return []
+    decided = f"""SELECT study || '/' || case_id || '#' || repeat FROM _standing_decisions
+        WHERE run = $run AND study = {literal(study)} AND arm = {literal(arm.name)}"""
+    return [
+        Unfinished(
+            prefix=f"{study}/",
+            finished=decided,
+            retried=f"{decided} AND {asked_again}" if start.retry_errors else None,
+            models=None if arm.any_model else arm.models,
+        )
+    ]
+
+
+def check_fits(arm: Arm, model: Model) -> None:
+    """A question that the model cannot take would fail every case."""
+    # A provider for the simulator needs no key, and this one sends nothing.
+    provider = open_provider(model, simulator_url="http://127.0.0.1")
+    try:
+        for part in provider.split(Request("text", arm.worded)):
+            provider.encode(part)
+    except BadRequest as error:
+        raise UserError(f"arm {arm.name}: {model.name} cannot take this: {error}") from None

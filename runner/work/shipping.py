@@ -1,0 +1,198 @@
+"""Writes a measured policy as a folder."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from policy.routes import PERSON, Route
+from runner.arms.arm import Arm
+from runner.arms.brief import Brief
+from runner.arms.build import build_arm
+from runner.arms.deployment import load_shipped, outside_code
+from runner.arms.fitted_files import save_fitted
+from runner.arms.gating import settled_gates
+from runner.work.study.plan import Plan
+from specs.cases.case_labels import ScoredQuestion
+from specs.errors import UserError
+from specs.files import policy_folder as files
+from specs.files.catalog import load_catalog
+from specs.files.policy_folder import Evidence, Example, PolicyFile, QuestionGate, Settled
+from specs.files.study import TRUTH, ArmSpec, QuestionSpec, listed
+from specs.files.usercode import InstalledFunction, UserFunction, load_callable
+from specs.model import Model
+
+ROUTE_ARM = "policy"
+_OUR_NAMES = (files.POLICY_FILE, files.EVIDENCE_FILE, files.CODE, files.FITTED, ".gitignore")
+
+
+def arm_for(route: Route, brief: Brief) -> tuple[Arm, Brief]:
+    """An arm alone keeps its own thresholds. A policy's take their place, as in a verdict."""
+    members = [build_arm(name, brief) for name in route.arms if name != PERSON]
+    for each in members:
+        if each.spec.judge or TRUTH in each.spec.swap.values():
+            raise UserError(
+                f"{each.name} is a judge or sees the truth, so it cannot be put to work"
+            )
+    if len(route.stages) == 1 and members:
+        return members[0], brief
+    shared = [name for name in brief.questions if all(name in each.questions for each in members)]
+    if not members or not shared:
+        raise UserError(f"no question is answered by all of {', '.join(route.arms)}")
+    states = [each.state for each in members]
+    columns = list(dict.fromkeys(name for state in states for name in listed(state)))
+    spec = ArmSpec(
+        route=str(route),
+        only=shared,
+        state=states[0] if all(each == states[0] for each in states) else columns,
+        images=next((each.images for each in members if each.images), []),
+    )
+    name = ROUTE_ARM
+    while name in brief.arms:
+        name = f"the {name}"
+    gates = {q: QuestionGate(measure=members[0].gates[q].measure) for q in shared}
+    brief = replace(
+        brief,
+        arms={**brief.arms, name: spec},
+        settled={**brief.settled, name: Settled(questions=gates)},
+    )
+    return build_arm(name, brief), brief
+
+
+def write_policy(
+    target: Path,
+    plan: Plan,
+    arm: Arm,
+    *,
+    models: Mapping[str, Model],
+    evidence: Callable[[dict[str, str]], Evidence],
+) -> None:
+    """`evidence` is given the fingerprint. Nothing is written unless the folder loads again."""
+    _refuse_to_overwrite(target)
+    arms, brief = (arm, *arm.members), plan.brief
+    with TemporaryDirectory(prefix="runner-ship-") as scratch:
+        draft = Path(scratch)
+        policy = PolicyFile(
+            format=files.FORMAT,
+            name=plan.study.name,
+            arm=arm.name,
+            state=brief.state,
+            images=brief.images,
+            questions=_questions(brief.questions, arms),
+            arms={each.name: _spec(each, brief, draft / files.CODE) for each in arms},
+            thresholds={each.name: settled_gates(each) for each in arms},
+            models=dict(models),
+            gate=brief.gate,
+            data=plan.spec.data,
+            policy_text=brief.policy if any(each.kind == "python" for each in arms) else None,
+            examples={
+                each.name: [
+                    Example(state=one.state, labels=dict(one.labels)) for one in each.examples.pool
+                ]
+                for each in arms
+                if each.examples
+            },
+        )
+        save_fitted(
+            draft / files.FITTED,
+            {a.name: brief.fitted[a.name] for a in arms if a.name in brief.fitted},
+        )
+        (draft / files.POLICY_FILE).write_bytes(files.as_file(policy))
+        marks = files.fingerprint(policy, draft, outside_code(arm))
+        (draft / files.EVIDENCE_FILE).write_bytes(files.as_file(evidence(marks)))
+        (draft / ".gitignore").write_text("*.key\n__pycache__/\n")
+        _check_loads(draft, arms, models)
+        _move_in(draft, target)
+
+
+def _questions(every: Mapping[str, ScoredQuestion], arms: Sequence[Arm]) -> dict[str, QuestionSpec]:
+    """With the options that were found in the labels written out."""
+    specs = {}
+    for name, question in every.items():
+        if any(name in arm.questions for arm in arms):
+            spec, options = question.spec, question.spec.options
+            if spec.kind in ("choice", "multi") and not options and question.options:
+                options = list(question.options)
+            specs[name] = msgspec.structs.replace(spec, options=options, label={})
+    return specs
+
+
+def _spec(arm: Arm, brief: Brief, code: Path) -> ArmSpec:
+    function = arm.spec.function
+    if arm.kind == "python":
+        function = _carried(
+            brief.functions.get(arm.name) or load_callable(function or "", brief.folder), code, arm
+        )
+    swaps = {step: _carried(each, code, arm) for step, each in arm.swaps.items()}
+    return msgspec.structs.replace(
+        arm.spec,
+        kind=arm.kind,
+        model=arm.model if arm.kind == "model" else arm.spec.model,
+        function=function,
+        swap=swaps,
+        questions={
+            name: each for name, each in arm.spec.questions.items() if name in arm.questions
+        },
+        threshold=None,
+        thresholds_file=None,
+        measure=None,
+        like=None,
+    )
+
+
+def _carried(function: object, code: Path, arm: Arm) -> str:
+    """Copies a function's files into the folder, and returns its address there."""
+    if isinstance(function, InstalledFunction):
+        return f"{function.module}:{function.name}"
+    if not isinstance(function, UserFunction):
+        raise UserError(
+            f"{arm.name} is a function that no file names: save it, and measure it as "
+            f"arms='FILE.py:{arm.name}'"
+        )
+    for name, source in function.sources.items():
+        if (path := code / name).exists() and path.read_bytes() != source:
+            raise UserError(f"two arms have different files called {name}: rename one")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(source)
+    return f"{function.file}:{function.name}"
+
+
+def _check_loads(draft: Path, arms: Sequence[Arm], models: Mapping[str, Model]) -> None:
+    try:
+        loaded = load_shipped(draft, load_catalog(None, models)).arm
+    except UserError as error:
+        raise UserError(f"the policy does not load from a folder of its own: {error}") from None
+    for was, now in zip(arms, (loaded, *loaded.members), strict=True):
+        if (was.worded, was.spec.params) != (now.worded, now.spec.params):
+            raise UserError(
+                f"{was.name} has a value that JSON cannot hold, such as a date: write it as text"
+            )
+
+
+def _refuse_to_overwrite(target: Path) -> None:
+    if (
+        target.exists()
+        and not files.is_policy_folder(target)
+        and (target.is_file() or any(target.iterdir()))
+    ):
+        raise UserError(f"{target} exists, and is no shipped policy: give another --output")
+
+
+def _move_in(draft: Path, target: Path) -> None:
+    """An earlier policy's files go, and the user's own stay."""
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        for name in _OUR_NAMES:
+            if (target / name).is_dir():
+                shutil.rmtree(target / name)
+            if (draft / name).is_dir():
+                shutil.copytree(draft / name, target / name)
+            elif (draft / name).exists() and not (
+                name == ".gitignore" and (target / name).exists()
+            ):
+                shutil.copyfile(draft / name, target / name)
+    except OSError as error:
+        raise UserError(f"cannot write {target}: {error.strerror}") from None

@@ -1,0 +1,158 @@
+"""A shipped policy's folder. docs/reference/policy-folder.md describes it."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+
+from specs.errors import UserError
+from specs.files.study import ArmSpec, DataSpec, Fraction, GateSpec, Names, QuestionSpec
+from specs.files.study_lock import short_hash
+from specs.model import IDENTITY_OF_A_MODEL, Model
+
+FORMAT = 1
+POLICY_FILE, EVIDENCE_FILE = "policy.json", "evidence.json"
+CODE, FITTED = "code", "fitted"
+
+Counts: TypeAlias = dict[str, int]
+Shape = TypeVar("Shape")
+
+
+class _Part(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    pass
+
+
+class QuestionGate(_Part, frozen=True, kw_only=True):
+    measure: str
+    threshold: Fraction | None = None
+
+
+class Settled(_Part, frozen=True, kw_only=True):
+    """An arm's thresholds, wherever they came from."""
+
+    questions: dict[str, QuestionGate]
+    named: dict[str, Fraction] = {}
+
+
+class Example(_Part, frozen=True, kw_only=True):
+    state: Any
+    labels: dict[str, str]
+
+
+class PolicyFile(_Part, frozen=True, kw_only=True):
+    format: int
+    name: str
+    arm: str
+    """The one that decides. The others are its stages."""
+    state: Names
+    images: Names = []
+    questions: dict[str, QuestionSpec]
+    arms: dict[str, ArmSpec]
+    thresholds: dict[str, Settled]
+    models: dict[str, Model] = {}
+    gate: GateSpec = GateSpec()
+    data: DataSpec = DataSpec()
+    policy_text: str | None = None
+    examples: dict[str, list[Example]] = {}
+
+
+class Seen(_Part, frozen=True, kw_only=True):
+    """What became of one question, over some cases."""
+
+    cases: int
+    review: int
+    errors: int
+    answers: Counts
+    stages: Counts
+    sureness: Counts
+    """By the rounded probability, or else confidence, of the stage that decided."""
+
+
+class Profile(_Part, frozen=True, kw_only=True):
+    """All that can be known of a policy's work without labels."""
+
+    questions: dict[str, Seen]
+    versions: Counts
+    time_ms: Counts
+    cost_usd: Counts
+    """Both by value, to two significant digits."""
+    simulated: bool = False
+
+
+class VerdictGiven(_Part, frozen=True, kw_only=True):
+    verdict: str
+    replaces: str
+    question: str
+    margin: float | None
+    max_error: float | None
+    difference: float | None
+    ci_low: float | None
+    ci_high: float | None
+    cases: int
+    look: int
+    assumed: bool
+
+
+class Evidence(_Part, frozen=True, kw_only=True):
+    run: str
+    study: str
+    policy: str
+    simulated: bool
+    shipped_at: datetime
+    runner_version: str
+    verdict: VerdictGiven | None
+    fingerprint: dict[str, str]
+    """A hash of each part, as it was measured."""
+    expected: Profile
+
+
+def is_policy_folder(path: Path) -> bool:
+    return (path / POLICY_FILE).is_file()
+
+
+def read_policy(folder: Path) -> tuple[PolicyFile, Evidence]:
+    if not is_policy_folder(folder):
+        raise UserError(
+            f"{folder} is no shipped policy: `runner ship RUN --output {folder}` writes one"
+        )
+    version = _read(folder / POLICY_FILE, dict[str, Any]).get("format")
+    if version != FORMAT:
+        raise UserError(
+            f"{folder} has format {version!r}, and this version reads {FORMAT}: upgrade "
+            "decision-runner"
+        )
+    return _read(folder / POLICY_FILE, PolicyFile), _read(folder / EVIDENCE_FILE, Evidence)
+
+
+def as_file(value: object) -> bytes:
+    """JSON keeps the order of keys, which models react to, and TOML would not."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+
+
+def fingerprint(policy: PolicyFile, folder: Path, outside: Mapping[str, str]) -> dict[str, str]:
+    """`outside` has the hashes of code that the folder does not hold."""
+    keys = ("arm", "state", "images", "questions", "arms", "thresholds", "gate", "data")
+    parts = {key: short_hash(getattr(policy, key)) for key in (*keys, "policy_text", "examples")}
+    for name, model in policy.models.items():
+        parts[f"model {name}"] = short_hash([getattr(model, key) for key in IDENTITY_OF_A_MODEL])
+    for path in sorted([*folder.glob(f"{CODE}/**/*.py"), *folder.glob(f"{FITTED}/*")]):
+        if not path.name.startswith("."):
+            content = path.read_bytes()
+            # A checkout with other line endings is the same policy.
+            content = content if path.suffix == ".npz" else content.replace(b"\r\n", b"\n")
+            parts[path.relative_to(folder).as_posix()] = hashlib.sha256(content).hexdigest()[:16]
+    return parts | dict(outside)
+
+
+def _read(path: Path, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=shape)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}: {error}. Mend it, or ship the policy again") from None

@@ -1,0 +1,166 @@
+"""A shipped policy inside a service: deciding, shadowing, and drift."""
+
+import asyncio
+import os
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from junitparser import JUnitXml
+
+import runner
+from specs.errors import UserError
+from tests import mock as server
+from tests.support import Cli
+
+pytestmark = pytest.mark.anyio
+
+
+def by_word(request):
+    return server.answer(request, pick=1 if "crash" in str(request.json["state"]) else 0)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    cli = Cli(tmp_path_factory.mktemp("shipped"))
+    rows = (f"refund {n},billing\ncrash {n},technical" for n in range(100))
+    (cli.folder / "cases.csv").write_text("\n".join(["body,team", *rows]))
+    with server.Mock() as mock:
+        cli.env, mock.respond = mock.env, by_word
+        cli("eval", "--cases", "cases.csv", "--text", "body", "--label", "team", "--arms", "jev")
+        cli("ship", "--policy", "jev", "--output", "policy")
+    return cli.folder / "policy"
+
+
+@pytest.fixture
+def mock(monkeypatch, cli):
+    monkeypatch.chdir(cli.folder)
+    (cli.folder / "models.toml").write_text("[jev]\nrpm = 0\n")
+    with server.Mock() as started:
+        started.respond = by_word
+        for name, value in started.env.items():
+            monkeypatch.setenv(name, value)
+        yield started
+
+
+def test_a_missing_key_or_folder_fails_at_load(folder):
+    with pytest.raises(UserError, match="TYPESAFE_API_KEY"):
+        runner.load_policy(folder)
+    with pytest.raises(UserError, match="nowhere"):
+        runner.load_policy("nowhere")
+
+
+async def test_many_decisions_at_once(folder, mock):
+    async with runner.load_policy(folder) as policy:
+        texts = [f"{word} {n}" for n in range(500) for word in ("refund", "crash")]
+        decisions = await asyncio.gather(*(policy.decide({"body": text}) for text in texts))
+    assert [each.answer for each in decisions] == ["billing", "technical"] * 500
+    assert {(each.outcome, each.decided_by) for each in decisions} == {("auto", "jev")}
+    assert all(each.cost_usd > 0 for each in decisions)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda request: server.refuse(401),
+        lambda request: server.refuse(500),
+        lambda request: server.answer(request, delay_s=30),
+        lambda request: server.answer(request, version="jev-9.0.0"),
+    ],
+    ids=["key", "outage", "hang", "version"],
+)
+async def test_a_failure_goes_to_review_and_the_policy_recovers(folder, mock, fault):
+    async with runner.load_policy(folder, deadline_s=0.5) as policy:
+        mock.respond = fault
+        failed = await policy.decide("refund")
+        assert (failed.outcome, failed.answer) == ("review", None)
+        assert failed.reason
+        mock.respond, began = by_word, time.monotonic()
+        while (await policy.decide("refund")).outcome != "auto":
+            assert time.monotonic() < began + 60
+            await asyncio.sleep(0.05)
+
+
+async def test_a_full_queue_sheds_and_a_cancelled_call_frees_its_place(folder, mock):
+    mock.respond = lambda request: server.answer(request, delay_s=30)
+    async with runner.load_policy(folder, max_waiting=1) as policy:
+        waiting = asyncio.ensure_future(policy.decide("one"))
+        await asyncio.sleep(0.05)
+        assert (await policy.decide("two")).reason == "overloaded"
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        mock.respond = by_word
+        assert (await policy.decide("three")).outcome == "auto"
+
+
+async def test_the_daily_budget_holds(folder, mock):
+    async with runner.load_policy(folder, daily_budget=0.0002) as policy:
+        decisions = [await policy.decide(f"refund {n}") for n in range(50)]
+    assert 0 < sum(each.cost_usd or 0 for each in decisions) <= 0.0002
+    assert decisions[-1].reason == "budget"
+
+
+def test_threads_share_the_blocking_form(folder, mock):
+    with runner.load_policy(folder) as policy, ThreadPoolExecutor(8) as pool:
+        answers = [each.answer for each in pool.map(policy.decide, ["crash", "refund"] * 20)]
+    assert answers == ["technical", "billing"] * 20
+
+
+def test_it_touches_nothing_of_the_process_and_a_full_disk_fails_no_decision(folder, mock):
+    script = f"""
+import resource, signal, sys, runner
+def state():
+    return signal.getsignal(signal.SIGINT), resource.getrlimit(resource.RLIMIT_NOFILE)
+before = state()
+with runner.load_policy({str(folder)!r}, run="live") as policy:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1, {resource.RLIM_INFINITY}))
+    assert all(policy.decide("crash").answer == "technical" for _ in range(20))
+assert policy.dropped >= 20, policy.dropped
+assert state() == before
+assert not {{"duckdb", "matplotlib"}} & set(sys.modules)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, env=os.environ)
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, b"", b"")
+
+
+async def test_shadow_shows_agreement_and_then_a_verdict(cli, folder, mock):
+    truth = {str(n): ("billing", "technical")[n % 2] for n in range(600)}
+    async with runner.load_policy(folder, run="live") as policy:
+        for key, team in truth.items():
+            text = f"{'crash' if team == 'technical' else 'refund'} {key}"
+            old = "billing" if int(key) % 10 == 1 else team
+            policy.shadow(text, current=old, id=key, current_cost_usd=0.01)
+        policy.outcome("0", "billing")
+    (agreement,) = cli.rows("FROM shadow_agreement")
+    assert agreement["agreement"] == pytest.approx(0.9)
+    cli("report", "live", "--output", "live.md")
+    assert "crash 1" in (cli.folder / "live.md").read_text()
+    lines = (f"{key},{team}" for key, team in truth.items())
+    (cli.folder / "outcomes.csv").write_text("\n".join(["id,label", *lines]))
+    cli("import", "labels", "outcomes.csv", "--run", "live")
+    scores = {row["arm"]: row["accuracy"] for row in cli.rows("FROM accuracy")}
+    assert scores == {"jev": 1, "current": pytest.approx(0.9)}
+    assert cli("verdict", "live", "--replace", "current").stdout.lower().count("yes")
+    cli("drift", "live")
+
+
+async def test_drift_says_what_moved(cli, folder, mock):
+    async with runner.load_policy(folder, run="live") as policy:
+        await asyncio.gather(
+            *(policy.decide(f"{'crash' if n % 5 else 'card'} {n}") for n in range(300))
+        )
+    shown = cli("drift", "live", "--by", "day", "--junit", "drift.xml", status=1).stdout
+    assert "50.0%" in shown
+    assert "runner label" in shown
+    assert sum(suite.failures for suite in JUnitXml.fromfile(cli.folder / "drift.xml")) == 1
+
+
+def test_another_systems_log_can_be_watched(cli):
+    for name, every in (("before", 2), ("after", 10)):
+        lines = (f"{n},old,{'a' if n % every else 'b'}" for n in range(400))
+        (cli.folder / f"{name}.csv").write_text("\n".join(["case_id,arm,answer", *lines]))
+        cli("import", "results", f"{name}.csv", "--run", name)
+    cli("drift", "after", "--against", "before", status=1)
