@@ -27,6 +27,10 @@ def claims_file(store_folder: Path, key: str) -> Path:
     return store_folder / "private" / f"{key}.sqlite"
 
 
+def simulated_batches(store_folder: Path, key: str) -> Path:
+    return store_folder / "simulated-batches" / key
+
+
 def files_of(data_folder: Path, key: str) -> list[Path]:
     """A run's files in every table, even one that only a later version knows."""
     folders = [path for path in data_folder.iterdir() if path.is_dir()]
@@ -110,4 +114,5 @@ def _erase(data_folder: Path, key: str) -> None:
     claims_file(data_folder.parent, key).unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         shutil.rmtree(losses.damaged_folder(data_folder.parent, key))
+    shutil.rmtree(simulated_batches(data_folder.parent, key), ignore_errors=True)
     index.forget(data_folder, key)

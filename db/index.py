@@ -17,10 +17,13 @@ from db.segments import JOURNAL, PARQUET, all_segments, run_key
 
 _FILE = "index.json"
 _SUMMARIES = """
-    SELECT run, kind, status, simulated, started_at, done, total, cost_usd, reason, note, lost
+    SELECT run, kind, status, simulated, started_at, done, total, cost_usd, reason, note, lost,
+        pending
     FROM (
-        SELECT run, kind, status, simulated, started_at, done, total, reason FROM runs
-    ) FULL JOIN _run_losses USING (run) LEFT JOIN _run_notes USING (run)
+        SELECT run, kind, status, simulated, started_at, done, total, reason, note FROM runs
+    ) FULL JOIN _run_losses USING (run) LEFT JOIN (
+        SELECT run, sum(requests)::BIGINT AS pending FROM batches
+        WHERE state IN ('submitting', 'waiting') GROUP BY run) USING (run)
     LEFT JOIN (SELECT run, sum(cost_usd) AS cost_usd FROM costs GROUP BY run) USING (run)"""
 
 
@@ -38,6 +41,7 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     reason: str | None
     note: str | None
     lost: str | None
+    pending: int | None
 
 
 class _Cached(msgspec.Struct, frozen=True):

@@ -5,6 +5,7 @@ Any number of processes may each have a journal of one run. None of them loads D
 
 import fcntl
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,12 +58,31 @@ class Journal:
         self._encoder = RowEncoder(run)
         self._segments: dict[str, _OpenSegment] = {}
         self.closed_segments = 0
+        self._secrets: frozenset[bytes] = frozenset()
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        """Keep these out of every record from now on."""
+        self._secrets |= {orjson.dumps(secret)[1:-1] for secret in secrets}
+
+    def scrub(self, text: bytes) -> bytes:
+        for secret in self._secrets:
+            text = text.replace(secret, b"[key]")
+        return text
+
+    def is_deleted(self) -> bool:
+        """Whether someone has removed the store, or a file that is being written."""
+        segments = list(self._segments.values())
+        return not all(each.files.journal.exists() for each in segments)
+
+    def encode(self, row: Row) -> bytes:
+        return self._encoder.encode(row)
 
     def append(self, table: str, row: Row) -> None:
         self.write(table, self._encoder.encode(row))
 
     def write(self, table: str, lines: bytes) -> None:
         """Append records that are already encoded."""
+        lines = self.scrub(lines)
         try:
             segment = self._segments.get(table) or self._open(table)
             written = os.write(segment.descriptor, lines)

@@ -118,6 +118,10 @@ class Store:
         """Where the processes of a service keep the ids that they have logged."""
         return changes.claims_file(self.folder, run_key(run))
 
+    def simulated_batches(self, run: str) -> Path:
+        """Where the simulator keeps a run's batches, since it ends with each command."""
+        return changes.simulated_batches(self.folder, run_key(run))
+
     @contextmanager
     def lock(self, run: str) -> Iterator[None]:
         """Hold the right to work on a run. The system frees it when the process ends."""

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from policy.steps import code_step as code_step
     from runner.api.applying import apply as apply
     from runner.api.evaluation import evaluate as evaluate
+    from runner.api.housekeeping import import_runs as import_runs
+    from runner.api.housekeeping import tune as tune
     from runner.api.importing import import_games as import_games
     from runner.api.importing import import_results as import_results
     from runner.api.labelling import label_cases as label_cases
@@ -61,6 +63,7 @@ _HOMES = {
     "freeze": "runner.api.studies",
     "import_games": "runner.api.importing",
     "import_results": "runner.api.importing",
+    "import_runs": "runner.api.housekeeping",
     "init_study": "runner.api.studies",
     "label_cases": "runner.api.labelling",
     "list_models": "runner.api.models",
@@ -71,6 +74,7 @@ _HOMES = {
     "play": "runner.api.running",
     "resume": "runner.api.running",
     "simulate": "runner.api.simulation",
+    "tune": "runner.api.housekeeping",
     "within_deadline": "policy.deadline",
 }
 

@@ -9,6 +9,9 @@ import msgspec
 Positive: TypeAlias = Annotated[int, msgspec.Meta(gt=0)]
 DEFAULT_TIME_SCALE = 60.0
 """How many times faster than real time a simulated model answers."""
+MAX_CALLS = 1000
+"""The most that an arm may ask for one case, or a player in one game."""
+MOST_FOUND_CONCURRENCY = 1024
 
 NonNegative: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 ProviderName: TypeAlias = Literal[
@@ -91,6 +94,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     input_tpm: NonNegative = 0
     output_tpm: NonNegative = 0
     concurrency: Positive = 64
+    finds_capacity: bool = False
+    """Whether, with no rate limit, a run finds the server's capacity and ignores `concurrency`."""
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] = 60
     max_questions: Positive | None = None
     max_output_tokens: Positive | None = None

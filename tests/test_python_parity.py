@@ -20,7 +20,11 @@ FUNCTIONS = {
     "eval": "evaluate",
     "batch": "batch",
     "resume": "resume",
-    "runs": "open_store OpenStore.runs",
+    "runs": "open_store OpenStore.runs OpenStore.edit",
+    "tune": "tune",
+    "delete": "open_store OpenStore.delete",
+    "check": "open_store OpenStore.check",
+    "import run": "import_runs",
     "sql": "open_store OpenStore.stream",
     "report": "open_store OpenStore.report",
     "verdict": "open_run Result.verdict",
@@ -48,6 +52,7 @@ FUNCTIONS = {
 """The calls that do what each command does. Between them, they take all of its flags."""
 RENAMED = {
     ("label", "no_open"): "open_browser",
+    ("delete", "is_confirmed"): "run",  # A program is never asked.
     ("compare", "run_a"): "name",
     ("compare", "run_b"): "later",
 }

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
 from runner.api.display import Analysed
+from runner.api.junit_checks import of_comparison
 from runner.api.options import refuse_unknown
 from runner.api.scope import Scope, checked, names
 from runner.api.stored import StoredRun, reading, run_named, store_at
+from runner.output.junit import Destination, begin_junit, write_junit
 from runner.report.document import Section
 from specs.errors import UserError
 
@@ -61,6 +63,7 @@ def compare(
     fail_on_regression: bool = False,
     tolerance: float | None = None,
     significant: bool = False,
+    junit: Destination = None,
     **scope: Unpack[Scope],
 ) -> Comparison:
     """Compare each later run of the same store with this one, on the cases that both decided."""
@@ -69,6 +72,7 @@ def compare(
     from runner.analysis.subject import subjects
 
     refuse_unknown(scope, Scope)
+    begin_junit(junit, "compare")
     if not later:
         raise UserError("name a second run to compare with")
     if any(isinstance(each, StoredRun) and each.store != run.store for each in later):
@@ -103,7 +107,7 @@ def compare(
             wordings = max(map(wordings_tried, first.values()))
     found = comparison.corrected(found)
     changes = [change for each in found for change in each.changes]
-    return Comparison(
+    compared = Comparison(
         simulated=any(each.a.simulated or each.b.simulated for each in found),
         changes=changes,
         factors=[row for each in found for row in each.factors],
@@ -117,6 +121,8 @@ def compare(
         _most_flips=flips,
         _gates=fail_on_regression,
     )
+    write_junit(junit, "compare", list(of_comparison(compared)), simulated=compared.simulated)
+    return compared
 
 
 def _refuse_mixed(a: "Subject", b: "Subject") -> None:

@@ -10,11 +10,14 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 import orjson
 
 from runner.api.frames import Cases, index_ids, write_rows
+from runner.api.junit_checks import of_run
 from runner.api.launch import Estimate, Launch
 from runner.api.options import Names, PathName, RunOptions, given, keywords, refuse_unknown
 from runner.api.positions import PositionOptions, is_about_positions, position_works
 from runner.api.result import Result
 from runner.api.stored import store_at
+from runner.output.junit import begin_junit, write_junit
+from runner.runs.run import STORE_GONE
 from runner.runs.work import Work
 from runner.work import study as studies
 from specs.errors import UserError
@@ -51,6 +54,7 @@ class StudyOptions(TypedDict, total=False):
 
 class EvalOptions(StudyOptions, PositionOptions, RunOptions, total=False):
     arms: Arms | None
+    junit: PathName | None
 
 
 @overload
@@ -75,6 +79,14 @@ def evaluate(
     policy or a function. `simulate=True` needs no key, and `dry_run=True` returns an estimate.
     """
     refuse_unknown(options, EvalOptions)
+    begin_junit(junit := None if dry_run else options.get("junit"), "eval")
+    result = _evaluate(study, dry_run, options)
+    if junit and isinstance(result, Result) and result.reason != STORE_GONE:
+        write_junit(junit, "eval", list(of_run(result)), simulated=result.simulated)
+    return result
+
+
+def _evaluate(study: Study | None, dry_run: bool, options: EvalOptions) -> Result | Estimate:
     launch = Launch(options, run=options.get("run"))
     names, functions = named_arms(options.get("arms") or ())
     spec = given(options, [*keywords(StudyOptions), *keywords(PositionOptions)])

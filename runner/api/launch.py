@@ -18,7 +18,10 @@ from runner.runs.launch import start_run
 from runner.runs.run import Ended
 from runner.runs.settings import Settings
 from runner.runs.work import Work
+from specs.errors import unknown
 from specs.files.tomlfile import convert
+
+_WITH_BATCHES = ("wait", "leave", "cancel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +86,8 @@ class Launch:
         self.run = run
         self.store = Path(folder) if (folder := options.get("store")) else None
         self._options = options
+        if (batches := options.get("batches")) not in (None, *_WITH_BATCHES):
+            raise unknown("value of batches", str(batches), _WITH_BATCHES)
         chosen = given(options, Settings.__struct_fields__)
         earlier = dict(fallback or {})
         if chosen.keys() & {"workers", "scheduler"}:
@@ -105,6 +110,7 @@ class Launch:
                 run=self.run,
                 retry_errors=bool(self._options.get("retry_errors")),
                 dry_run=dry_run,
+                batches=self._options.get("batches") or "wait",
                 progress=self._options.get("progress", True),
             )
         if isinstance(found, Ended):

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from runner.api.display import Displayed
+from runner.api.model_check import ModelCheck, check_model
 from runner.api.options import Names, PathName, listed
+from runner.output import figures
 from runner.output.tables import Shown, Table
 from runner.providers import open_provider
 from runner.providers.endpoint import key_variable
 from runner.report.document import Section
 from specs.errors import UserError
 from specs.files.catalog import load_catalog
+from specs.files.families import FAMILIES
 from specs.model import Model
 
 KeyState: TypeAlias = Literal["set", "missing", "not needed", "unknown"]
@@ -44,12 +47,23 @@ class ListedModel:
 class Models(Displayed):
     models: list[ListedModel]
     models_file: Path | None
+    checks: list[ModelCheck]
+
+    @property
+    def passed(self) -> bool:
+        return not any(check.problems for check in self.checks)
 
     def summary(self) -> Section:
+        if self.checks:
+            rows = [_checked(check) for check in self.checks]
+            notes = [f"{problem}." for check in self.checks for problem in check.problems]
+            simulated = any(check.simulated for check in self.checks)
+            agrees = ["Each key works, and each reply agrees with the model's entry."]
+            return Section.of(Table.of("", rows), notes=notes or agrees, simulated=simulated)
         section = Section.of(Table.of("", [_row(model) for model in self.models]))
         section.note(
             "Prices are US dollars per million tokens; limits are per minute, and 0 is no limit.",
-            "Any jev-* id, systemone/ID, anthropic/ID and openai/ID is a name too.",
+            f"Any jev-* id is a name too, and so is any id after {'/, '.join(FAMILIES)}/.",
         )
         if self.models_file:
             section.note(f"With the changes in {self.models_file}.")
@@ -57,11 +71,30 @@ class Models(Displayed):
         return section
 
 
-def list_models(names: Names = (), *, models_file: PathName | None = None) -> Models:
-    """These models, or all that are configured. Nothing is sent, and no key is returned."""
+def list_models(
+    names: Names = (), *, check: bool = False, models_file: PathName | None = None
+) -> Models:
+    """These models, or all that are configured. Only `check` sends anything: one call to each."""
+    if check and not listed(names):
+        raise UserError("name the model to call, as in runner models --check jev")
     catalog = load_catalog(Path(models_file) if models_file else None)
     models = [catalog.get(name) for name in listed(names)] or catalog.listed()
-    return Models(models=[_listed(model) for model in models], models_file=catalog.user_file)
+    return Models(
+        models=[_listed(model) for model in models],
+        models_file=catalog.user_file,
+        checks=[check_model(model) for model in models] if check else [],
+    )
+
+
+def _checked(check: ModelCheck) -> dict[str, Any]:
+    row = {
+        name: value for name, value in vars(check).items() if name not in ("problems", "simulated")
+    }
+    shown = {
+        "cost_usd": figures.dollars(check.cost_usd),
+        "time_ms": figures.milliseconds(check.time_ms),
+    }
+    return row | shown
 
 
 def _listed(model: Model) -> ListedModel:

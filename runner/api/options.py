@@ -32,7 +32,11 @@ class ResumeOptions(LimitOptions, total=False):
     outage_wait: float | None
     retry_errors: bool | None
     reuse: str | None
-    http: Literal["httpx", "fast"] | None
+    http: Literal["auto", "httpx", "fast"] | None
+    max_calls: int | None
+    keep_going: bool | None
+    batch_api: bool | None
+    batches: Literal["wait", "leave", "cancel"] | None
     workers: int | None
     scheduler: str | None
     progress: bool

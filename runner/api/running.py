@@ -19,7 +19,7 @@ from runner.api.options import (
     refuse_unknown,
 )
 from runner.api.result import Result
-from runner.api.stored import reading, store_errors
+from runner.api.stored import reading, run_named, store_at, store_errors
 from runner.runs.records import RunRecord, find_run
 from runner.work.jobs import Job, load_works
 from runner.work.othello import matches
@@ -108,7 +108,8 @@ def resume(run: str, *, dry_run: bool, **options: Unpack[GoOnOptions]) -> Result
 def resume(run: str, *, dry_run: bool = False, **options: Unpack[GoOnOptions]) -> Result | Estimate:
     """Go on with a run, or "latest", sending only what is left. Keywords replace its settings."""
     refuse_unknown(options, GoOnOptions)
-    with reading(options.get("store")) as database:
+    run = run_named(store_at(options.get("store")), run)
+    with reading(options.get("store"), run) as database:
         row = find_run(database, run)
     record = RunRecord.stored(row)
     if any(work.get("by_person") for work in record.works):

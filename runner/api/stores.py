@@ -1,5 +1,6 @@
 """`open_store`: the commands that read several runs at once."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,20 +8,28 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import asdict
+
+from db import housekeeping as upkeep
 from db import schema
+from db.database import Database
+from db.segments import run_key, segments_of
+from runner.api import housekeeping
 from runner.api.exports import Exported, ExportFormat, export_runs
 from runner.api.options import Names, PathName, listed
 from runner.api.reports import Report, ReportFormat, report
-from runner.api.stored import Queries, reading, store_at, true_status
+from runner.api.stored import Queries, reading, run_named, store_at, store_errors
+from runner.runs.records import run_name
 from specs.errors import UserError, unknown
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_RUNS = """
-    SELECT run, kind, status, simulated, started_at, done, total, cost_usd, reason FROM runs
-    LEFT JOIN (SELECT run, sum(cost_usd) AS cost_usd FROM costs GROUP BY run) USING (run)
-    ORDER BY started_at"""
+_TEXT = re.compile(r"'(?:[^']|'')*'")
+_RUN_NAMED = re.compile(r"\b(?:where|and)\s+run\s*=\s*'((?:[^']|'')*)'", re.IGNORECASE)
+_MAY_WIDEN = re.compile(
+    r"\b(or|not|union|join|filter|case)\b|\bfrom\b(.*\bfrom\b|\s+\w+(\s+\w+){0,2}\s*,)", re.I | re.S
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +43,11 @@ class ListedRun:
     total: int
     cost_usd: float | None
     reason: str | None
+    pending: int | None
+    """The requests in batches that are still out."""
+    note: str | None
+    lost: str | None
+    """What damage to its files has cost it."""
 
 
 class Stream:
@@ -67,12 +81,30 @@ class OpenStore(Queries):
 
     def runs(self) -> list[ListedRun]:
         """Every run, oldest first, with its progress and spend."""
-        with reading(self.store) as database:
-            rows = database.rows(_RUNS)
-        store = store_at(self.store)
-        for row in rows:
-            row["status"] = true_status(store, row["run"], row["status"])
-        return [ListedRun(**row) for row in rows]
+        with store_errors():
+            return [ListedRun(**asdict(each)) for each in store_at(self.store).summaries()]
+
+    def check(self) -> housekeeping.StoreCheck:
+        """Read every record, repair what can be repaired, and say what is lost."""
+        return housekeeping.check(self.store)
+
+    def dependents(self, run: str) -> list[str]:
+        """What deleting or renaming a run would break, in words."""
+        return housekeeping.dependents(self.store, run_named(store_at(self.store), run))
+
+    def delete(self, run: str) -> None:
+        """Remove a run and all of its text, for good."""
+        with store_errors():
+            upkeep.delete(store := store_at(self.store), run_named(store, run))
+
+    def edit(self, run: str, *, rename: str | None = None, note: str | None = None) -> None:
+        """Give a run a new name or a note. An empty note removes it."""
+        run = run_named(store := store_at(self.store), run)
+        with store_errors():
+            if rename is not None:
+                upkeep.rename(store, run, run := run_name(rename, ""))
+            if note is not None:
+                upkeep.set_note(store, run, note or None)
 
     @contextmanager
     def stream(self, query: str) -> Iterator[Stream]:
@@ -84,8 +116,7 @@ class OpenStore(Queries):
             try:
                 if not duckdb.extract_statements(query):
                     raise UserError('the query is empty: try runner sql "SHOW TABLES"')
-                if not schema.reads_a_table(query):
-                    simulated = []
+                simulated = _may_be_in(query, database, simulated or [])
                 yield Stream(database.execute(query), simulated or [])
             except duckdb.Error as error:
                 raise _explained(error) from error
@@ -122,6 +153,18 @@ class OpenStore(Queries):
 def open_store(store: PathName | None = None) -> OpenStore:
     """The store in this folder, else in RUNNER_STORE, else in `results`."""
     return OpenStore(store_at(store).folder)
+
+
+def _may_be_in(query: str, database: Database, simulated: list[str]) -> list[str]:
+    """Those that have rows in what the query reads, and that it does not rule out by name."""
+    if not simulated or not schema.reads_a_table(query):
+        return []
+    named = {name.replace("''", "'") for name in _RUN_NAMED.findall(query)}
+    if named and not _MAY_WIDEN.search(_TEXT.sub("''", query)):
+        simulated = [run for run in simulated if run in named]
+    tables = schema.tables_read_by(query)
+    keys = {each.key for table in tables for each in segments_of(database.data_folder, table, None)}
+    return [run for run in simulated if run_key(run) in keys]
 
 
 def _explained(error: Exception) -> UserError:

@@ -30,6 +30,7 @@ class Brief:
     """With `images`, the columns that an arm reads unless its spec names others."""
     catalog: Catalog
     images: Names = field(default_factory=list)
+    scale_images: bool = False
     arms: Mapping[str, ArmSpec] = field(default_factory=dict)
     """A name that is not here means a function, a baseline or a model."""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)

@@ -78,6 +78,7 @@ def load_shipped(folder: Path, catalog: Catalog) -> Deployment:
         questions={name: ScoredQuestion.of(name, spec) for name, spec in policy.questions.items()},
         state=policy.state,
         images=policy.images,
+        scale_images=policy.scale_images,
         catalog=catalog,
         arms=policy.arms,
         fitted=load_fitted(folder / FITTED),

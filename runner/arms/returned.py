@@ -94,6 +94,10 @@ def checked(value: Any, question: ScoredQuestion) -> Decision:
     decision.review = storable(str(decision.review)) if decision.review else None
     decision.threshold_key = storable(str(decision.threshold_key or "")) or None
     decision.flags = [storable(str(flag)) for flag in decision.flags]
+    notes = (decision.review or "", decision.threshold_key or "", *decision.flags)
+    names = (*(decision.probabilities or ()), *(decision.measures or ()))
+    if sum(len(each) + 4 for each in (*notes, *names)) > MAX_STORED_BYTES // 4:
+        raise InvalidAnswer("the arm's review, flags, probabilities and measures are over 250 KB")
     if decision.details is not None:
         decision.details = as_json(decision.details)
     if decision.facts is not None:

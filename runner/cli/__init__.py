@@ -3,6 +3,7 @@
 import errno
 import gc
 import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -12,6 +13,8 @@ from runner.cli import streams
 from runner.version import VERSION
 from specs.errors import UserError, unknown
 
+UNEXPECTED = 4
+"""The exit status of an error that no one foresaw."""
 # Each section of the help, with its commands.
 SECTIONS = {
     "Measure": {
@@ -43,6 +46,9 @@ SECTIONS = {
     "Look after": {
         "runs": "List runs, with progress and spend.",
         "resume": "Go on with a run.",
+        "tune": "Change the limits of a live run, or pause or stop it.",
+        "delete": "Remove a run and all of its text.",
+        "check": "Verify a store, and repair what can be repaired.",
         "models": "List models, their prices, limits and keys.",
         "import": "Bring in answers, labels, games or a run from elsewhere.",
         "export": "Write results as DuckDB, Parquet or CSV.",
@@ -90,6 +96,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Imports make many objects and no garbage, and collecting it slows the start.
     gc.set_threshold(50_000)
     streams.prepare()
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
     sys.exit(_exit_status(sys.argv[1:] if arguments is None else arguments))
 
 
@@ -119,8 +126,23 @@ def _exit_status(arguments: list[str]) -> Any:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             streams.abandon_stdout()
             return _fail(f"cannot write the output: {error.strerror}; free some space", 3)
-        raise
+        if not isinstance(error, Exception):
+            raise
+        import traceback
+
+        traceback.print_exc()
+        return _fail("that is a fault in decision-runner. What was recorded is safe", UNEXPECTED)
     return status
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *where: Any) -> None:
+    is_ours = category.__name__ == "StoreDamaged"
+    text = (
+        f"Warning: {message}\n"
+        if is_ours
+        else warnings.formatwarning(message, category, *where[:2])
+    )
+    click.echo(text, err=True, nl=False)
 
 
 def _fail(message: str, status: int) -> int:

@@ -9,7 +9,7 @@ import click
 from runner.api.result import open_run
 from runner.api.scope import Scope
 from runner.cli import analysis as shared
-from runner.cli.options import Count, Number
+from runner.cli.options import Count, Number, junit_option
 from runner.cli.output import present
 from specs.errors import UserError
 
@@ -46,6 +46,7 @@ from specs.errors import UserError
 @click.option(
     "--significant", is_flag=True, help="A fall counts only at p < 0.05, corrected across rows."
 )
+@junit_option
 @shared.scope_options
 def command(
     run_a: str,
@@ -56,6 +57,7 @@ def command(
     fail_on_regression: bool,
     tolerance: float | None,
     significant: bool,
+    junit: Path | None,
     store_path: Path | None,
     output_format: str,
     **scope: Unpack[Scope],
@@ -78,6 +80,7 @@ def command(
         fail_on_regression=fail_on_regression,
         tolerance=tolerance,
         significant=significant,
+        junit=junit,
         **scope,
     )
     present(found, output_format)

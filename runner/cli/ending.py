@@ -6,13 +6,18 @@ import sys
 from runner.api.launch import Estimate
 from runner.api.result import Result
 from runner.cli.output import command_line, present, say
-from runner.cli.streams import abandon_stdout
+from runner.cli.streams import abandon_stdout, restore_stdout
+from runner.runs.run import STORE_GONE
 
 
 def finish(result: Result | Estimate, output_format: str) -> int:
+    restore_stdout()
     if isinstance(result, Estimate):
         present(result, output_format)
         return 0
+    if result.reason == STORE_GONE:
+        say(f"Run {result.run} stopped: {result.reason}")
+        return 3
     if result.status == "interrupted":
         _say_how_it_ended(result)
         return 130

@@ -6,7 +6,7 @@ import click
 
 from runner.api.evaluation import EvalOptions, evaluate
 from runner.cli.ending import finish
-from runner.cli.options import Count, run_options, thresholds_typed
+from runner.cli.options import Count, junit_option, run_options, thresholds_typed
 from runner.cli.positions import position_options
 from specs.files.study import MAX_REPEAT, comma_separated
 
@@ -48,6 +48,7 @@ from specs.files.study import MAX_REPEAT, comma_separated
 @click.option("--seed", metavar="N", type=int, help="Seeds splits and shuffles.  [default: 0]")
 @click.option("--encoding", metavar="NAME", help="The case file's encoding, if not detected.")
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet, if not detected.")
+@junit_option
 @position_options
 @run_options
 def command(

@@ -2,12 +2,12 @@
 
 import click
 
-from runner.cli import import_games, import_labels, import_results
+from runner.cli import import_games, import_labels, import_results, import_run
 
 
 @click.group("import")
 def group() -> None:
-    """Bring in games, answers or labels that were recorded elsewhere.
+    """Bring in answers, labels, games or runs that were recorded elsewhere.
 
     \b
     Examples:
@@ -19,4 +19,5 @@ def group() -> None:
 group.add_command(import_games.command, "games")
 group.add_command(import_labels.command, "labels")
 group.add_command(import_results.command, "results")
+group.add_command(import_run.command, "run")
 command: click.Command = group

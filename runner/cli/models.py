@@ -17,17 +17,22 @@ from runner.cli.output import present
     metavar="FILE",
     help="Your own models and changes to the bundled ones. [default: ./models.toml, if present]",
 )
+@click.option("--check", is_flag=True, help="Make one tiny real call to each of NAMES.")
 @format_option
-def command(names: tuple[str, ...], models_file: Path | None, output_format: str) -> int:
+def command(
+    names: tuple[str, ...], check: bool, models_file: Path | None, output_format: str
+) -> int:
     """List models with their prices and limits, and whether each one's key is set.
 
-    NAMES narrows the list, and may name any model that a run can. Nothing is sent, and no key
-    is printed.
+    NAMES narrows the list, and may name any model that a run can. Only --check sends anything,
+    and it exits with 1 on a failure or a mismatch. No key is printed.
 
     \b
     Examples:
       runner models
+      runner models --check jev
       runner models jev-1.13.0 openai/llama3 --format json
     """
-    present(list_models(names, models_file=models_file), output_format)
-    return 0
+    found = list_models(names, check=check, models_file=models_file)
+    present(found, output_format)
+    return 0 if found.passed else 1

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
+from runner.cli import streams
 from runner.output.tables import FORMATS
 from runner.runs.settings import MAX_CONCURRENCY, Settings
 from specs.errors import UserError
@@ -103,6 +105,16 @@ _CALL_OPTIONS = (
         "--dry-run", is_flag=True, help="Send nothing: estimate calls, tokens, cost and time."
     ),
     _value("--budget", "USD", Number(0), "A cap on the whole run's spend, across resumes."),
+    click.option(
+        "--batch-api/--no-batch-api",
+        default=None,
+        help="Ask Anthropic and OpenAI in batches, at half the price and within a day.",
+    ),
+    click.option(
+        "--batches",
+        type=click.Choice(["wait", "leave", "cancel"], case_sensitive=False),
+        help="What to do about batches that are out.  [default: wait]",
+    ),
     _value("--concurrency", "N", Count(1, MAX_CONCURRENCY), "Calls in flight per model."),
     _value("--rpm", "N", Number(0), "Requests a minute per model. 0 lifts token limits too."),
     _value("--tpm", "N", Number(0), "Input tokens a minute per model."),
@@ -110,6 +122,8 @@ _CALL_OPTIONS = (
     _value("--timeout", "SECONDS", _POSITIVE, "The limit on each attempt."),
     _value("--outage-wait", "SECONDS", Number(0), "How long to probe a failing model."),
     _flag("--retry-errors", "Ask failed items again, keeping their earlier attempts."),
+    _flag("--keep-going", "Go on even when nearly every item of an arm fails."),
+    _value("--max-calls", "N", Count(1), "The most calls for one case, or one side of a game."),
     _value("--reuse", "RUN", str, "Answer identical requests from an earlier run."),
     _value(
         "--models-file",
@@ -119,9 +133,9 @@ _CALL_OPTIONS = (
     ),
     _value(
         "--http",
-        "[httpx|fast]",
-        click.Choice(["httpx", "fast"], case_sensitive=False),
-        "The HTTP client.  [default: httpx]",
+        "[auto|httpx|fast]",
+        click.Choice(["auto", "httpx", "fast"], case_sensitive=False),
+        "The HTTP client.  [default: auto, which is fast where that is installed]",
     ),
     _value("--workers", "N", Count(1, 1024), "Spread the work over local processes."),
     _value("--scheduler", "ADDRESS", str, "Spread the work over a Dask cluster."),
@@ -133,7 +147,16 @@ def run_options(command: Callable[..., int]) -> Callable[..., int]:
     return _name_option(resume_options(command))
 
 
-def resume_options(command: Callable[..., int]) -> Callable[..., int]:
+def resume_options(function: Callable[..., int]) -> Callable[..., int]:
+    @wraps(function)
+    def diverted(*arguments: object, **options: object) -> int:
+        streams.divert_stdout()
+        try:
+            return function(*arguments, **options)
+        finally:
+            streams.restore_stdout()
+
+    command: Callable[..., int] = diverted
     for option in reversed((_store_option("store"), format_option, *_CALL_OPTIONS)):
         command = option(command)
     return command

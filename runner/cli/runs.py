@@ -4,24 +4,49 @@ from pathlib import Path
 
 import click
 
+from runner.api.stored import run_named, store_at
 from runner.api.stores import open_store
 from runner.cli.options import format_option, store_option
-from runner.cli.output import show
+from runner.cli.output import say, show
 from runner.output import figures
-from runner.output.tables import Table
+from runner.output.tables import FOR_PEOPLE, Table
+from specs.errors import UserError
 
 
 @click.command("runs")
+@click.argument("run", required=False)
+@click.option("--rename", metavar="NAME", help="Give RUN this name.")
+@click.option("--note", metavar="TEXT", help="Say something of RUN. An empty note removes it.")
 @store_option
 @format_option
-def command(store_path: Path | None, output_format: str) -> int:
-    """List the store's runs, with their progress and spend. Times are UTC.
+def command(
+    run: str | None,
+    rename: str | None,
+    note: str | None,
+    store_path: Path | None,
+    output_format: str,
+) -> int:
+    """List the store's runs, or just RUN, with progress and spend. Times are UTC.
 
     \b
-    Example:
-      runner runs --format json
+    Examples:
+      runner runs
+      runner runs latest --rename pilot --note "before the new wording"
     """
-    runs = open_store(store_path).runs()
-    rows = [vars(run) | {"cost_usd": figures.dollars(run.cost_usd)} for run in runs]
+    store = open_store(store_path)
+    if run:
+        run = run_named(store_at(store_path), run)
+        if rename is not None:
+            say(*store.dependents(run), f"Renaming {run} to {rename}.")
+        store.edit(run, rename=rename, note=note)
+    elif rename is not None or note is not None:
+        raise UserError("name the run, as in runner runs latest --note TEXT")
+    runs = [each for each in store.runs() if not run or each.run == (rename or run)]
+    rows = [vars(each) | {"cost_usd": figures.dollars(each.cost_usd)} for each in runs]
+    if output_format in FOR_PEOPLE:
+        unused = [
+            name for name in ("pending", "note", "lost") if not any(row[name] for row in rows)
+        ]
+        rows = [{name: row[name] for name in row if name not in unused} for row in rows]
     show([Table.of("", rows)], output_format)
     return 0

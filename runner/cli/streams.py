@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 
@@ -35,6 +36,24 @@ def prepare() -> None:
             errors="backslashreplace",
             write_through=True,
         )
+
+
+_real_stdout: list[int] = []
+
+
+def divert_stdout() -> None:
+    """What users' code prints, or the programs that it starts, must not mix with the results."""
+    sys.stdout.flush()
+    _real_stdout.append(os.dup(1))
+    os.dup2(2, 1)
+
+
+def restore_stdout() -> None:
+    if _real_stdout:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os.dup2(_real_stdout[0], 1)
+        os.close(_real_stdout.pop())
 
 
 def abandon_stdout() -> None:

@@ -51,7 +51,7 @@ class Channel(ABC):
         attempt.answers = reading.answers
         attempt.http_status = reading.http_status
         attempt.served_model = served
-        attempt.request_id = reading.request_id
+        attempt.request_id = reading.request_id and self._scrub(reading.request_id)
         attempt.reported_ms = reading.reported_ms
         attempt.input_tokens = reading.input_tokens
         attempt.output_tokens = reading.output_tokens

@@ -1,5 +1,6 @@
 """`ctx.ask`: names each call, finds or makes its outcome, and charges the arm for it."""
 
+import asyncio
 import base64
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
@@ -36,13 +37,24 @@ class _Engine(Protocol):
 
 
 class ArmContext:
-    __slots__ = ("_arm", "_engine", "_hash_key", "_sensitive", "_sent", "asked", "unit", "usage")
+    __slots__ = (
+        "_arm",
+        "_asks",
+        "_engine",
+        "_hash_key",
+        "_sensitive",
+        "_sent",
+        "asked",
+        "unit",
+        "usage",
+    )
 
     def __init__(
         self, engine: _Engine, unit: str, arm: str, sensitive: bool, hash_key: bytes
     ) -> None:
         self._engine = engine
         self._arm = arm
+        self._asks = 0
         self._sensitive = sensitive
         self._hash_key = hash_key
         self._sent: dict[tuple[str, str], int] = {}
@@ -61,6 +73,9 @@ class ArmContext:
         reference_date: date | None = None,
         counted: bool = True,
     ) -> Answers:
+        self._asks += 1
+        if self._asks > self._engine.shared.max_calls:
+            await self._refuse_more()
         row = Ask(
             unit=self.unit,
             arm=self._arm,
@@ -95,6 +110,15 @@ class ArmContext:
         result = Answers(answers, model, outcome.served_model, step, usage)
         self.asked.append(result)
         return result
+
+    async def _refuse_more(self) -> None:
+        most = self._engine.shared.max_calls
+        message = f"{self._arm} asked over {most:,} times for one item: --max-calls allows more"
+        await asyncio.sleep(0)
+        if self._asks > 2 * most + 100:
+            # It catches the failure and asks again, so it would never end.
+            self._engine.on_fatal(FatalError(message))
+        raise CallFailed("error", message)
 
     def _calls(self, channel: Channel, request: Request, row: Ask) -> list[Call]:
         """The request in the parts that the model takes, under the name that a resume finds."""

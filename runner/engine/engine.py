@@ -13,6 +13,7 @@ from runner.engine.channel import Channel
 from runner.engine.context import ArmContext
 from runner.engine.limits import Rates
 from runner.engine.live import LiveChannel
+from runner.engine.neighbours import Neighbours
 from runner.engine.patience import Patience
 from runner.engine.shared import Shared
 from runner.providers.base import Provider
@@ -46,14 +47,16 @@ class Engine:
             self._channels[name] = self.open_channel(model, provider)
         return self._channels[name]
 
-    def rates(self, model: Model) -> Rates:
+    def rates(self, model: Model, provider: Provider) -> Rates:
         group = model.limit_group or model.name
         if group not in self._rates:
-            self._rates[group] = Rates(model, self.shared.scale)
+            account = provider.account_name
+            neighbours = Neighbours.of(account, group) if account else None
+            self._rates[group] = Rates(model, self.shared.scale, neighbours)
         return self._rates[group]
 
     def open_channel(self, model: Model, provider: Provider) -> Channel:
-        forecast, rates = Forecast(model), self.rates(model)
+        forecast, rates = Forecast(model), self.rates(model, provider)
         return LiveChannel(model, provider, self.shared, forecast, rates=rates, patience=Patience())
 
     async def outcome(self, channel: Channel, call: Call) -> tuple[Outcome, bool]:

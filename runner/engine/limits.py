@@ -3,7 +3,10 @@
 import asyncio
 import time
 from collections import deque
+from contextlib import suppress
 
+from runner.engine.capacity import CapacitySearch
+from runner.engine.neighbours import Neighbours
 from specs.model import Model
 
 BURST_S = 0.05
@@ -20,12 +23,18 @@ class Slots:
     SHRINK = 0.7
     GROWTH = 0.25
 
-    def __init__(self, ceiling: int) -> None:
-        self._ceiling = ceiling
-        self.limit = float(ceiling)
+    def __init__(self, ceiling: int, *, searches: bool = False) -> None:
         self._taken = 0
         self._shrunk_at = 0.0
         self._waiting: deque[asyncio.Future[None]] = deque()
+        self.set(ceiling, searches=searches)
+
+    def set(self, ceiling: int, *, searches: bool) -> None:
+        """One that `searches` finds the server's capacity by itself, up to `ceiling`."""
+        self._search = CapacitySearch(ceiling) if searches else None
+        self.ceiling = self._search.limit if self._search else ceiling
+        self.limit = float(self.ceiling)
+        self._admit()
 
     async def take(self) -> None:
         if self._taken + 1 <= self.limit and not self._waiting:
@@ -42,6 +51,9 @@ class Slots:
 
     def give_back(self) -> None:
         self._taken -= 1
+        self._admit()
+
+    def _admit(self) -> None:
         while self._waiting and self._taken + 1 <= self.limit:
             turn = self._waiting.popleft()
             if not turn.done():
@@ -49,7 +61,16 @@ class Slots:
                 turn.set_result(None)
 
     def succeeded(self) -> None:
-        self.limit = min(self._ceiling, self.limit + self.GROWTH)
+        self.limit = min(self.ceiling, self.limit + self.GROWTH)
+
+    def timed(self, sent_at: float, now: float) -> None:
+        if (search := self._search) is None:
+            return
+        was_at_ceiling = self.limit >= self.ceiling
+        search.note(sent_at, now, is_full=was_at_ceiling and self._taken >= self.ceiling / 2)
+        if search.limit != self.ceiling:
+            self.ceiling = search.limit
+            self.limit = self.ceiling if was_at_ceiling else min(self.limit, self.ceiling)
 
     def overloaded(self, sent_at: float) -> None:
         # The refusals of one burst are one signal.
@@ -103,26 +124,52 @@ class RequestBucket:
 class Rates:
     """The request and token limits of one model, or of a group that shares them. 0 is none."""
 
-    def __init__(self, model: Model, scale: float) -> None:
-        rpm, input_tpm, output_tpm = model.rpm, model.input_tpm, model.output_tpm
+    def __init__(self, model: Model, scale: float, neighbours: Neighbours | None = None) -> None:
+        self._scale, self._neighbours = scale, neighbours
+        self._taking: set[asyncio.Timeout] = set()
+        self.set(model, model)
+
+    def set(self, own: Model, whole: Model) -> None:
+        """`own` has this process's part of the limits that `whole` has."""
+        rpm, input_tpm, output_tpm, scale = own.rpm, own.input_tpm, own.output_tpm, self._scale
         self.unlimited = not (rpm or input_tpm or output_tpm)
         self._requests = RequestBucket(rpm, scale) if rpm else None
         self._input = TokenBucket(input_tpm, scale) if input_tpm else None
         self._output = TokenBucket(output_tpm, scale) if output_tpm else None
+        limits = (whole.rpm, whole.input_tpm, whole.output_tpm)
+        self._per_second = [limit * HEADROOM * scale / 60 for limit in limits]
+        for waiting in self._taking:
+            if not waiting.expired():
+                waiting.reschedule(0)
 
     async def take(self, input_tokens: float, output_tokens: float) -> None:
+        """A call that is waiting when the limits change queues again, under the new ones."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None) as waiting:
+                    self._taking.add(waiting)
+                    try:
+                        return await self._take(input_tokens, output_tokens)
+                    finally:
+                        self._taking.discard(waiting)
+
+    async def _take(self, input_tokens: float, output_tokens: float) -> None:
         if self._input:
             await self._input.take(input_tokens)
         if self._output:
             await self._output.take(output_tokens)
         if self._requests:
             await self._requests.take()
+        if self._neighbours:
+            await self._neighbours.take((1, input_tokens, output_tokens), self._per_second)
 
     def correct(self, extra_input: float, extra_output: float) -> None:
         if self._input:
             self._input.correct(extra_input)
         if self._output:
             self._output.correct(extra_output)
+        if self._neighbours and (self._input or self._output):
+            self._neighbours.use((0, extra_input, extra_output), self._per_second)
 
 
 def _bucket(per_minute: float, scale: float, *, smallest: float) -> tuple[float, float]:

@@ -12,13 +12,15 @@ from runner.engine.limits import Rates, Slots
 from runner.engine.patience import Patience
 from runner.engine.rows import Attempt
 from runner.engine.shared import Shared
+from runner.engine.timing import TimeLimit
 from runner.providers.base import Provider, Reading, TransportError
 from specs.model import Model
 from specs.questions import Noul, Request
 
 FIRST_BACKOFF_S = 0.5
 LONGEST_BACKOFF_S = 30.0
-OVERLOADED = (429, 529)
+TOO_FAST = 429
+OVERLOADED = (TOO_FAST, 529)
 PROBE_STEP = "outage-probe"
 
 _PROBE = Request("ping", {"ping": Noul("Is the text a single word?")})
@@ -38,13 +40,14 @@ class LiveChannel(Channel):
         super().__init__(model, provider, shared, forecast)
         self._rates = rates
         self._patience = patience
-        self._slots = Slots(model.concurrency)
+        self.slots = Slots(model.concurrency, searches=model.finds_capacity and rates.unlimited)
         self._first_call = asyncio.Lock()
 
     async def call(self, call: Call) -> Outcome:
         shared, patience = self.shared, self._patience
         began = time.perf_counter()
-        number = failures = 0
+        number = failures = refusals = 0
+        pauses = shared.pauses.count()
         backoff_s = 0.0
         while True:
             number += 1
@@ -56,11 +59,14 @@ class LiveChannel(Channel):
                     reading = await self._attempt(call, attempt, queued)
             else:
                 reading = await self._attempt(call, attempt, queued)
-            attempt.elapsed_ms = (time.perf_counter() - began) * 1000
+            if shared.pauses.count() == pauses:
+                attempt.elapsed_ms = (time.perf_counter() - began) * 1000
             patience.note(attempt, reading.retry_after_s)
             try:
                 if reading.verdict != "retry":
                     attempt.final = True
+                elif reading.http_status == TOO_FAST and refusals < patience.most_refusals:
+                    refusals += 1  # Our pace is no fault of the model's.
                 elif not await patience.excuses(
                     attempt, self._probe, is_last=failures == shared.retries
                 ):
@@ -70,11 +76,11 @@ class LiveChannel(Channel):
                 shared.record(call, attempt)
             if attempt.final:
                 return self.conclude(attempt)
-            backoff_s = self._backoff_s(max(1, failures), reading.retry_after_s)
+            backoff_s = self._backoff_s(max(1, failures, refusals), reading.retry_after_s)
             await asyncio.sleep(backoff_s)
 
     async def _attempt(self, call: Call, attempt: Attempt, queued: float) -> Reading:
-        await self._slots.take()
+        await self.slots.take()
         try:
             if self.shared.budget.is_capped and not self.forecast.has_seen_usage:
                 # Under a budget, one call goes alone to show how far off the estimates are.
@@ -83,7 +89,7 @@ class LiveChannel(Channel):
                         return await self._spend(call, attempt, queued)
             return await self._spend(call, attempt, queued)
         finally:
-            self._slots.give_back()
+            self.slots.give_back()
 
     async def _spend(self, call: Call, attempt: Attempt, queued: float) -> Reading:
         """Reserve money and rate, send, and settle both."""
@@ -97,6 +103,10 @@ class LiveChannel(Channel):
             paced_input, paced_output = estimated * forecast.input_ratio, forecast.output_tokens
             if not rates.unlimited:
                 await rates.take(paced_input, paced_output)
+            while self.shared.is_held:
+                await asyncio.sleep(0.05)
+                if not self.shared.is_held:
+                    await rates.take(paced_input, paced_output)
             self._patience.check_sending()
             if hold:
                 attempt.reservation = budget.reserve(hold)
@@ -104,7 +114,7 @@ class LiveChannel(Channel):
         finally:
             budget.settle(hold, attempt.charged_usd or 0.0, sent=attempt.started_at is not None)
         if reading.verdict in ("ok", "invalid"):
-            self._slots.succeeded()
+            self.slots.succeeded()
             forecast.learn(estimated, reading.input_tokens, reading.output_tokens)
             if not rates.unlimited:
                 rates.correct(
@@ -119,15 +129,19 @@ class LiveChannel(Channel):
         shared = self.shared
         attempt.started_at = datetime.now(UTC)
         shared.in_flight += 1
-        sent = time.perf_counter()
+        pauses, sent = shared.pauses.count(), time.perf_counter()
         attempt.wait_ms = (sent - queued) * 1000
         try:
             try:
-                async with asyncio.timeout(self.model.timeout_s):
+                with TimeLimit(self.model.timeout_s, shared.pauses):
                     reply = await self.provider.send(shared.transport, call.body)
             finally:
                 shared.in_flight -= 1
-                attempt.service_ms = (time.perf_counter() - sent) * 1000
+                ended = time.perf_counter()
+                if shared.pauses.count() == pauses:
+                    attempt.service_ms = (ended - sent) * 1000
+                else:
+                    attempt.paused = True
         except TimeoutError:
             reading = Reading("retry", error=f"no reply within {self.model.timeout_s:g} s")
             self.describe(call, reading, attempt, may_be_billed=True)
@@ -142,7 +156,9 @@ class LiveChannel(Channel):
         else:
             reading = self.read(call, reply, attempt)
             if reading.http_status in OVERLOADED:
-                self._slots.overloaded(sent)
+                self.slots.overloaded(sent)
+            elif reading.verdict == "ok" and not (reply.new_connection or attempt.paused):
+                self.slots.timed(sent, ended)
         return reading
 
     def _backoff_s(self, failures: int, retry_after_s: float | None) -> float:

@@ -15,6 +15,8 @@ class Patience:
 
     longest_wait_s = 60.0
     """A provider that asks for a longer wait has failed."""
+    most_refusals = 3
+    """How often a call may be refused for its pace before that uses up its retries."""
     in_outage = False
 
     def check_sending(self) -> None:

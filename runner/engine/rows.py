@@ -46,6 +46,8 @@ class Attempt(msgspec.Struct, kw_only=True, gc=False):
     reply: str | None = None
     reused_from: str | None = None
     reused_call: str | None = None
+    paused: bool | None = None
+    batch: str | None = None
 
 
 class Ask(msgspec.Struct, kw_only=True, gc=False):

@@ -8,9 +8,10 @@ import msgspec
 from runner.engine.budget import Budget
 from runner.engine.calls import Call, closed_set
 from runner.engine.rows import Attempt
+from runner.engine.timing import Pauses
 from runner.providers.base import Transport
 from specs.answers import Answer
-from specs.model import Model
+from specs.model import MAX_CALLS, Model
 
 
 class Listener:
@@ -43,6 +44,10 @@ class Shared:
     had_simulated: bool | None = None
     """Whether the earlier answers are simulated. None if there are none."""
     in_flight: int = 0
+    max_calls: int = MAX_CALLS
+    pauses: Pauses = field(default_factory=Pauses)
+    is_held: bool = False
+    """Whether the operator has paused the sending."""
 
     def record(self, call: Call, attempt: Attempt) -> None:
         """Report an attempt, without the free text of a sensitive call."""

@@ -64,6 +64,10 @@ class Provider(Protocol):
     def secrets(self) -> tuple[str, ...]:
         """Keys in use, which the engine removes from anything that it stores or prints."""
 
+    @property
+    def account_name(self) -> str | None:
+        """The same in every process that draws on the same limits. It may hold the key."""
+
     def split(self, request: Request) -> list[Request]:
         """The request in parts that the model takes. Raises `BadRequest` if it cannot fit."""
 

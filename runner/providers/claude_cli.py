@@ -72,6 +72,10 @@ class ClaudeCli:
             )
         self.secrets = tuple(key for name in _KEY_VARIABLES if (key := os.environ.get(name)))
 
+    @property
+    def account_name(self) -> str | None:
+        return "claude-cli"
+
     def split(self, request: Request) -> list[Request]:
         return split_for_llm(request, self.model.max_questions, MAX_UNIONS)
 

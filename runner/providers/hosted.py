@@ -96,6 +96,10 @@ class HostedProvider(ABC):
     def secrets(self) -> tuple[str, ...]:
         return (self.endpoint.key,) if self.endpoint.key else ()
 
+    @property
+    def account_name(self) -> str | None:
+        return None if self.simulated else f"{self.endpoint.base_url} {self.endpoint.key}"
+
     def split(self, request: Request) -> list[Request]:
         check_request(request)
         return in_parts(request, self.model.max_questions)

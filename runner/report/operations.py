@@ -58,7 +58,13 @@ def _overload(source: Source, run: Row) -> Iterator[str]:
         remedy = "--time-scale" if (run["time_scale"] or 1) > 1 else "--concurrency or --rpm"
         yield (
             f"The runner's process was busy, which inflates the latency of {models} (its loop "
-            f"lagged by {lag} at p95). Lower {remedy}, or use --http fast or --workers."
+            f"lagged by {lag} at p95). Lower {remedy}, or use --workers."
+        )
+    [paused] = source.rows("SELECT count(*) AS n FROM _attempts WHERE run = $run AND paused")
+    if paused["n"]:
+        yield (
+            f"The runner's process was paused during {counted(paused['n'], 'request')}, "
+            "so their times are unknown, and left out."
         )
 
 

@@ -1,17 +1,19 @@
 """The engine as a run has it: a call is replayed, shared, reused or sent, until the run halts."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 
 from runner.engine.budget import Budget, Forecast
 from runner.engine.calls import Call, FatalError, Outcome, call_key
+from runner.engine.capacity import FIRST_LIMIT
 from runner.engine.channel import Channel
 from runner.engine.engine import Engine
 from runner.engine.live import LiveChannel
 from runner.engine.shared import Listener, Shared
+from runner.engine.timing import Pauses
 from runner.providers.base import Provider, Transport
 from runner.providers.http.network import open_transport
 from runner.runs.halt import Halt, Stopped
@@ -19,6 +21,7 @@ from runner.runs.models import RunModels
 from runner.runs.open_files import OpenFiles
 from runner.runs.outage import OutageWait
 from runner.runs.replay import Memory, request_identity
+from runner.runs.settings import Settings
 from specs.model import Model
 
 
@@ -31,6 +34,7 @@ async def open_engine(
     listener: Listener,
     budget: Budget,
     transport: Transport | None = None,
+    pauses: Pauses | None = None,
 ) -> AsyncIterator["RunEngine"]:
     """For a run in this process, a shard of one, or a rehearsal with its own `transport`."""
     settings = models.settings
@@ -45,6 +49,8 @@ async def open_engine(
             retries=settings.retries,
             scale=settings.scale,
             had_simulated=memory.simulated,
+            max_calls=settings.max_calls,
+            pauses=pauses or Pauses(),
         )
         yield RunEngine(models, shared, memory, halt)
 
@@ -56,25 +62,51 @@ class RunEngine(Engine):
         self._memory = memory
         self._halt = halt
         self._open_files = OpenFiles()
+        self.open_batched: Callable[[Model, Provider, Shared, Forecast], Channel] | None = None
         self._pending: dict[tuple[str, str], asyncio.Event] = {}
 
     def open_channel(self, model: Model, provider: Provider) -> Channel:
-        notify = self.shared.listener.notify
-        model = self._models.share(model)
-        if (granted := self._open_files.grant(model.concurrency)) < model.concurrency:
-            notify(
+        forecast = Forecast(model, self._memory.worst_input_ratios.get(model.name))
+        if self.open_batched and self._models.is_batched(model):
+            return self.open_batched(model, provider, self.shared, forecast)
+        own, notify = self._own_part(model), self.shared.listener.notify
+        is_first = (model.limit_group or model.name) not in self._rates
+        rates = self.rates(own, provider)
+        if is_first:
+            rates.set(own, model)
+        patience = OutageWait(model.name, self._models.settings, self._halt, notify)
+        return LiveChannel(own, provider, self.shared, forecast, rates=rates, patience=patience)
+
+    def _own_part(self, whole: Model) -> Model:
+        model = self._models.share(whole)
+        if (granted := self._open_files.grant(model.concurrency)) < whole.concurrency and (
+            granted < model.concurrency
+        ):
+            self.shared.listener.notify(
                 f"lowered the concurrency of {model.name} from {model.concurrency} to {granted}: "
                 "the system allows too few open files (raise `ulimit -Hn`)"
             )
-            model = msgspec.structs.replace(model, concurrency=granted)
-        return LiveChannel(
-            model,
-            provider,
-            self.shared,
-            Forecast(model, self._memory.worst_input_ratios.get(model.name)),
-            rates=self.rates(model),
-            patience=OutageWait(model.name, self._models.settings, self._halt, notify),
-        )
+        return msgspec.structs.replace(model, concurrency=granted)
+
+    def slots_of(self, name: str) -> int:
+        """How many calls to a model may be in flight just now."""
+        if isinstance(channel := self._channels.get(name), LiveChannel):
+            return channel.slots.ceiling
+        model = self._models.get(name)
+        return FIRST_LIMIT if model.finds_capacity else model.concurrency
+
+    def retune(self, settings: Settings, *, is_held: bool) -> None:
+        before, self._models.settings = self._models.settings, settings
+        self.shared.is_held = is_held
+        if (before.concurrency, before.rpm) == (settings.concurrency, settings.rpm):
+            return
+        self._open_files = OpenFiles()
+        for name, channel in self._channels.items():
+            if isinstance(channel, LiveChannel):
+                whole = self._models.get(name)
+                own, rates = self._own_part(whole), self.rates(whole, channel.provider)
+                rates.set(own, whole)
+                channel.slots.set(own.concurrency, searches=own.finds_capacity and rates.unlimited)
 
     def on_fatal(self, error: FatalError) -> None:
         raise self._halt.stop(error.message) from error
@@ -89,13 +121,19 @@ class RunEngine(Engine):
             await other_arm.wait()
         if known := replay.outcome(*identity):
             ask = call_key(call.model, call.request_hash, call.occurrence, 0)
-            return known, not replay.is_logged(call.unit, call.arm, ask)
+            needs_row = not replay.is_logged(call.unit, call.arm, ask)
+            if needs_row and self.open_batched:
+                replay.mark_logged(call.unit, call.arm, ask)
+            return known, needs_row
         if not shares_calls:
             return await self._obtain(channel, call), True
         ended = self._pending[identity] = asyncio.Event()
         try:
             outcome = await self._obtain(channel, call)
             replay.keep(*identity, outcome)
+            if self.open_batched:
+                # An item that waits for a batch is begun again, and asks this again.
+                replay.mark_logged(call.unit, call.arm, call.key)
             return outcome, True
         finally:
             del self._pending[identity]

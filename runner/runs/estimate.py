@@ -18,6 +18,7 @@ from runner.engine.limits import HEADROOM
 from runner.engine.rows import Attempt
 from runner.engine.shared import Listener
 from runner.providers.base import Reply
+from runner.providers.batches import BATCH_PRICE_FACTOR
 from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Lane
@@ -93,6 +94,11 @@ def rehearse(order: Order, store: Store | None) -> Estimate:
         run.open_lanes(rehearsal)
         lane_s = run_loop(lambda: _rehearse_lanes(run, rehearsal, totals))
     _add_times(list(totals.values()), run.models)
+    for total in totals.values():
+        if run.models.is_batched(run.models.get(total.model)):
+            total.cost_usd = total.cost_usd and total.cost_usd * BATCH_PRICE_FACTOR
+            total.seconds, total.bound_by, lane_s = 0, "its batches", 0
+            notes.append(f"{total.model} is at its batch price, and a batch can take 24 hours.")
     costs = [total.cost_usd for total in totals.values()]
     known_usd = sum(cost or 0 for cost in costs)
     budget_usd, spent_usd = run.settings.budget, run.memory.spent_usd

@@ -18,6 +18,7 @@ class Halt:
         self.status: Literal["stopped", "interrupted"] | None = None
         self.reason: str | None = None
         self._leave_at = float("inf")
+        self.loop_turned_at = time.monotonic()
 
     def stop(self, reason: str) -> Stopped:
         """Send nothing more, and let the calls in flight end."""

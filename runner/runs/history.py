@@ -37,9 +37,11 @@ def carry_over(
     if before.reuse and reuse in (None, LATEST):
         reuse = before.reuse
     elif reuse == LATEST:
-        with store.database() as database:
-            reuse = find_run(database, LATEST)["run"]
-    return msgspec.structs.replace(settings, budget=budget, reuse=reuse)
+        if not (names := store.run_names()):
+            raise UserError("the store has no runs: make one first, or give --store")
+        reuse = names[-1]
+    batch_api = before.batch_api if settings.batch_api is None else settings.batch_api
+    return msgspec.structs.replace(settings, budget=budget, reuse=reuse, batch_api=batch_api)
 
 
 def has_answers(database: Database, run: str) -> bool:

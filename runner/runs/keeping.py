@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from contextlib import suppress
 from typing import Self
 
 import orjson
@@ -11,31 +12,68 @@ from db import catalog
 from db.compaction import compact
 from db.journal import JournalFull, Row
 from db.store import Store
+from runner.engine.rows import Attempt
 from specs.answers import Answer
 
 SYNC_EVERY_S = 1.0
 TIDY_EVERY_SYNCS = 30
 UPKEEP_NICENESS = 8
+_REBUILT_BY_REPLAY = ("cases", "calls", "decisions")
+"""In the order in which they must reach the disk."""
+_MOST_HELD_BYTES = 2**18
 
 
 class Keeper:
     def __init__(self, store: Store, run: str) -> None:
         self.store = store
         self.journal = store.journal(run)
-        self.attempts = 0
+        self.attempts = self.unpriced = self._held_bytes = 0
+        self._held: dict[str, list[bytes]] = {table: [] for table in _REBUILT_BY_REPLAY}
+        self._full: JournalFull | None = None
         self._private_file = store.private_file(run)
         self._ending = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, name="store upkeep")
 
     def append(self, table: str, row: Row) -> None:
-        if table == "attempts":
+        """What was paid for is written at once. What a resume can rebuild waits for `flush`."""
+        if isinstance(row, Attempt):
             self.attempts += 1
+            if row.cost_usd is None and row.charged_usd != 0 and not row.reused_from:
+                self.unpriced += 1
+        elif table in self._held:
+            self._held[table].append(line := self.journal.encode(row))
+            self._held_bytes += len(line)
+            # An arm that asked no model may have paid for its answer some other way.
+            is_own_work = table == "decisions" and not getattr(row, "calls", 0)
+            if is_own_work or self._held_bytes > _MOST_HELD_BYTES:
+                self.flush()
+            return
+        elif table not in ("reservations", "runs"):
+            self.flush()
         self.journal.append(table, row)
+
+    def flush(self) -> None:
+        """After one failure nothing held is written, since a decision may have lost its case."""
+        self._held_bytes = 0
+        for table, lines in self._held.items():
+            if lines and not self._full:
+                try:
+                    self.journal.write(table, b"".join(lines))
+                except JournalFull as error:
+                    self._full = error
+            lines.clear()
+        if self._full:
+            raise self._full
+
+    def scrub(self, text: str) -> str:
+        return self.journal.scrub(text.encode(errors="replace")).decode()
 
     def write(self, table: str, lines: list[bytes]) -> None:
         """Append records that another process has encoded."""
         if table == "attempts":
             self.attempts += len(lines)
+            self.unpriced += sum(1 for line in lines if b'"charged_usd":null' in line)
+        self.flush()
         self.journal.write(table, b"".join(lines))
 
     def keep_private(self, unit: str, key: str, answers: dict[str, Answer] | None) -> None:
@@ -58,16 +96,17 @@ class Keeper:
             # On a shared core, the loop that times the calls comes first. Linux sets it per thread.
             os.nice(UPKEEP_NICENESS)
         # The first requests go out before DuckDB is loaded.
-        self._ending.wait(0.3)
-        if not catalog.is_current(self.store.folder):
-            catalog.update(self.store.folder)
+        if not self._ending.wait(0.3) and not catalog.is_current(self.store.folder):
+            with suppress(OSError):
+                catalog.update(self.store.folder)
         syncs = folded = 0
         while not self._ending.wait(SYNC_EVERY_S):
             self.journal.sync()
             syncs += 1
             if folded != self.journal.closed_segments or syncs % TIDY_EVERY_SYNCS == 0:
                 folded = self.journal.closed_segments
-                compact(self.store.data_folder, should_stop=self._ending.is_set)
+                with suppress(OSError):
+                    compact(self.store.data_folder, should_stop=self._ending.is_set)
 
     def __enter__(self) -> Self:
         self._upkeep.start()
@@ -76,4 +115,6 @@ class Keeper:
     def __exit__(self, *details: object) -> None:
         self._ending.set()
         self._upkeep.join()
+        with suppress(JournalFull):
+            self.flush()
         self.journal.close()

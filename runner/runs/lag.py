@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from runner.engine.timing import Pauses
+
 INTERVAL_S = 0.01
 SAMPLE_S = 1.0
 
@@ -25,15 +27,19 @@ class Sample(msgspec.Struct, kw_only=True):
 
 
 class LagMeter:
-    def __init__(self) -> None:
+    def __init__(self, pauses: Pauses) -> None:
+        self._pauses = pauses
         self._lags_ms: list[float] = []
         self._sampled_at = time.perf_counter()
 
     async def tick(self, in_flight: Callable[[], int]) -> Sample | None:
         """Sleep for one interval. Once a second, return a sample."""
         due = time.perf_counter() + INTERVAL_S
+        pauses = self._pauses.beat()
         await asyncio.sleep(INTERVAL_S)
         now = time.perf_counter()
+        if self._pauses.count() > pauses:
+            return None
         self._lags_ms.append(max(0.0, now - due) * 1000)
         if now - self._sampled_at < SAMPLE_S:
             return None

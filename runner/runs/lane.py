@@ -56,3 +56,13 @@ class Lane:
     """Whether other lanes have items with the same units."""
     on_result: Callable[[Any, Any], bool] | None = None
     """Given each item and the task's result. False marks the item as left for a resume."""
+    error_of: Callable[[Any], str | None] | None = None
+    """Given the task's result: what went wrong, if anything did."""
+    under_way: int = 0
+    errors: int = 0
+    """The items that have failed since this process took up the lane."""
+
+
+def error_itself(error: str | None) -> str | None:
+    """`error_of` for a task that returns its error."""
+    return error

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from db.store import Store, StoreError
 from runner.runs.estimate import Estimate, rehearse
@@ -22,6 +23,7 @@ def start_run(
     retry_errors: bool = False,
     dry_run: bool = False,
     progress: bool = True,
+    batches: Literal["wait", "leave", "cancel"] = "wait",
 ) -> Ended | Estimate:
     """Do what is left of the works. A name that the store knows goes on with that run."""
     order = Order(
@@ -31,6 +33,7 @@ def start_run(
         settings=settings,
         retry_errors=retry_errors,
         dry_run=dry_run,
+        batches=batches,
     )
     order.check()
     if not dry_run:

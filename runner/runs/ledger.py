@@ -1,13 +1,14 @@
 """A run's spend, and its cap."""
 
 import asyncio
+import math
 import secrets
 from itertools import count
 
 import msgspec
 
 from runner.engine.budget import Budget, Hold
-from runner.runs.halt import Halt
+from runner.runs.halt import Halt, Stopped
 from runner.runs.work import Recorder
 
 
@@ -37,14 +38,25 @@ class Ledger(Budget):
         prefix = secrets.token_hex(6)
         self._names = (f"{prefix}-{number}" for number in count())
 
+    def set_cap(self, cap_usd: float) -> None:
+        self.is_capped, self._cap_usd = True, cap_usd
+        self._settled.set()
+
+    @property
+    def room_usd(self) -> float:
+        return self._cap_usd - self.spent_usd - self._held_usd if self.is_capped else math.inf
+
+    def used_up(self, next_usd: float) -> Stopped:
+        return self._halt.stop(
+            f"the budget of ${self._cap_usd:g} is used up: ${self.spent_usd:.6g} is spent, and "
+            f"the next call could cost ${next_usd:.3g}; raise it with --budget"
+        )
+
     async def hold(self, model: str, usd: float) -> Hold:
         async with self._queue:
             while self.spent_usd + self._held_usd + usd > self._cap_usd:
                 if not self._holds:
-                    raise self._halt.stop(
-                        f"the budget of ${self._cap_usd:g} is used up: ${self.spent_usd:.6g} is "
-                        f"spent, and the next call could cost ${usd:.3g}; raise it with --budget"
-                    )
+                    raise self.used_up(usd)
                 self._settled.clear()
                 await self._settled.wait()
             self._held_usd += usd

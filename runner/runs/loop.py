@@ -4,17 +4,19 @@ import asyncio
 import gc
 import signal
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
-from runner.runs.halt import Halt
+from runner.runs.halt import Halt, Stopped
 
 T = TypeVar("T")
+STUCK_S = 2.0
 
 
 def run_loop(main: Callable[[], Awaitable[T]]) -> T:
@@ -38,13 +40,37 @@ def halt_on_signals(halt: Halt) -> Iterator[None]:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup asks for the run to go on
         numbers.append(signal.SIGHUP)
 
+    ended = threading.Event()
+
+    def is_stuck() -> bool:
+        return time.monotonic() - halt.loop_turned_at > STUCK_S
+
+    def prod() -> None:
+        while not ended.wait(0.01):
+            if is_stuck():
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+
+    def break_out(number: int, frame: object) -> None:
+        """An arm that never awaits holds the loop, and only an exception can reach it."""
+        if is_stuck() and _is_in_a_loop() and asyncio.current_task():
+            raise Stopped
+
+    prodder = threading.Thread(target=prod, name="halt", daemon=True)
+
     def interrupt(number: int, frame: object) -> None:
         halt.interrupt(f"received {signal.Signals(number).name}")
+        if signal.SIGUSR2 not in before:
+            before[signal.SIGUSR2] = signal.signal(signal.SIGUSR2, break_out)
+            prodder.start()
 
-    before = {number: signal.signal(number, interrupt) for number in numbers}
+    before: dict[signal.Signals, Any] = {}
+    before.update((number, signal.signal(number, interrupt)) for number in numbers)
     try:
         yield
     finally:
+        ended.set()
+        if prodder.is_alive():
+            prodder.join()
         for number, handler in before.items():
             signal.signal(number, handler)
 

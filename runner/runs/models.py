@@ -1,17 +1,18 @@
 """The models of one run: the catalog's entries under the run's settings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
 from runner.providers import open_provider
 from runner.providers.base import Provider
+from runner.providers.batches import batch_size
 from runner.runs.lane import Lane
 from runner.runs.settings import Settings
 from runner.runs.work import Work
 from specs.errors import UserError
 from specs.files.catalog import Catalog
-from specs.model import Model
+from specs.model import MOST_FOUND_CONCURRENCY, Model
 
 DEFAULT_WORKERS = 64
 SHORTEST_SIMULATED_TIMEOUT_S = 10.0
@@ -35,6 +36,8 @@ class RunModels:
         changes: dict[str, float] = {}
         if settings.concurrency:
             changes["concurrency"] = settings.concurrency
+        if settings.concurrency or settings.simulate or settings.is_distributed:
+            changes["finds_capacity"] = False
         if settings.rpm is not None:
             changes["rpm"] = settings.rpm
         if settings.rpm == 0:
@@ -64,6 +67,8 @@ class RunModels:
     def share(self, model: Model) -> Model:
         """The model with this process's part of its limits."""
         shares = self._shares
+        if model.finds_capacity and not (model.rpm or model.input_tpm or model.output_tpm):
+            return msgspec.structs.replace(model, concurrency=MOST_FOUND_CONCURRENCY)
         if shares == 1:
             return model
         return msgspec.structs.replace(
@@ -75,8 +80,12 @@ class RunModels:
             output_tpm=model.output_tpm / shares,
         )
 
-    def pool_size(self, lane: Lane) -> int:
+    def is_batched(self, model: Model) -> bool:
+        return bool(self.settings.batch_api and batch_size(model))
+
+    def pool_size(self, lane: Lane, slots_of: Callable[[str], int] | None = None) -> int:
         """Enough workers to fill the slots of every model that the lane asks."""
-        slots = sum(self.get(name).concurrency for name in set(lane.models))
+        names = set(lane.models)
+        slots = sum(slots_of(name) if slots_of else self.get(name).concurrency for name in names)
         size = slots or self.settings.concurrency or DEFAULT_WORKERS
         return max(1, min(size, lane.workers or size, lane.total - lane.done))

@@ -22,6 +22,8 @@ SLOWEST_PROBE_S = 30.0
 class OutageWait(Patience):
     """An outage is `FAILURES` in a row, over `CALLS` that had not failed before the last reply."""
 
+    most_refusals = 100
+
     def __init__(
         self, model: str, settings: Settings, halt: Halt, notify: Callable[[str], None]
     ) -> None:

@@ -1,8 +1,9 @@
 """Where a run's items are performed: in this process, unless `runner.runs.cluster` spreads them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from runner.runs.engine import RunEngine, open_engine
@@ -23,14 +24,19 @@ class Performer(Protocol):
     def is_busy(self) -> bool:
         """Whether leaving now could lose a paid call."""
 
+    def retune(self, settings: Settings, *, is_held: bool) -> None: ...
 
-@dataclass(frozen=True, slots=True)
-class _Here:
+    async def tend(self, wake: Callable[[], None]) -> None:
+        """Whatever it does beside the items. `wake` has the pools look at their lanes again."""
+
+
+@dataclass(frozen=True)
+class Here:
     engine: RunEngine
     models: RunModels
 
     def pool_size(self, lane: Lane) -> int:
-        return self.models.pool_size(lane)
+        return self.models.pool_size(lane, self.engine.slots_of)
 
     async def perform(self, lane: Lane, item: Item) -> Any:
         return await lane.task(self.engine, item)
@@ -41,15 +47,23 @@ class _Here:
     def is_busy(self) -> bool:
         return self.in_flight() > 0
 
+    def retune(self, settings: Settings, *, is_held: bool) -> None:
+        self.engine.retune(settings, is_held=is_held)
+
+    async def tend(self, wake: Callable[[], None]) -> None:
+        pass
+
 
 @asynccontextmanager
 async def perform_here(live: LiveRun) -> AsyncIterator[Performer]:
     models, memory = live.run.models, live.run.memory
-    async with open_engine(models, memory, live.halt, listener=live, budget=live.ledger) as engine:
-        yield _Here(engine, models)
+    async with open_engine(
+        models, memory, live.halt, listener=live, budget=live.ledger, pauses=live.pauses
+    ) as engine:
+        yield Here(engine, models)
 
 
-def simulator(settings: Settings) -> AbstractContextManager[str]:
+def simulator(settings: Settings, batch_folder: Path | None = None) -> AbstractContextManager[str]:
     from runner.simulator.launch import serve
 
     return serve(
@@ -58,4 +72,5 @@ def simulator(settings: Settings) -> AbstractContextManager[str]:
         rpm=settings.rpm,
         tpm=settings.tpm,
         models_file=settings.models_path,
+        batch_folder=batch_folder,
     )

@@ -11,7 +11,7 @@ from runner.output.tables import printable
 from runner.runs.lane import Lane
 from runner.runs.notebook import NotebookBars, in_a_notebook
 
-FIRST_LINE_S = 5
+FIRST_LINE_S = 2
 SLOWEST_LINE_S = 60
 
 
@@ -21,6 +21,7 @@ class Progress:
     def __init__(self, run: str, *, simulated: bool, shown: bool) -> None:
         self._label = f"{run} (simulated)" if simulated else run
         self._shown = shown
+        self.state = ""
         self._bars: list[tuple[Lane, Any]] = []
         self._heading: Any = None
         self._notebook: NotebookBars | None = None
@@ -54,14 +55,22 @@ class Progress:
                 )
                 self._bars.append((lane, bar))
 
-    def update(self, attempts: int, spent_usd: float) -> None:
+    def update(self, attempts: int, spent_usd: float, unpriced: int = 0) -> None:
+        """`unpriced` counts the attempts whose cost is unknown."""
         elapsed_s = time.monotonic() - self._began
         done = sum(lane.done for lane in self._lanes)
         total = sum(lane.total for lane in self._lanes)
-        so_far = (
-            f"{done:,} of {total:,} done in {figures.duration(elapsed_s).text}, "
-            f"{attempts:,} calls, {figures.dollars(spent_usd).text}"
-        )
+        parts = [f"{done:,} of {total:,} done in {figures.duration(elapsed_s).text}"]
+        if errors := sum(lane.errors for lane in self._lanes):
+            parts.append(f"{errors:,} failed")
+        if begun := sum(lane.under_way for lane in self._lanes):
+            parts.append(f"{begun:,} under way")
+        parts.append(f"{attempts:,} calls")
+        if spent_usd or not unpriced:
+            parts.append(figures.dollars(spent_usd).text)
+        if unpriced:
+            parts.append(f"{unpriced:,} calls of unknown cost")
+        so_far = ", ".join(filter(None, [*parts, self.state]))
         if self._notebook is not None:
             self._notebook.update(so_far)
             return

@@ -15,7 +15,7 @@ from runner.engine.rows import Attempt
 from specs.model import Model
 
 
-def _scratch(schema: str) -> sqlite3.Connection:
+def scratch(schema: str) -> sqlite3.Connection:
     connection = sqlite3.connect("", check_same_thread=False)
     connection.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {schema}")
     return connection
@@ -25,7 +25,7 @@ class Replay:
     """This run's outcomes, by unit and call, and the asks that already have a `calls` row."""
 
     def __init__(self) -> None:
-        self._index = _scratch("CREATE TABLE kept (unit, key, value, PRIMARY KEY (unit, key))")
+        self._index = scratch("CREATE TABLE kept (unit, key, value, PRIMARY KEY (unit, key))")
         self.is_empty = True
 
     def outcome(self, unit: str, key: str) -> Outcome | None:
@@ -62,7 +62,7 @@ class Reusable:
     """An earlier run's successful attempts. Each is given out once, so repeats stay distinct."""
 
     def __init__(self) -> None:
-        self._index = _scratch(
+        self._index = scratch(
             "CREATE TABLE kept (request, unit, row); CREATE INDEX lookup ON kept (request, unit)"
         )
 

@@ -1,14 +1,17 @@
 """Carries out a run, from its first record to its last."""
 
+import shutil
 import time
 from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import anyio
 
 from db.journal import JournalFull
 from db.store import Store
+from runner.runs import tuning
 from runner.runs.halt import GRACE_S
 from runner.runs.keeping import Keeper
 from runner.runs.lag import LagMeter
@@ -21,6 +24,7 @@ from runner.runs.workers import Pool, run_pools
 
 EXIT_STATUSES = {"done": 0, "stopped": 3, "interrupted": 130}
 PROGRESS_EVERY_S = 0.2
+STORE_GONE = "the store was deleted or moved under the run, so nothing more was sent"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,7 +54,8 @@ def carry_out(order: Order, store: Store, *, progress: bool) -> Ended:
         live.write("running")
         # A cluster's workers cannot reach this machine's loopback, so each starts its own.
         if run.settings.simulate and not run.settings.scheduler:
-            run.models.simulator_url = stack.enter_context(simulator(run.settings))
+            batches = store.simulated_batches(order.name) if run.settings.batch_api else None
+            run.models.simulator_url = stack.enter_context(simulator(run.settings, batches))
         shown.start(run.lanes)
         stack.callback(shown.close)
         pools = run_loop(lambda: _work(live))
@@ -58,19 +63,33 @@ def carry_out(order: Order, store: Store, *, progress: bool) -> Ended:
     for pool in pools:
         if pool.crash:
             raise pool.crash
-    if ended.status != "interrupted":
+    if ended.status == "done":
+        shutil.rmtree(store.simulated_batches(order.name), ignore_errors=True)
+    if ended.status != "interrupted" and ended.reason != STORE_GONE:
         store.tidy()
     return ended
 
 
 async def _work(live: LiveRun) -> list[Pool]:
-    halt = live.halt
+    halt, keep_going = live.halt, live.run.settings.keep_going
     async with _open_performer(live) as performer, anyio.create_task_group() as group:
         pools = [
-            Pool(lane, performer.pool_size(lane), performer.perform, halt)
+            Pool(
+                lane,
+                partial(performer.pool_size, lane),
+                performer.perform,
+                halt,
+                keep_going=keep_going,
+            )
             for lane in live.run.lanes
         ]
-        group.start_soon(_watch, live, performer)
+
+        def wake() -> None:
+            for pool in pools:
+                pool.wake()
+
+        group.start_soon(_watch, live, performer, pools)
+        group.start_soon(performer.tend, wake)
         await run_pools(pools, halt, performer.is_busy)
         group.cancel_scope.cancel()
     for pool in pools:
@@ -85,37 +104,64 @@ def _open_performer(live: LiveRun) -> AbstractAsyncContextManager[Performer]:
         from runner.runs.cluster.coordinator import coordinate
 
         return coordinate(live)
+    if live.run.settings.batch_api:
+        from runner.runs.batches.rounds import perform_in_rounds
+
+        return perform_in_rounds(live)
     return perform_here(live)
 
 
-async def _watch(live: LiveRun, performer: Performer) -> None:
-    meter = LagMeter()
+async def _watch(live: LiveRun, performer: Performer, pools: list[Pool]) -> None:
+    meter, halt = LagMeter(live.pauses), live.halt
     shown_at = time.monotonic()
     warned = False
     while True:
+        halt.loop_turned_at = time.monotonic()
         sample = await meter.tick(performer.in_flight)
-        if live.halt.status == "interrupted" and performer.is_busy() and not warned:
+        if halt.status == "interrupted" and performer.is_busy() and not warned:
             warned = True
             live.notify(
                 f"waiting up to {GRACE_S:g} s for the paid calls in flight; Ctrl-C again leaves now"
             )
-        if time.monotonic() - shown_at >= PROGRESS_EVERY_S:
-            shown_at = time.monotonic()
-            live.show_progress()
-        if sample:
-            sample.done, sample.total = live.done, live.total
-            with suppress(JournalFull):  # The next attempt's record will stop the run.
+        try:
+            if time.monotonic() - shown_at >= PROGRESS_EVERY_S:
+                shown_at = time.monotonic()
+                live.show_progress()
+                _heed_the_store(live, performer, pools)
+            if sample:
+                sample.done, sample.total = live.done, live.total
                 live.append("samples", sample)
+        except JournalFull as error:
+            halt.stop(f"{error}; free some space")
+
+
+def _heed_the_store(live: LiveRun, performer: Performer, pools: list[Pool]) -> None:
+    if live.keeper.journal.is_deleted():
+        live.halt.stop(STORE_GONE)
+        return
+    live.keeper.flush()
+    for change in tuning.received(live.keeper.store, live.run.order.name):
+        tuning.obey(live, change)
+        assert live.run.record.settings
+        performer.retune(live.run.record.settings, is_held=live.is_held)
+        for pool in pools:
+            pool.is_held = live.is_held
 
 
 def _end(live: LiveRun, pools: list[Pool]) -> Ended:
-    halt = live.halt
+    halt, keeper = live.halt, live.keeper
+    try:
+        keeper.flush()
+    except JournalFull as error:
+        halt.stop(f"{error}; free some space")
+    if keeper.journal.is_deleted() or not keeper.store.data_folder.exists():
+        halt.status, halt.reason = "stopped", STORE_GONE
     if unfinished := sum(pool.left_unfinished for pool in pools):
         halt.stop(f"failed calls left {unfinished:,} unfinished")
     ended = Ended(
         run=live.run.order.name,
         status=halt.status or "done",
-        reason=halt.reason,
+        reason=halt.reason and keeper.scrub(halt.reason),
         simulated=live.run.record.simulated,
         store=live.keeper.store.folder,
     )

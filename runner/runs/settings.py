@@ -8,7 +8,7 @@ import msgspec
 from specs.errors import UserError
 from specs.extras import require
 from specs.files.catalog import Catalog, load_catalog
-from specs.model import DEFAULT_TIME_SCALE, Model, NonNegative
+from specs.model import DEFAULT_TIME_SCALE, MAX_CALLS, Model, NonNegative
 
 MAX_CONCURRENCY = 20_000
 
@@ -28,7 +28,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     budget: NonNegative | None = None
     reuse: str | None = None
     models_file: str | None = None
-    http: Literal["httpx", "fast"] = "httpx"
+    http: Literal["auto", "httpx", "fast"] = "auto"
+    max_calls: Annotated[int, msgspec.Meta(ge=1)] = MAX_CALLS
+    keep_going: bool = False
+    batch_api: bool | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=1024)] | None = None
     scheduler: str | None = None
     pinned: dict[str, Model] | None = None
@@ -45,6 +48,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             require("distributed", "cluster")
             if self.workers and self.scheduler:
                 raise UserError("give --workers or --scheduler, not both")
+            if self.batch_api:
+                raise UserError(
+                    "--batch-api needs one process: leave out --workers and --scheduler"
+                )
             if self.reuse:
                 raise UserError("--reuse works in one process: leave out --workers and --scheduler")
         if self.faults and not self.simulate:

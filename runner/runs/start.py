@@ -1,11 +1,13 @@
 """What a run starts from. A new run, a resumed one and a dry run all begin here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from db.database import Database
 from db.store import Store
+from runner.providers.batches import batch_size
 from runner.runs.history import carry_over, has_answers, load_reusable, recall
 from runner.runs.lane import Lane
 from runner.runs.models import RunModels
@@ -13,6 +15,10 @@ from runner.runs.records import RunRecord, earlier_record
 from runner.runs.replay import Memory
 from runner.runs.settings import Settings
 from runner.runs.work import Recorder, Start, Work
+from specs.errors import UserError
+from specs.model import Model
+
+_PENDING = "SELECT true FROM batches WHERE run = $run AND state IN ('submitting', 'waiting')"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,6 +31,7 @@ class Order:
     settings: Settings
     retry_errors: bool = False
     dry_run: bool = False
+    batches: Literal["wait", "leave", "cancel"] = "wait"
 
     def check(self) -> None:
         """Everything that can be refused before the store is touched."""
@@ -36,6 +43,17 @@ class Order:
         if not (self.dry_run or settings.scheduler):
             models.check_keys(named.values())
         settings.check()
+        if settings.batch_api:
+            self._check_batching(named.values())
+
+    def _check_batching(self, models: Collection[Model]) -> None:
+        batched = {model.name for model in models if batch_size(model)}
+        if not batched:
+            raise UserError(
+                "--batch-api is for Anthropic's and OpenAI's models, and this run names none"
+            )
+        if any(work.kind == "match" and batched & set(work.models) for work in self.works):
+            raise UserError("a game would wait hours for each move: play it without --batch-api")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -80,6 +98,11 @@ class Run:
         recall(self.memory, database, start.run, unfinished, self.store.private_file(start.run))
 
 
+def _if_known(store: Store, run: str) -> list[str]:
+    """For a name that is not, every run, so that the error can suggest one."""
+    return [run] if store.has_run(run) else store.run_names()
+
+
 @contextmanager
 def begin(order: Order, store: Store | None, notify: Callable[[str], None]) -> Iterator[Run]:
     """Join a checked order to the earlier part of its run, if it has one. Nothing is written."""
@@ -87,7 +110,7 @@ def begin(order: Order, store: Store | None, notify: Callable[[str], None]) -> I
     with closing(Memory()) as memory, ExitStack() as stack:
         history = earlier = None
         if store and store.has_run(name):
-            database = stack.enter_context(store.database())
+            database = stack.enter_context(store.database(name))
             if earlier := earlier_record(database, name):
                 history = database
         if store:
@@ -96,11 +119,16 @@ def begin(order: Order, store: Store | None, notify: Callable[[str], None]) -> I
         models = RunModels(settings.catalog(), settings)
         named = models.named_by(order.works)
         record = RunRecord.of(order.kind, order.works, settings)
+        if history and not settings.batch_api and history.value(_PENDING, run=name):
+            raise UserError(
+                f"run {name!r} has batches that are paid for: collect them first, with "
+                "`runner resume` or with its --batches cancel"
+            )
         if earlier:
             record.go_on_from(earlier, name, models.catalog)
         record.models.update(named)
         if store and settings.reuse:
-            with store.database() as database:
+            with store.database(name, *_if_known(store, settings.reuse)) as database:
                 memory.reusable = load_reusable(
                     database, settings.reuse, name, simulated=settings.simulate, notify=notify
                 )

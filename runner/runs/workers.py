@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from db.journal import JournalFull
+from runner.runs.breaker import Breaker
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Item, Lane
 from specs.errors import UserError
@@ -18,26 +19,41 @@ STARTS_PER_MS = 2
 """Workers that start together stay together, and queue behind each other for every reply."""
 
 
+_RESIZE_EVERY_S = 0.02
+PARKED = object()
+"""The result of an item that waits for a batch, and will be given out again."""
+
+
 class Pool:
-    def __init__(self, lane: Lane, size: int, perform: Perform, halt: Halt) -> None:
+    def __init__(
+        self, lane: Lane, size: Callable[[], int], perform: Perform, halt: Halt, *, keep_going: bool
+    ) -> None:
         self.lane = lane
         self.left_unfinished = 0
         self.crash: Exception | None = None
         self.exhausted = False
         self.running = 0
-        self._size = size
+        self.is_held = False
+        self._wanted_size, self._size = size, 0
         self._perform = perform
         self._halt = halt
+        self._breaker = None if keep_going else Breaker()
         self._item_ended = asyncio.Event()
 
     async def start(self, group: TaskGroup) -> None:
-        for started in range(1, self._size + 1):
-            if self.exhausted or self._halt.status:
-                break
-            self.running += 1
-            group.start_soon(self._work)
-            if started % STARTS_PER_MS == 0:
-                await asyncio.sleep(0.001)
+        """Keep as many workers as are wanted, which may change."""
+        while not (self.exhausted or self._halt.status):
+            self._size = self._wanted_size()
+            while self.running < self._size and not (self.exhausted or self._halt.status):
+                self.running += 1
+                group.start_soon(self._work)
+                if self.running % STARTS_PER_MS == 0:
+                    await asyncio.sleep(0.001)
+            await asyncio.sleep(_RESIZE_EVERY_S)
+
+    def wake(self) -> None:
+        """The lane may have an item again."""
+        self._item_ended.set()
 
     async def _work(self) -> None:
         try:
@@ -65,16 +81,39 @@ class Pool:
                 self._item_ended.clear()
                 await self._item_ended.wait()
                 continue
-            result = await self._perform(lane, item)
-            if lane.on_result is None or lane.on_result(item, result):
-                lane.done += 1
-            else:
-                self.left_unfinished += 1
+            while self.is_held:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+            lane.under_way += 1
+            try:
+                result = await self._perform(lane, item)
+            finally:
+                lane.under_way -= 1
+            if result is not PARKED:
+                self._count(item, result)
             self._item_ended.set()
             # Replies that have arrived are timed before more requests are built.
             await asyncio.sleep(0)
+            if self.running > self._size:
+                return
         self.exhausted = True
         self._item_ended.set()
+
+    def _count(self, item: Item, result: Any) -> None:
+        lane = self.lane
+        error = lane.error_of(result) if lane.error_of else None
+        if lane.on_result is None or lane.on_result(item, result):
+            lane.done += 1
+        else:
+            self.left_unfinished += 1
+            error = "a call that failed"
+        if error:
+            lane.errors += 1
+        seen = self._breaker and self._breaker.trips(failed=bool(error))
+        if seen and lane.total - lane.done - self.left_unfinished >= self.running:
+            self._halt.stop(
+                f"{lane.name} looks broken: {seen}, the last with {str(error)[:200]!r}. Mend that "
+                "and resume with --retry-errors, or add --keep-going"
+            )
 
 
 async def run_pools(pools: Sequence[Pool], halt: Halt, is_busy: Callable[[], bool]) -> None:

@@ -1,11 +1,14 @@
 """What an arm has done already, for the kinds of work that decide cases."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from db.schema import literal
 from runner.arms.arm import Arm
 from runner.providers import open_provider
+from runner.providers.images import is_jev, needs_scaling
 from runner.runs.work import Start, Unfinished
+from specs.cases.case_file import CaseFile, Record
 from specs.errors import BadRequest, UserError
 from specs.model import Model
 from specs.questions import Request
@@ -74,3 +77,19 @@ def check_fits(arm: Arm, model: Model) -> None:
             provider.encode(part)
     except BadRequest as error:
         raise UserError(f"arm {arm.name}: {model.name} cannot take this: {error}") from None
+
+
+def check_images(
+    arm: Arm, models: Mapping[str, Model], file: CaseFile, records: Iterable[Record]
+) -> None:
+    """A picture that Jev would refuse is found before any call."""
+    jev = next((name for name in arm.models if is_jev(models[name])), None)
+    if not (jev and arm.images and arm.kind == "model"):
+        return
+    columns = [file.column(name) for name in arm.images]
+    for record in records:
+        try:
+            for image in file.images(record, columns):
+                needs_scaling(image, jev)
+        except BadRequest as error:
+            raise UserError(f"{file.path} row {record.row}: {error}") from None

@@ -81,6 +81,7 @@ def write_policy(
             arm=arm.name,
             state=brief.state,
             images=brief.images,
+            scale_images=brief.scale_images,
             questions=_questions(brief.questions, arms),
             arms={each.name: _spec(each, brief, draft / files.CODE) for each in arms},
             thresholds={each.name: settled_gates(each) for each in arms},

@@ -173,11 +173,11 @@ class CaseFile:
         if len(data) > MAX_IMAGE_BYTES:
             raise UserError(f"{where}: {name} is over {MAX_IMAGE_BYTES >> 20} MB: shrink it")
         if data.startswith(b"\x89PNG"):
-            return Image(data, "png")
+            return Image(data, "png", self._study.cases.scale_images)
         if data.startswith(b"\xff\xd8"):
-            return Image(data, "jpeg")
+            return Image(data, "jpeg", self._study.cases.scale_images)
         if data[8:12] == b"WEBP":
-            return Image(data, "webp")
+            return Image(data, "webp", self._study.cases.scale_images)
         raise UserError(f"{where}: {name} is not a PNG, JPEG or WebP image")
 
     def _stratum(self, record: Record) -> Stratum:

@@ -83,7 +83,11 @@ class Catalog:
                     f"{self._where(name)} has no {needed}: a new model needs provider and id, or "
                     f"like; to change one, use its name ({', '.join(_bundled())})"
                 )
-        model: Model = convert(entry | {"name": name}, Model, self._where(name))
+        model: Model = convert(
+            {"finds_capacity": "concurrency" not in entry} | entry | {"name": name},
+            Model,
+            self._where(name),
+        )
         _check(model, self._where(name))
         return model
 

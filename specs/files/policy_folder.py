@@ -51,6 +51,7 @@ class PolicyFile(_Part, frozen=True, kw_only=True):
     """The one that decides. The others are its stages."""
     state: Names
     images: Names = []
+    scale_images: bool = False
     questions: dict[str, QuestionSpec]
     arms: dict[str, ArmSpec]
     thresholds: dict[str, Settled]

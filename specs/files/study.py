@@ -57,6 +57,7 @@ class CasesSpec(_Table, frozen=True, kw_only=True):
     sheet: str | None = None
     id: str | None = None
     images: Names = []
+    scale_images: bool = False
     split: str | None = None
     group: str | None = None
     cohort: str | None = None

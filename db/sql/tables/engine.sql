@@ -71,7 +71,30 @@ CREATE TABLE _attempts (
     answers JSON,
     reply VARCHAR,
     reused_from VARCHAR,
-    reused_call VARCHAR -- which of that run's answers
+    reused_call VARCHAR, -- which of that run's answers
+    paused BOOLEAN,
+    batch VARCHAR
+);
+
+-- One row before a batch is submitted, and one at each change of its state.
+CREATE TABLE _batches (
+    run VARCHAR,
+    recorded_at TIMESTAMP,
+    batch VARCHAR,
+    model VARCHAR,
+    state VARCHAR,
+    remote_id VARCHAR,
+    requests BIGINT,
+    reserved_usd DOUBLE,
+    submitted_at TIMESTAMP
+);
+
+-- One row for each setting that `runner tune` changed.
+CREATE TABLE _tunings (
+    run VARCHAR,
+    recorded_at TIMESTAMP,
+    setting VARCHAR,
+    value DOUBLE
 );
 
 -- One row per `ask`.

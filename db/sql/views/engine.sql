@@ -12,6 +12,7 @@
 --   identity: The values and hashes that a resume may not change.
 --   models: Each model's provider, id, limits and dated price.
 --   addresses: The base URL that each model was last asked at, except under --simulate or --scheduler.
+--   note: What `runner runs RUN --note` has said of it.
 CREATE VIEW runs AS
 WITH states AS (
     SELECT run, min(recorded_at) AS started_at, arg_min(command, recorded_at) AS command,
@@ -30,8 +31,26 @@ SELECT run, state.kind,
     state.reason, state.time_scale,
     CASE WHEN pulse.recorded_at > state.recorded_at THEN pulse.done ELSE state.done END AS done,
     state.total, command, state.runner_version, state.settings, state.works, state.identity,
-    state.models, state.addresses
-FROM states LEFT JOIN pulses USING (run);
+    state.models, state.addresses, note
+FROM states LEFT JOIN pulses USING (run) LEFT JOIN _run_notes USING (run);
+
+-- One row per batch of a run under --batch-api.
+--   batch: Our name for it, which starts each of its requests' ids.
+--   state: submitting (no reply yet), waiting, collected, or refused (it never ran).
+--   remote_id: The provider's id for it.
+--   requests: How many it holds.
+--   reserved_usd: The most that it can cost.
+--   submitted_at: In UTC.
+CREATE VIEW batches AS
+SELECT run, batch, model, state, remote_id, requests, reserved_usd, submitted_at FROM _batches
+QUALIFY row_number() OVER (PARTITION BY run, batch ORDER BY recorded_at DESC) = 1;
+
+-- One row per change that `runner tune` made to a live run.
+--   recorded_at: When the run took it, in UTC.
+--   setting: concurrency, rpm, budget, pause, go_on or stop.
+--   value: The new value of one of the first three.
+CREATE VIEW tunings AS
+SELECT run, recorded_at, setting, value FROM _tunings;
 
 -- One row per request sent.
 --   part: Which part of a request that was split, from 0.
@@ -47,11 +66,13 @@ FROM states LEFT JOIN pulses USING (run);
 --   error: What went wrong.
 --   answers: The answers, by question.
 --   reply: The reply's body.
+--   paused: Whether this process stood still meanwhile, which leaves the times NULL.
+--   batch: The batch that it was part of. Its times are then NULL.
 CREATE VIEW attempts AS
 SELECT run, unit, arm, step, attempt, model, served_model, http_status, outcome, started_at,
     wait_ms, coalesce(reported_ms, service_ms) AS service_ms, backoff_ms, input_tokens,
     output_tokens, cost_usd, error, service_ms AS wall_ms, new_connection, request_id,
-    request_hash, occurrence, part, answers, reply
+    request_hash, occurrence, part, answers, reply, coalesce(paused, false) AS paused, batch
 FROM _attempts WHERE reused_from IS NULL;
 
 -- One row per `ask`. Arms that share a call each have a row, so sum spend from `costs`.

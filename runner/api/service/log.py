@@ -12,6 +12,7 @@ from db.store import Store, StoreError
 from runner.api.options import PathName
 from runner.engine.shared import Listener
 from runner.runs.records import RunRecord, run_name
+from runner.runs.secrets import keys_at_hand
 from runner.work.case_rows import StudyRow, unit_of
 from specs.errors import UserError
 from specs.model import Model
@@ -121,6 +122,7 @@ class Log(Listener):
         self._ids.close()
 
     def _write_plan(self, journal: Any) -> None:
+        journal.hide(keys_at_hand(list(self._record.models.values())))
         try:
             self._record.write(journal, "done", 0, 0)
             journal.append("studies", self._plan)

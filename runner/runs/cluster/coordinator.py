@@ -23,6 +23,7 @@ from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
 from runner.runs.live import LiveRun
 from runner.runs.performer import Performer
+from runner.runs.settings import Settings
 from specs.extras import require
 
 EXCHANGE_TIMEOUT_S = 120
@@ -63,6 +64,7 @@ class _Coordinator:
         self._lane_numbers = {id(lane): number for number, lane in enumerate(run.lanes)}
         self._tickets = count()
         self._losses = 0
+        self._tune: messages.Tune | None = None
         self.is_ending = False
         slots = [run.models.get(name).concurrency for lane in run.lanes for name in lane.models]
         shares = min([len(client.nthreads()), *slots])
@@ -96,6 +98,14 @@ class _Coordinator:
     def is_busy(self) -> bool:
         is_halted = self._live.halt.status
         return any(link.address and (is_halted or link.orders) for link in self._links)
+
+    def retune(self, settings: Settings, *, is_held: bool) -> None:
+        self._run.models.settings, self._tune = settings, messages.Tune(settings, is_held)
+        for link in self._links:
+            link.outbox.append(self._tune)
+
+    async def tend(self, wake: Callable[[], None]) -> None:
+        pass
 
     async def perform(self, lane: Lane, item: Item) -> Any:
         result = asyncio.get_running_loop().create_future()
@@ -160,7 +170,7 @@ class _Coordinator:
 
     def _reassign(self, link: _Link) -> None:
         """The lost shard's stored answers are replayed, so only its calls in flight repeat."""
-        with self._live.keeper.store.database() as database:
+        with self._live.keeper.store.database(self._run.order.name) as database:
             self._run.recall(database)
         orders, link.orders, link.outbox = link.orders, {}, []
         for order in orders.values():
@@ -177,6 +187,8 @@ class _Coordinator:
         """Return when the shard has ended in good order."""
         name, halt = f"shard-{secrets.token_hex(8)}", self._live.halt
         await self._call(link, shard.start, name, self._brief)
+        if self._tune:
+            link.outbox.insert(0, self._tune)
         while True:
             if halt.status or self.is_ending:
                 link.outbox.append(messages.Wind(at_once=halt.out_of_time))

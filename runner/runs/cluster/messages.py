@@ -43,6 +43,11 @@ class Wind(NamedTuple):
     at_once: bool
 
 
+class Tune(NamedTuple):
+    settings: Settings
+    is_held: bool
+
+
 class Record(NamedTuple):
     table: str
     line: bytes
@@ -96,7 +101,7 @@ class Stopping(NamedTuple):
     reason: str
 
 
-ToShard: TypeAlias = Perform | Grant | Wind
+ToShard: TypeAlias = Perform | Grant | Wind | Tune
 FromShard: TypeAlias = (
     Record | Private | Performed | Lease | Settle | Opened | Simulated | Notice | Stopping | Ended
 )

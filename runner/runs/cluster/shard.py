@@ -16,6 +16,7 @@ from db.journal import Row, RowEncoder
 from runner.engine.budget import Budget, Hold
 from runner.engine.engine import Engine
 from runner.engine.shared import Listener
+from runner.engine.timing import Pauses
 from runner.runs.cluster import messages
 from runner.runs.cluster.messages import Brief, FromShard, ToShard
 from runner.runs.engine import open_engine
@@ -98,9 +99,10 @@ class Shard(Listener, Budget):
             self.outbox.append(messages.Ended())
 
     async def _serve(self, models: RunModels) -> None:
-        brief, halt, meter = self._brief, self._halt, LagMeter()
+        brief, halt, pauses = self._brief, self._halt, Pauses()
+        meter = LagMeter(pauses)
         caps = [asyncio.Semaphore(cap or 2**30) for cap in brief.caps]
-        opening = open_engine(models, self._memory, halt, listener=self, budget=self)
+        opening = open_engine(models, self._memory, halt, listener=self, budget=self, pauses=pauses)
         async with opening as engine, anyio.create_task_group() as group:
             shared = engine.shared
             while not (halt.status and (self._leaves_at_once or not shared.in_flight)):
@@ -112,6 +114,9 @@ class Shard(Listener, Budget):
                             group.start_soon(self._perform, engine, caps[message.lane], message)
                         case messages.Grant():
                             self._take(message)
+                        case messages.Tune():
+                            self.is_capped = message.settings.budget is not None
+                            engine.retune(message.settings, is_held=message.is_held)
                         case messages.Wind():
                             self._wind_down(at_once=message.at_once)
                 if time.monotonic() - self.heard_at > SILENCE_S:

@@ -102,6 +102,7 @@ class CascadeWork(ApplyWork):
             done=sum(each.done.count(1) for each in self._progress),
             models=self.models,
             on_result=self._on_result,
+            error_of=lambda heard: "no answer" if None in heard.answers else None,
         )
         return [self._lane]
 

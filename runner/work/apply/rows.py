@@ -32,6 +32,7 @@ class Texts:
             file=request.cases,
             state=list(self._columns.values()),
             id=request.id,
+            scale_images=brief.scale_images,
             encoding=request.encoding,
             sheet=request.sheet,
         )

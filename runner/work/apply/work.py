@@ -7,7 +7,7 @@ import msgspec
 
 from runner.arms.arm import Arm
 from runner.arms.deployment import Deployment
-from runner.runs.lane import Lane
+from runner.runs.lane import Lane, error_itself
 from runner.runs.work import Start, Unfinished
 from runner.work.apply.output import Output
 from runner.work.apply.request import ApplyRequest
@@ -15,7 +15,14 @@ from runner.work.apply.rows import Texts
 from runner.work.case_rows import unit_of
 from runner.work.case_task import CaseTask, Item
 from runner.work.deployed_rows import deployed_study, task_for, unlabelled_case
-from runner.work.resuming import Progress, cases_written, check_fits, progress_of, unfinished
+from runner.work.resuming import (
+    Progress,
+    cases_written,
+    check_fits,
+    check_images,
+    progress_of,
+    unfinished,
+)
 from specs.errors import UserError
 from specs.files.study import BASELINES
 from specs.files.study_lock import short_hash
@@ -72,6 +79,7 @@ class ApplyWork:
         for arm in (each for whole in self.arms for each in (whole, *whole.members)):
             if arm.kind == "model":
                 check_fits(arm, models[arm.models[0]])
+            check_images(arm, models, self.texts.file, (record for _, record in self.texts))
 
     def lanes(self, start: Start) -> list[Lane]:
         self.begin(start)
@@ -112,6 +120,7 @@ class ApplyWork:
             done=progress.done.count(1),
             models=arm.models,
             workers=1 if arm.kind in BASELINES else None,
+            error_of=error_itself,
         )
 
     def items(

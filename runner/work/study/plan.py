@@ -72,6 +72,7 @@ class Plan:
             questions=self.cases.questions,
             state=spec.cases.state,
             images=spec.cases.images,
+            scale_images=spec.cases.scale_images,
             catalog=catalog,
             arms={**dict.fromkeys(self.arm_names, ArmSpec()), **spec.arms, **routes},
             functions=functions,

@@ -9,11 +9,18 @@ import msgspec
 from db.schema import literal
 from runner.arms.arm import Arm
 from runner.arms.privacy import not_approved
-from runner.runs.lane import Lane
+from runner.runs.lane import Lane, error_itself
 from runner.runs.work import Start, Unfinished
 from runner.work.case_rows import unit_of
 from runner.work.case_task import CaseTask, Item
-from runner.work.resuming import Progress, cases_written, check_fits, progress_of, unfinished
+from runner.work.resuming import (
+    Progress,
+    cases_written,
+    check_fits,
+    check_images,
+    progress_of,
+    unfinished,
+)
 from runner.work.study.plan import TEST, Plan
 from runner.work.study.rows import CaseRows, study_row
 from specs.cases.case_file import ALL, Record
@@ -68,6 +75,7 @@ class StudyWork:
                 entry.check_use(simulated=simulated)
             if arm.kind == "model":
                 check_fits(arm, models[arm.models[0]])
+            check_images(arm, models, plan.cases.file, self.cases)
 
     def lanes(self, start: Start) -> list[Lane]:
         plan, count = self.plan, self.plan.strata.total()
@@ -91,6 +99,7 @@ class StudyWork:
                     models=arm.models,
                     # With one case in flight, its time is not that of a queue for the processor.
                     workers=1 if arm.kind in BASELINES else None,
+                    error_of=error_itself,
                     shares_calls=any(_may_share(arm, other) for other in plan.arms),
                 )
             )

@@ -34,7 +34,7 @@ class ChooseMove:
     player: Player
     seed: int
 
-    async def __call__(self, session: Session, item: Item) -> None:
+    async def __call__(self, session: Session, item: Item) -> str | None:
         problem = item.problem
         ctx = session.context(item.unit, self.player.name)
         turn = Turn.of(problem.position, f"{self.seed}/{problem.id}#{item.repeat}", problem.history)
@@ -63,6 +63,7 @@ class ChooseMove:
         row.served_model = joined(each.served_model for each in ctx.asked)
         row.error = error
         session.append("decisions", row)
+        return error
 
 
 def _decision(pick: Pick, problem: Problem) -> Decision:

@@ -166,6 +166,7 @@ class PositionsWork:
             models=player.models,
             workers=player.max_games or (None if player.models or player.asks_any_model else 1),
             shares_calls=len(self.players) > 1,
+            error_of=error_itself,
         )
 
     def _earlier_decisions(self, player: Player, start: Start) -> dict[tuple[str, int], int | None]:

@@ -1,0 +1,117 @@
+"""Looking after a store's runs: check, delete, rename, note, import and tune."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from db import housekeeping, importing
+from runner.api.display import Displayed
+from runner.api.options import Names, PathName, listed
+from runner.api.stored import reading, run_named, store_at, store_errors
+from runner.report.document import Section
+from runner.runs import tuning
+from runner.runs.records import RunRecord, find_run, run_name
+from specs.errors import UserError, unknown
+from specs.files.tomlfile import convert
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class StoreCheck(Displayed):
+    runs: int
+    repaired: list[str]
+    lost: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.lost
+
+    def summary(self) -> Section:
+        ending = "Nothing is lost." if self.passed else "Damaged files are kept in `damaged`."
+        read = f"Read every record of {self.runs:,} run{'' if self.runs == 1 else 's'}. {ending}"
+        return Section(notes=[*self.repaired, *self.lost, read])
+
+
+def check(store: Path) -> StoreCheck:
+    with store_errors():
+        found = housekeeping.check(store_at(store))
+    repaired = [f"{each}." for each in found.damage if each.lost is None]
+    if found.catalog_moved_to:
+        repaired.append(f"The catalog was rebuilt. The damaged one is {found.catalog_moved_to}.")
+    lost = [f"{each}." for each in found.damage if each.lost]
+    return StoreCheck(runs=found.runs, repaired=repaired, lost=lost)
+
+
+def dependents(store: Path, run: str) -> list[str]:
+    with reading(store) as database:
+        reusing = database.rows(
+            """SELECT run, status FROM runs WHERE run <> $run AND (settings ->> 'reuse') = $run
+            ORDER BY run""",
+            run=run,
+        )
+        positions = database.rows(
+            """SELECT run FROM runs WHERE run <> $run AND list_contains(
+                json_extract_string(works, '$[*].spec.positions'), $run) ORDER BY run""",
+            run=run,
+        )
+        pending = database.value(
+            """SELECT sum(requests) FROM batches
+            WHERE run = $run AND state IN ('submitting', 'waiting')""",
+            run=run,
+        )
+    return [
+        *(
+            f"Run {row['run']} reused its answers. It keeps its copies, but cannot be resumed."
+            for row in reusing
+        ),
+        *(f"Run {row['run']} took its positions, and cannot be resumed." for row in positions),
+        *([f"Its batches of {pending:,} requests will be paid for and lost."] if pending else []),
+    ]
+
+
+def import_runs(
+    file: PathName, *, runs: Names = (), name: str | None = None, store: PathName | None = None
+) -> list[str]:
+    """Bring in the runs of a DuckDB export, whole. Returns their names in this store."""
+    with store_errors(), importing.open_export(Path(file)) as export:
+        held = export.runs()
+        for run in (chosen := listed(runs) or held):
+            if run not in held:
+                raise unknown("run", run, held)
+        if name is not None and len(chosen) != 1:
+            raise UserError(f"--name is for one run: choose it with --run, from {', '.join(held)}")
+        names = {run: run_name(run if name is None else name, "import") for run in chosen}
+        export.copy_into(opened := store_at(store, create=True), names)
+        opened.tidy()
+    return list(names.values())
+
+
+def tune(
+    run: str,
+    *,
+    store: PathName | None = None,
+    concurrency: int | None = None,
+    rpm: float | None = None,
+    budget: float | None = None,
+    pause: bool = False,
+    go_on: bool = False,
+    stop: bool = False,
+) -> None:
+    """Change a run that is live in another process. It returns once the run has the change."""
+    limits = {"concurrency": concurrency, "rpm": rpm, "budget": budget}
+    change = convert(limits | {"pause": pause, "go_on": go_on, "stop": stop}, tuning.Tuning, "tune")
+    if not msgspec.to_builtins(change):
+        raise UserError(
+            "say what to change: --concurrency, --rpm, --budget, --pause, --go-on or --stop"
+        )
+    if pause and go_on:
+        raise UserError("give --pause or --go-on, not both")
+    run = run_named(opened := store_at(store), run)
+    if not opened.is_live(run):
+        raise UserError(f"run {run!r} is not live: give new limits to `runner resume`")
+    if budget is not None:
+        with opened.database(run) as database:
+            models = RunRecord.stored(find_run(database, run)).models
+        if unpriced := [name for name, model in models.items() if model.price is None]:
+            raise UserError(f"{unpriced[0]} has no price, so no budget can hold it")
+    tuning.send(opened, run, change)

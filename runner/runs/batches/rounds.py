@@ -1,0 +1,181 @@
+"""Performs items in rounds. One that asks a batched model is parked, and is later begun again.
+
+Its earlier calls are then replayed, so an arm of several steps takes a round for each.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from db.journal import JournalFull, Row
+from runner.runs.batches.channel import BatchChannel, Deferred
+from runner.runs.batches.desk import Desk, poll_after_s
+from runner.runs.batches.spool import Spool
+from runner.runs.engine import RunEngine
+from runner.runs.halt import Stopped
+from runner.runs.lane import Item, Lane
+from runner.runs.live import LiveRun
+from runner.runs.performer import Here, Performer, perform_here
+from runner.runs.settings import Settings
+from runner.runs.workers import PARKED
+from specs.context import Context
+
+_LOOK_EVERY_S = 0.02
+
+
+@dataclass(slots=True)
+class _Waiting:
+    """A lane's part in the rounds."""
+
+    number: int
+    asks_a_batch: bool
+    parked: int = 0
+    released: int = 0
+    performing: int = 0
+    is_starved: bool = False
+    """Whether it has nothing more to give until a batch ends."""
+
+
+@dataclass(slots=True)
+class _Session:
+    """Keeps an arm that caught `Deferred`, as `asyncio.gather` can, from recording a decision."""
+
+    engine: RunEngine
+    deferred: set[tuple[str, str]]
+    askers: list[tuple[str, str]] = field(default_factory=list)
+
+    def context(
+        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+    ) -> Context:
+        self.askers.append((unit, arm))
+        self.deferred.discard((unit, arm))
+        return self.engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
+
+    def append(self, table: str, row: Row) -> None:
+        if not self.deferred.isdisjoint(self.askers):
+            raise Deferred
+        self.engine.append(table, row)
+
+
+@asynccontextmanager
+async def perform_in_rounds(live: LiveRun) -> AsyncIterator[Performer]:
+    live.run.memory.shares_calls = True  # Every outcome is kept for the next round.
+    async with perform_here(live) as here:
+        assert isinstance(here, Here)
+        with closing(Spool()) as spool, closing(Desk(live, spool)) as desk:
+            yield _Rounds(live, here, spool, desk)
+
+
+class _Rounds:
+    def __init__(self, live: LiveRun, here: Here, spool: Spool, desk: Desk) -> None:
+        self._live, self._here, self._spool, self._desk = live, here, spool, desk
+        self._deferred: set[tuple[str, str]] = set()
+        here.engine.open_batched = partial(BatchChannel, spool=spool, deferred=self._deferred)
+        self._is_open = self._is_over = False
+        self._is_resuming = bool(desk.pending)
+        self._lanes: dict[int, _Waiting] = {}
+        models = live.run.models
+        for number, lane in enumerate(live.run.lanes):
+            asks = any(models.is_batched(models.get(name)) for name in lane.models)
+            waiting = self._lanes[id(lane)] = _Waiting(number, asks)
+            lane.items = self._items(lane.items, waiting)
+
+    def pool_size(self, lane: Lane) -> int:
+        return self._here.pool_size(lane)
+
+    def in_flight(self) -> int:
+        return self._here.in_flight()
+
+    def is_busy(self) -> bool:
+        return self._here.is_busy() or self._desk.is_submitting
+
+    def retune(self, settings: Settings, *, is_held: bool) -> None:
+        self._here.retune(settings, is_held=is_held)
+
+    def _items(self, fresh: Iterator[Item | None], lane: _Waiting) -> Iterator[Item | None]:
+        while not self._is_over:
+            item = None
+            # A lane that asks no batched model goes on while the others wait.
+            is_open = self._is_open or not (lane.asks_a_batch or lane.parked or self._is_resuming)
+            if is_open and lane.released:
+                lane.released -= 1
+                item = self._spool.unpark(lane.number)
+            elif is_open:
+                item = next(fresh, None)
+            lane.is_starved = is_open and item is None
+            if item is not None:
+                lane.performing += 1
+            yield item
+
+    async def perform(self, lane: Lane, item: Item) -> Any:
+        waiting, session = self._lanes[id(lane)], _Session(self._here.engine, self._deferred)
+        result: Any = PARKED
+        try:
+            result = await lane.task(session, item)
+        except* Deferred:
+            self._spool.park(waiting.number, item)
+            waiting.parked += 1
+        finally:
+            self._deferred.difference_update(session.askers)
+            waiting.performing -= 1
+            waiting.is_starved = False
+        return result
+
+    async def tend(self, wake: Callable[[], None]) -> None:
+        try:
+            await self._run_rounds(wake)
+        except Stopped:
+            pass
+        except JournalFull as error:
+            self._live.halt.stop(f"{error}; free some space")
+
+    async def _run_rounds(self, wake: Callable[[], None]) -> None:
+        desk, halt, lanes = self._desk, self._live.halt, self._lanes.values()
+        is_cancelling = self._live.run.order.batches == "cancel"
+        if is_cancelling:
+            await desk.cancel()
+        while not halt.status:
+            # Nothing is asked while a batch is out, so nothing can be submitted twice.
+            await self._wait_for_batches()
+            for lane in lanes:
+                lane.released, lane.parked, lane.is_starved = lane.released + lane.parked, 0, False
+            self._is_open, self._is_resuming = True, False
+            wake()
+            while not self._has_round_ended():  # noqa: ASYNC110
+                await asyncio.sleep(_LOOK_EVERY_S)
+            self._is_open = False
+            if halt.status:
+                return
+            await desk.close_round()
+            if not any(lane.parked for lane in lanes):
+                break
+            if is_cancelling:
+                raise halt.stop("its batches were cancelled, and what they had finished is kept")
+            while self._live.is_held:  # noqa: ASYNC110
+                await asyncio.sleep(_LOOK_EVERY_S)
+            await desk.submit()
+        self._is_over = not halt.status
+        wake()
+
+    def _has_round_ended(self) -> bool:
+        lanes = list(self._lanes.values())
+        if any(lane.parked for lane in lanes):
+            # A batch need not wait for the lanes that have nothing to add to it.
+            lanes = [lane for lane in lanes if lane.asks_a_batch or lane.parked]
+        return all(lane.is_starved and not lane.performing for lane in lanes)
+
+    async def _wait_for_batches(self) -> None:
+        desk, began = self._desk, time.monotonic()
+        while desk.pending:
+            await desk.look()
+            if requests := sum(batch.requests for batch in desk.pending):
+                state = f"waiting for batches of {requests:,} requests"
+                if self._live.run.order.batches == "leave":
+                    raise self._live.halt.stop(f"it is {state}")
+                self._live.say_state(state)
+                await asyncio.sleep(poll_after_s(time.monotonic() - began))
+        self._live.say_state("")

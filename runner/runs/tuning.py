@@ -1,0 +1,78 @@
+"""Changes to a live run from another process. Each is a small file, which the run takes away."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+
+from db import files
+from db.segments import run_key
+from db.store import Store
+from runner.runs.settings import MAX_CONCURRENCY
+from specs.errors import UserError
+from specs.model import NonNegative
+
+if TYPE_CHECKING:
+    from runner.runs.live import LiveRun
+
+WAIT_S = 20.0
+_LIMITS = ("concurrency", "rpm", "budget")
+
+
+class Tuning(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] | None = None
+    rpm: NonNegative | None = None
+    budget: NonNegative | None = None
+    pause: bool = False
+    go_on: bool = False
+    stop: bool = False
+
+
+def send(store: Store, run: str, tuning: Tuning) -> None:
+    """Return once the run has taken the change."""
+    path = store.folder / "locks" / f"{run_key(run)}.{time.time_ns()}.tune"
+    files.write_whole(path, msgspec.json.encode(tuning))
+    give_up_at = time.monotonic() + WAIT_S
+    while path.exists() and store.is_live(run) and time.monotonic() < give_up_at:
+        time.sleep(0.02)
+    with suppress(FileNotFoundError):
+        path.unlink()
+        raise UserError(f"run {run!r} did not take the change: it has ended, or it is suspended")
+
+
+def received(store: Store, run: str) -> Iterator[Tuning]:
+    for path in sorted((store.folder / "locks").glob(f"{run_key(run)}.*.tune")):
+        if tuning := _take(path):
+            yield tuning
+
+
+def _take(path: Path) -> Tuning | None:
+    try:
+        content = path.read_bytes()
+        path.unlink()
+        return msgspec.json.decode(content, type=Tuning)
+    except (OSError, ValueError):
+        return None
+
+
+def obey(live: "LiveRun", tuning: Tuning) -> None:
+    """The new limits become the run's own, so a resume keeps them."""
+    changes, run = msgspec.to_builtins(tuning), live.run
+    limits = {name: value for name, value in changes.items() if name in _LIMITS}
+    run.record.settings = msgspec.structs.replace(run.record.settings or run.settings, **limits)
+    if tuning.budget is not None:
+        live.ledger.set_cap(tuning.budget)
+    if tuning.pause or tuning.go_on:
+        live.is_held = tuning.pause
+        live.say_state("paused" if tuning.pause else "")
+    if tuning.stop:
+        live.halt.stop("`runner tune --stop` asked for it")
+    for name in changes:
+        row = {"recorded_at": datetime.now(UTC), "setting": name, "value": limits.get(name)}
+        live.append("tunings", row)
+        live.notify(f"tuned: {name} {limits[name]:g}" if name in limits else f"tuned: {name}")
+    live.write("running", "paused by `runner tune`" if live.is_held else None)
