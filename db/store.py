@@ -118,12 +118,16 @@ class Store:
         """Where the processes of a service keep the ids that they have logged."""
         return changes.claims_file(self.folder, run_key(run))
 
+    def drafts_file(self, run: str, person: str) -> Path:
+        """Where a person's half-answered cases are kept."""
+        return self.private_file(run).with_suffix(f".{run_key(person)}.draft")
+
     def simulated_batches(self, run: str) -> Path:
         """Where the simulator keeps a run's batches, since it ends with each command."""
         return changes.simulated_batches(self.folder, run_key(run))
 
     @contextmanager
-    def lock(self, run: str) -> Iterator[None]:
+    def lock(self, run: str, *, wait_s: float = 0.1) -> Iterator[None]:
         """Hold the right to work on a run. The system frees it when the process ends."""
         path = self._lock_file(run)
         with ExitStack() as stack:
@@ -131,7 +135,7 @@ class Store:
                 path.parent.mkdir(exist_ok=True)
                 path.open("a").close()
                 # `is_live` takes the lock for an instant, which is no reason to refuse.
-                stack.enter_context(files.exclusive(path, wait_s=0.1))
+                stack.enter_context(files.exclusive(path, wait_s=wait_s))
             except BlockingIOError:
                 raise StoreError(
                     f"run {run!r} is live in another process: let it end, or choose another --run"

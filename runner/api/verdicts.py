@@ -8,6 +8,7 @@ import orjson
 
 from db.database import Database
 from policy.routes import PERSON, Route, Stage, parse_route
+from runner.analysis.fairness import unfair_sets
 from runner.api.display import Analysed, Displayed
 from runner.api.options import given, keywords, refuse_unknown
 from runner.api.scope import (
@@ -252,4 +253,5 @@ def tell(
         volume=None if volume is None else round(volume),
         earlier=earlier_verdicts(subject, tested.policy.question, parts.splits[1]),
         store_flags=store_flags(run.store),
+        unfair=unfair_sets(database, run.run, subject.study).get(tested.policy.label_set),
     )

@@ -1,6 +1,7 @@
 """`runner label`."""
 
 import signal
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
@@ -8,10 +9,26 @@ import click
 from runner.api.labelling import DEFAULT_ARM, Labelling, label_cases
 from runner.cli.options import Count, Number, format_option, store_option
 from runner.cli.output import command_line, present, say
+from runner.label.picking import WAYS, By
+from specs.files.study import comma_separated
 
 
 @click.command("label")
 @click.argument("study", required=False)
+@click.option(
+    "--cases", metavar="FILE", help="The table to label, or other cases than STUDY's own."
+)
+@click.option("--text", metavar="COL", multiple=True, help="With no STUDY: the column to show.")
+@click.option("--options", metavar="A,B", help="With no STUDY: the possible labels.")
+@click.option("--output", "-o", metavar="FILE", help="Write your table with a label column.")
+@click.option("--pick", metavar="N", type=Count(1), help="Only N cases. It can be raised later.")
+@click.option(
+    "--by",
+    type=click.Choice(WAYS, case_sensitive=False),
+    help="Which cases to pick. Only random ones are a fair sample.  [default: random]",
+)
+@click.option("--label-set", metavar="NAME", help="What to call the labels.  [default: gold]")
+@click.option("--export", metavar="FILE", help="Write the picked cases, to label them elsewhere.")
 @click.option(
     "--run", metavar="NAME", help="The run to join or go on with, or a name for a new one."
 )
@@ -28,7 +45,10 @@ from runner.cli.output import command_line, present, say
     type=Number(0, 1_000_000),
     help="What an hour of the person's time costs. Without it, their cost is unknown.",
 )
-@click.option("--cases", metavar="FILE", help="Other cases than the study's own.")
+@click.option("--id", metavar="COL", help="With no STUDY: the column of ids.")
+@click.option("--instructions", metavar="TEXT", help="With no STUDY: the question to ask.")
+@click.option("--multi", is_flag=True, help="With no STUDY: a case may have several labels.")
+@click.option("--seed", metavar="N", type=int, default=0, help="Seeds the sample.  [default: 0]")
 @click.option("--split", metavar="A,B", multiple=True, help="The splits to label, or all.")
 @click.option(
     "--port",
@@ -42,25 +62,40 @@ from runner.cli.output import command_line, present, say
 @format_option
 def command(
     study: str | None,
+    *,
+    cases: str | None,
+    text: tuple[str, ...],
+    options: str | None,
+    output: str | None,
+    pick: int | None,
+    by: By | None,
+    label_set: str | None,
+    export: str | None,
     run: str | None,
     arm: str,
     hourly_rate: float | None,
-    cases: str | None,
+    id: str | None,
+    instructions: str | None,
+    multi: bool,
+    seed: int,
     split: tuple[str, ...],
     port: int,
     no_open: bool,
     store_path: Path | None,
     output_format: str,
 ) -> int:
-    """Decide a study's cases yourself, in a local page.
+    """Label cases yourself, in a local page that shows no label and no model's answer.
 
-    Your answers and active time become an arm of the run, beside the models'. The page shows no
-    label and no model's answer. STUDY may be left out with an existing --run, or `latest`.
+    Give a table, or a run whose cases need labels. With just a STUDY or its run, your answers and
+    your time become an arm, to be scored beside the models.
 
     \b
     Examples:
+      runner label --cases new.csv --text body --options billing,technical \\
+          --pick 300 --output labelled.csv
+      runner label --run live --pick 200
+      runner label --run pilot --by suspect
       runner label returns --run returns --hourly-rate 10
-      runner label --run latest --arm second-opinion
     """
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
@@ -71,23 +106,48 @@ def command(
         arm=arm,
         hourly_rate=hourly_rate,
         cases=cases,
+        text=text,
+        options=None if options is None else comma_separated(options),
+        id=id,
+        instructions=instructions,
+        multi=multi,
+        label_set=label_set,
+        pick=pick,
+        by=by,
+        seed=seed,
+        output=output,
+        export=export,
         split=split,
         port=port,
         open_browser=not no_open,
         store=store_path,
     )
+    in_store = {"store": labelling.store}
+    if export:
+        back = ("import", "labels", export, "--run", labelling.run)
+        again = command_line(*back, "--label-set", labelling.label_set or "", **in_store)
+        say(f"Wrote {export}. Fill in its labels, and then: {again}")
+        return 0
+    if output:
+        say(f"Wrote {output}.")
     if labelling.result is None:
-        _say_how_to_go_on(labelling)
+        flags = {"--pick": pick, "--by": by, "--seed": seed, "--output": output}
+        _say_how_to_go_on(labelling, flags | {"--label-set": labelling.label_set})
         return 130 if labelling.interrupted else 3
     present(labelling.result, output_format)
-    say(f"Run {labelling.run} has every case decided by {labelling.arm}.")
+    who = f"labelled as {labelling.label_set}" if labelling.label_set else f"decided by {arm}"
+    say(f"Run {labelling.run} has every case {who}.")
+    if not (labelling.label_set or labelling.result.accuracy):
+        own = command_line("label", "--run", labelling.run, "--label-set", "gold", **in_store)
+        say(f"These answers are an arm, and no labels. To make labels: {own}")
     return 0
 
 
-def _say_how_to_go_on(labelling: Labelling) -> None:
+def _say_how_to_go_on(labelling: Labelling, flags: Mapping[str, object]) -> None:
     again = ["label", labelling.study, "--run", labelling.run]
     if labelling.arm != DEFAULT_ARM:
         again += ["--arm", labelling.arm]
+    again += [word for flag, value in flags.items() if value for word in (flag, str(value))]
     say(
         f"Saved: {labelling.decided:,} decided, {labelling.waiting:,} to go.",
         f"Go on with: {command_line(*again, store=labelling.store)}",

@@ -20,6 +20,7 @@ _ENTRY = struct.Struct("ddd")
 _LIMITS = 3
 _BURST_S = 0.06
 _FORGET_S = 10.0
+_PATIENCE_S = 3.0
 _LONGEST_DEBT_S = 600.0
 
 
@@ -27,6 +28,7 @@ class Neighbours:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._queue = asyncio.Lock()
+        self._locked_out_at = 0.0
         weakref.finalize(self, os.close, descriptor)
 
     @classmethod
@@ -53,10 +55,12 @@ class Neighbours:
     ) -> float:
         """Returns how long to wait, if the amounts were not taken."""
         try:
-            # A neighbour that was paused with the lock must not hold up this process.
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return 0
+            # A neighbour that was paused with the lock must not hold up this process for good.
+            self._locked_out_at = self._locked_out_at or time.monotonic()
+            return 0.001 if time.monotonic() - self._locked_out_at < _PATIENCE_S else 0
+        self._locked_out_at = 0.0
         try:
             size, now = _ENTRY.size * _LIMITS, time.time()
             stored = _ENTRY.iter_unpack(os.pread(self._descriptor, size, 0).ljust(size, b"\0"))

@@ -1,33 +1,40 @@
 """A person's arm in a run: what they have decided so far, and the rows that they add."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, timedelta
 
 from db.journal import Journal
 from runner.arms.decided import Gated
 from runner.arms.privacy import hidden
+from runner.label.drafts import Drafts
+from runner.label.label_set import MOST_CASES
 from runner.label.session import Progress, Session
+from runner.label.sources import StudySource
 from runner.label.target import Target
-from runner.runs.records import RunRecord
-from runner.runs.settings import Settings
 from runner.work.case_rows import DecisionRow, StudyRow
 from runner.work.study.rows import study_row
 from specs.answers import Usage
 from specs.decision import Decision
-from specs.files.study import listed
+from specs.errors import UserError
 from specs.files.study_lock import short_hash
-from specs.questions import Image, Json
 
 _HOUR_MS = 3_600_000
 
 
 class PersonArm:
-    def __init__(self, target: Target, journal: Journal, hourly_rate: float | None) -> None:
+    def __init__(
+        self, target: Target, journal: Journal, hourly_rate: float | None, drafts: Drafts
+    ) -> None:
         self._target = target
         self._journal = journal
         self._plan = plan = target.work.plan
         self._rate = target.earlier_rate if hourly_rate is None else hourly_rate
-        self._records = {each.id: (place, each) for place, each in enumerate(target.work.cases)}
+        if plan.strata.total() > MOST_CASES:
+            raise UserError(f"an arm takes up to {MOST_CASES:,} cases: give a sample with --cases")
+        self.name, source = target.arm, StudySource(target.work)
+        self._records = {
+            each.id: (place, each) for place, each in enumerate(source.records.values())
+        }
         # A file's order can give its labels away, and a shuffled part is a fair sample.
         order = sorted(self._records, key=lambda name: short_hash([plan.spec.seed, name]))
         latest = {row["case_id"]: row for row in target.earlier_rows}
@@ -37,13 +44,15 @@ class PersonArm:
         }
         decided = {name: progress[name] for name, row in latest.items() if not row["withdrawn"]}
         self.session = Session(
-            title=plan.spec.title or target.work.name,
+            title=source.title,
+            descriptions=source.descriptions,
+            drafts=drafts,
             policy=plan.policy,
             notice=target.notice,
             questions=list(plan.cases.questions.values()),
             waiting=[progress.get(name) or Progress(name) for name in order if name not in decided],
             decided=list(decided.values()),
-            show=self._show,
+            show=source.show,
             save=self._save,
         )
         self.session.waiting.reverse()
@@ -68,12 +77,6 @@ class PersonArm:
         self.session.save_time()
         self._write_run()
 
-    def _show(self, case_id: str) -> tuple[Json, Sequence[Image]]:
-        file, spec = self._plan.cases.file, self._plan.spec.cases
-        _, record = self._records[case_id]
-        images = file.images(record, [file.column(name) for name in listed(spec.images)])
-        return self._plan.redact(file.getter(spec.state)(record.cells)), images
-
     def _save(self, case: Progress, answers: Mapping[str, str]) -> None:
         if self._plan.spec.data.sensitive:
             questions = self._plan.cases.questions
@@ -88,7 +91,7 @@ class PersonArm:
         entries = []
         for name, answer in answers.items():
             question = self._plan.cases.questions[name]
-            reason = "review_chosen" if answer in question.review else None
+            reason = "review_chosen" if question.needs_review(answer) else None
             entries.append(
                 Gated(question=name, kind=question.kind, decision=Decision(answer), reason=reason)
             )
@@ -123,12 +126,6 @@ class PersonArm:
         target, session = self._target, self.session
         if target.planned_at is not None:
             return
-        record = RunRecord(
-            "eval",
-            Settings(),
-            [{"kind": "study", "spec": target.spec, "by_person": True}],
-            {f"study {target.work.name}": target.identity},
-        )
         done, left = len(session.decided), len(session.waiting)
         status, reason = ("stopped", "waiting for a person") if left else ("done", None)
-        record.write(self._journal, status, done, done + left, reason)
+        target.record().write(self._journal, status, done, done + left, reason)

@@ -20,6 +20,9 @@ _FILES = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
+    "/case.js": ("case.js", "text/javascript"),
+    "/elements.js": ("elements.js", "text/javascript"),
+    "/question.js": ("question.js", "text/javascript"),
     "/clock.js": ("clock.js", "text/javascript"),
 }
 _HEADERS = {
@@ -132,6 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
                     pass
                 elif post and self.path == "/decide":
                     session.decide(post.turn, post.answers, post.active_ms)
+                elif post and self.path == "/draft":
+                    session.draft(post.turn, post.answers, post.active_ms)
                 elif post and self.path == "/undo":
                     session.undo(post.turn, post.active_ms)
                 elif post and self.path in ("/time", "/stop"):

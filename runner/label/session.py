@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from runner.label.drafts import Drafts
+from runner.label.prompts import Prompt, answers_from, prompts_for
 from specs.cases.case_labels import ScoredQuestion
 from specs.decision import answer_text
 from specs.errors import UserError
 from specs.questions import Image, Json
-from specs.tables.tabular import parse_bool, parse_date, parse_number
-
-_NUMERIC_FIELDS = ("number", "duration", "compute", "estimate")
 
 
 class OutOfTurn(Exception):
@@ -41,21 +40,26 @@ class Session:
     """A case's state and images."""
     save: Callable[[Progress, Mapping[str, str]], None]
     """Stores the answers to a case. With none, it stores the time alone, and withdraws any."""
+    drafts: Drafts
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """What to ask, for a question that has no instructions."""
     turn: int = 0
     """Counts changes, so that a second tab or a doubled key cannot decide an unseen case."""
     _unsaved_ms: float = field(default=0.0, init=False)
 
     def view(self) -> dict[str, Any]:
         """All that the page is told. It has no label, and not even the case's id."""
-        case = None
+        case, prompts, draft = None, [], {}
         if self.waiting:
-            state, images = self.show(self.waiting[-1].case_id)
+            state, images = self.show(case_id := self.waiting[-1].case_id)
             case = {"state": _laid_out(state), "images": [_data_url(each) for each in images]}
+            prompts, draft = self._prompts(), self.drafts.of(case_id)
         return {
             "title": self.title,
             "policy": self.policy,
             "notice": self.notice,
-            "questions": [_described(question) for question in self.questions],
+            "questions": [prompt.described() for prompt in prompts],
+            "draft": draft,
             "turn": self.turn,
             "done": len(self.decided),
             "total": len(self.decided) + len(self.waiting),
@@ -64,12 +68,28 @@ class Session:
 
     def decide(self, turn: int, typed: Mapping[str, str], active_ms: float) -> None:
         self._check(turn)
-        if not self.waiting or set(typed) != {question.id for question in self.questions}:
+        prompts = self._prompts() if self.waiting else []
+        if not prompts or set(typed) != {prompt.id for prompt in prompts}:
             raise UserError("Answer each of the case's questions.")
-        answers = {each.id: _parsed(each, typed[each.id]) for each in self.questions}
-        self._store(self.waiting[-1], answers, self._unsaved_ms + active_ms)
+        self._store(self.waiting[-1], answers_from(prompts, typed), self._unsaved_ms + active_ms)
+        self.drafts.keep(self.waiting[-1].case_id, {})
         self.decided.append(self.waiting.pop())
         self.turn += 1
+
+    def draft(self, turn: int, typed: Mapping[str, str], active_ms: float) -> None:
+        """Check and keep the answers so far to a case of several questions."""
+        self._check(turn)
+        prompts = {prompt.id: prompt for prompt in self._prompts()} if self.waiting else {}
+        if not prompts or not typed.keys() <= prompts.keys():
+            raise UserError("The case has no such question.")
+        for name, text in typed.items():
+            prompts[name].read(text)
+        self.drafts.keep(self.waiting[-1].case_id, typed)
+        self.add_time(turn, active_ms)
+
+    def _prompts(self) -> list[Prompt]:
+        state, _ = self.show(self.waiting[-1].case_id)
+        return prompts_for(self.questions, state, self.descriptions)
 
     def undo(self, turn: int, active_ms: float) -> None:
         """Withdraw the latest decision. The time that it took stays with its case."""
@@ -101,50 +121,6 @@ class Session:
         case.active_ms += more_ms
         case.revisions += 1
         self._unsaved_ms = 0.0
-
-
-def _described(question: ScoredQuestion) -> dict[str, Any]:
-    spec = question.spec
-    options = None
-    if question.options is not None:
-        meanings = spec.options if isinstance(spec.options, dict) else {}
-        meanings = {"yes": spec.yes, "no": spec.no} if spec.kind == "noul" else meanings
-        names = spec.levels if spec.kind == "score" and spec.levels else question.options
-        options = [
-            {
-                "value": str(index),
-                "name": answer_text(name),
-                "description": answer_text(meanings.get(option) or ""),
-            }
-            for index, (option, name) in enumerate(zip(question.options, names, strict=True))
-        ]
-    return {
-        "id": question.id,
-        "instructions": answer_text(spec.instructions or question.id),
-        "options": options,
-        "hint": f"Type the {spec.type or 'answer'}, or nothing if there is none, then Enter",
-    }
-
-
-def _parsed(question: ScoredQuestion, typed: str) -> str:
-    """The answer as it is stored. An option comes from the page as its place in the list."""
-    if question.options is not None:
-        options = {str(index): option for index, option in enumerate(question.options)}
-        if typed not in options:
-            raise UserError(f"{question.id}: choose one of the options.")
-        return options[typed]
-    if not (text := typed.strip()):
-        return answer_text([] if question.spec.type == "list" else None)
-    try:
-        if question.spec.type in _NUMERIC_FIELDS:
-            return answer_text(parse_number(text))
-        if question.spec.type == "date":
-            return answer_text(parse_date(text))
-        if question.spec.type == "boolean":
-            return answer_text(parse_bool(text))
-    except ValueError as error:
-        raise UserError(f"{question.id}: {error}") from error
-    return text
 
 
 def _laid_out(value: Json) -> Any:

@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import orjson
 
 from db.database import Database
+from db.journal import Journal
+from runner.runs.records import RunRecord
+from runner.runs.settings import Settings
 from runner.work.study import find_study, load
+from runner.work.study.rows import study_row
 from runner.work.study.work import StudyWork
 from specs.decision import Case
 from specs.errors import UserError, unknown
 from specs.files.catalog import load_catalog
 from specs.files.study import BASELINES
 from specs.files.study_request import file_study
-
-MAX_CASES = 100_000
 
 _ABOUT_THE_MODELS = (
     *("arms", "functions", "swap", "repeat", "shuffle_options"),
@@ -48,6 +52,21 @@ class Target:
         parts = {k: v for k, v in plan.parts().items() if k not in ("gate", "option order")}
         return parts | {"split": ",".join(sorted(plan.splits))}
 
+    def record(self) -> RunRecord:
+        """Of a run that only people have worked on."""
+        works = [{"kind": "study", "spec": self.spec, "by_person": True}]
+        return RunRecord("eval", Settings(), works, {f"study {self.work.name}": self.identity})
+
+    def write_cases(self, journal: Journal) -> None:
+        """For labels alone, which give the study no arm."""
+        count = self.work.plan.strata.total()
+        if self.planned_at is not None or self.cases_written == count:
+            return
+        self.record().write(journal, "done", 0, 0)
+        journal.append("studies", msgspec.structs.replace(study_row(self.work.plan), arms=[]))
+        for record in islice(self.work.cases, self.cases_written, None):
+            journal.append("cases", self.work.case_rows.of(record))
+
     @property
     def notice(self) -> str | None:
         if not self.simulated:
@@ -58,8 +77,11 @@ class Target:
 
 
 def new_target(run: str, arm: str, given: dict[str, Any]) -> Target:
-    if "study" not in given:
-        raise UserError("name a study, or an existing run with --run: runner label returns")
+    if "study" not in given and not {"cases", "text", "options"} <= given.keys():
+        raise UserError(
+            "name a study, an existing run with --run, or a table: runner label --cases new.csv "
+            "--text body --options billing,technical --output labelled.csv"
+        )
     return _loaded(run, arm, given)
 
 
@@ -129,8 +151,6 @@ def _loaded(run: str, arm: str, spec: dict[str, Any]) -> Target:
     plan = work.plan
     if arm in plan.spec.arms:
         raise _taken(arm)
-    if plan.strata.total() > MAX_CASES:
-        raise UserError(f"runner label takes up to {MAX_CASES:,} cases: give a sample with --cases")
     if plan.opens_test and (
         plan.lock is None or any(plan.lock.locked.get(k) != v for k, v in plan.parts().items())
     ):

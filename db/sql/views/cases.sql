@@ -50,7 +50,7 @@ WHERE withdrawn IS NOT TRUE;
 CREATE VIEW _added_labels AS
 FROM (
     SELECT run, study, case_id, question, label_set, arg_max_null(label, recorded_at) AS label,
-        arg_max_null(picked, recorded_at) AS picked
+        arg_max_null(picked, recorded_at) AS picked, max(recorded_at) AS recorded_at
     FROM _labels GROUP BY run, study, case_id, question, label_set
 ) WHERE label IS NOT NULL;
 

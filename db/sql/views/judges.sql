@@ -1,5 +1,5 @@
 -- One row per two label sets of a question, on the undisputed cases that both labelled. There is
--- a row for each split, and one for all of them.
+-- a row for each split, and one for all of them. An arm that is a person counts as a label set.
 --   split: NULL for all the splits together.
 --   label_set_a, label_set_b: The two label sets, in alphabetical order.
 --   cases: Cases that both labelled.
@@ -8,14 +8,19 @@
 --   ci_low, ci_high: The 95% interval of the agreement.
 --   kappa_low, kappa_high: The 95% interval of kappa.
 CREATE VIEW label_agreement AS
-WITH pairs AS MATERIALIZED (
+WITH said AS (
+    SELECT run, study, case_id, question, split, disputed, case_group, label_set, label FROM _labelled_cases
+    UNION ALL
+    SELECT run, study, case_id, question, split, disputed, case_group, label_set, label
+    FROM _people_labels JOIN _cases USING (run, study, case_id) WHERE is_arm
+), pairs AS MATERIALIZED (
     SELECT run, {'study': study, 'question': question, 'split': part, 'label_set_a': label_set_a,
         'label_set_b': label_set_b} AS key, unit, label_a, label_b, sum(size) AS cases
     FROM (
         SELECT *, unnest([split, NULL]) AS part FROM (
             SELECT run, study, question, a.split, a.label_set AS label_set_a, b.label_set AS label_set_b,
                 a.case_group AS unit, a.label AS label_a, b.label AS label_b, count(*) AS size
-            FROM _labelled_cases a JOIN _labelled_cases b USING (run, study, case_id, question)
+            FROM said a JOIN said b USING (run, study, case_id, question)
             WHERE a.label_set < b.label_set AND NOT a.disputed GROUP BY ALL
         )
     ) GROUP BY ALL
@@ -102,3 +107,25 @@ FROM pairs p GROUP BY ALL;
 CREATE MACRO break_even(first_a, second_a, first_b, second_b) AS
     CASE WHEN (first_a - first_b) * (second_b - second_a) > 0
         THEN (first_a - first_b)::DOUBLE / (second_b - second_a) END;
+
+-- What people said: the labels that were added, and the answers of the arms that are people.
+CREATE VIEW _people_labels AS
+SELECT run, study, case_id, question, label_set, label, picked, false AS is_arm FROM _added_labels
+UNION ALL
+SELECT run, study, case_id, question, arm, answer, NULL, true FROM _decided
+SEMI JOIN (FROM study_arms WHERE kind = 'person') USING (run, study, arm) WHERE answer IS NOT NULL;
+
+-- One row per label that an arm contradicts, ranked by how likely it is to be wrong.
+--   support: The probability that the arms give the label, on average. One that gives none counts 1 or 0.
+--   suggested: The other answer that the arms give most often.
+--   rank: From 1 for the least supported label of the question and label set.
+CREATE VIEW suspect_labels AS
+SELECT run, study, case_id, question, label_set, label, suggested, support, row_number() OVER (
+    PARTITION BY run, study, question, label_set ORDER BY support, case_id) AS rank
+FROM (
+    SELECT run, study, case_id, question, label_set, label, mode(answer) FILTER (NOT correct) AS suggested,
+        avg(CASE WHEN correct THEN coalesce(probability, 1) ELSE coalesce(probabilities[label], 0) END)
+            AS support
+    FROM decisions ANTI JOIN (FROM study_arms WHERE saw_truth) USING (run, study, arm)
+    WHERE label IS NOT NULL AND answer IS NOT NULL GROUP BY ALL
+) WHERE suggested IS NOT NULL;

@@ -1,20 +1,26 @@
-// Whatever comes from a study goes into the page as a text node, never as markup.
+// Takes a person through the cases, and tells them what has and has not been saved.
 
+import { scrollCase, showCase } from "/case.js";
 import * as clock from "/clock.js";
+import { $ } from "/elements.js";
+import { ask } from "/question.js";
 
-const MAX_KEYED_OPTIONS = 9;
-const $ = (id) => document.getElementById(id);
+// No one reads a new question this quickly, so an answer within it is a key that bounced.
+const BOUNCE_MS = 300;
+const WORD_GAP_MS = 300;
+const SLOW_MS = 700;
+const GIVE_UP_MS = 10_000;
+const SCROLLS = { PageDown: 0.9, PageUp: -0.9, ArrowDown: 0.15, ArrowUp: -0.15, " ": 0.9 };
 
 let view = null;
-let answers = new Map();
+let typed = {};
+let place = 0;
+let handleKey = () => false;
+let askedAt = -Infinity;
+let letterAt = -Infinity;
+let pendingUndo = null;
 let busy = false;
 let stopped = false;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 async function request(path, body) {
   let response;
@@ -24,8 +30,10 @@ async function request(path, body) {
       headers: { Authorization: `Bearer ${location.hash.slice(1)}` },
       body: body && JSON.stringify(body),
       keepalive: path === "/time",
+      signal: AbortSignal.timeout(GIVE_UP_MS),
     });
-  } catch {
+  } catch (error) {
+    if (error.name === "TimeoutError") throw new Error("Not saved yet: runner label does not answer. Look at its terminal.");
     throw new Error("Not saved: runner label is not running. Start it again to go on.");
   }
   const reply = await response.json();
@@ -33,26 +41,33 @@ async function request(path, body) {
   return reply;
 }
 
+/** The server's new view, or null if it refused or failed. */
 async function act(path, more = {}) {
-  if (busy || stopped || !view) return;
+  if (busy || stopped || !view) return null;
   busy = true;
   const active = clock.take();
+  const slow = setTimeout(() => complain("Still saving. Keys are ignored until that is done."), SLOW_MS);
   try {
     const next = await request(path, { turn: view.turn, active_ms: active, ...more });
-    stopped = path === "/stop";
-    show(next);
+    complain("");
+    return next;
   } catch (error) {
     if (error.status === 409) await load();
     else clock.giveBack(active);
     complain(error.message);
+    return null;
   } finally {
+    clearTimeout(slow);
     busy = false;
   }
 }
 
 async function load() {
   try {
-    show(await request("/view"));
+    const next = await request("/view");
+    stopped = false;
+    complain("");
+    show(next);
     clock.take();
   } catch (error) {
     complain(error.message);
@@ -66,9 +81,8 @@ function complain(message) {
 
 function show(next) {
   view = next;
-  answers = new Map();
+  typed = { ...view.draft };
   const working = view.case !== null && !stopped;
-  complain("");
   document.title = $("title").textContent = view.title;
   $("notice").textContent = view.notice ?? "";
   $("notice").hidden = !view.notice;
@@ -79,8 +93,10 @@ function show(next) {
   $("stop").textContent = view.case === null ? "Finish" : "Stop for now";
   $("work").hidden = $("questions").hidden = !working;
   $("end").hidden = working;
-  if (working) showCase();
-  else showEnd();
+  handleKey = () => false;
+  if (!working) return showEnd();
+  showCase(view);
+  showQuestion(Math.max(0, view.questions.findIndex(({ id }) => !Object.hasOwn(typed, id))));
 }
 
 function showEnd() {
@@ -91,108 +107,79 @@ function showEnd() {
   else $("end-text").textContent = "The terminal shows the command that goes on from here.";
 }
 
-function showCase() {
-  const images = view.case.images.map((src) => element("img", { src, alt: "Part of the case" }));
-  $("case").replaceChildren(shown(view.case.state), ...images);
-  $("case").scrollTop = 0;
-  if ($("policy").textContent !== view.policy) $("policy").textContent = view.policy ?? "";
-  $("policy-panel").hidden = !view.policy;
-  showQuestion();
+function showQuestion(number) {
+  place = number;
+  const { length } = view.questions;
+  const question = view.questions[place];
+  const heading = length > 1 ? `${place + 1}/${length}. ${question.instructions}` : question.instructions;
+  const earlier = Object.hasOwn(typed, question.id) ? typed[question.id] : null;
+  handleKey = ask(question, heading, earlier, answer);
+  $("undo").disabled = view.done === 0 && place === 0;
 }
 
-// The server sends a state as text, {list}, {pairs} or {columns, rows}.
-function shown(value) {
-  if (typeof value === "string") {
-    const className = /^[!-~]{1,20}$/.test(value) ? "word" : "text";
-    return element("div", { className, dir: "auto" }, value);
-  }
-  if (value.list) return element("ul", {}, ...value.list.map((v) => element("li", {}, shown(v))));
-  if (value.pairs) {
-    const pair = ([name, v]) => element("div", {}, element("dt", {}, name), element("dd", {}, shown(v)));
-    return element("dl", {}, ...value.pairs.map(pair));
-  }
-  const row = (tag, cells) => element("tr", {}, ...cells.map((v) => element(tag, {}, shown(v))));
-  return element("table", {}, row("th", value.columns), ...value.rows.map((r) => row("td", r)));
-}
-
-const question = () => view.questions[answers.size];
-
-function showQuestion() {
-  const { instructions, options } = question();
-  const count = view.questions.length;
-  const heading = count > 1 ? `${answers.size + 1}/${count}. ${instructions}` : instructions;
-  const parts = [element("h2", {}, heading)];
-  const buttons = element("div", { className: "options" });
-  const keyed = options !== null && options.length <= MAX_KEYED_OPTIONS;
-  if (options) buttons.append(...options.map((option, index) => button(option, keyed && index + 1)));
-  if (!keyed) parts.push(textBox(options, buttons));
-  $("questions").replaceChildren(...parts, buttons);
-  $("questions").querySelector("input")?.focus();
-  $("undo").disabled = view.done === 0 && answers.size === 0;
-}
-
-function button(option, key) {
-  const name = element("b", {}, ...(key ? [element("kbd", {}, String(key))] : []), option.name);
-  const onclick = (event) => event.detail < 2 && answer(option.value);
-  return element("button", { onclick }, name, element("small", {}, option.description ?? ""));
-}
-
-function textBox(options, buttons) {
-  const placeholder = options ? "Type to narrow the list; Enter takes the first" : question().hint;
-  const box = element("input", { placeholder, ariaLabel: placeholder, autocomplete: "off" });
-  let matching = [];
-  box.oninput = () => {
-    if (!options) return;
-    const plain = (text) => text.toLowerCase().replaceAll("_", " ").trim();
-    const typed = plain(box.value);
-    const exact = (option) => Number(plain(option.name) === typed);
-    matching = options.filter((option) => plain(option.name).includes(typed));
-    matching.sort((a, b) => exact(b) - exact(a));
-    buttons.replaceChildren(...matching.map((option) => button(option)));
-  };
-  box.onkeydown = (event) => {
-    if (event.key === "Escape") box.blur();
-    if (event.key !== "Enter" || event.isComposing || event.repeat) return;
-    if (!options) answer(box.value);
-    else if (box.value.trim() && matching.length) answer(matching[0].value);
-  };
-  return box;
-}
-
-function answer(value) {
-  if (busy) return;
-  const given = new Map(answers).set(question().id, value);
-  if (given.size === view.questions.length) {
-    act("/decide", { answers: Object.fromEntries(given) });
+async function answer(value) {
+  if (performance.now() - askedAt < BOUNCE_MS) return;
+  const answers = { ...typed, [view.questions[place].id]: value };
+  const isLast = place === view.questions.length - 1;
+  const next = await act(isLast ? "/decide" : "/draft", { answers });
+  if (!next) return;
+  askedAt = performance.now();
+  if (isLast) {
+    const start = $("case").innerText.replace(/\s+/g, " ").slice(0, 60);
+    $("last").textContent = `Saved ${view.questions.map((q) => inWords(q, answers[q.id])).join(", ")} for “${start}”`;
+    show(next);
   } else {
-    answers = given;
-    showQuestion();
+    typed = answers;
+    showQuestion(place + 1);
   }
 }
 
-function undo() {
+function inWords({ options }, value) {
+  const names = options ? value.split(",").map((each) => options[each]?.name).join(" + ") : value;
+  return names || "nothing";
+}
+
+async function undo() {
   if (busy || $("undo").disabled) return;
-  if (answers.size === 0) {
-    act("/undo");
-  } else {
-    answers.delete([...answers.keys()].pop());
-    showQuestion();
-  }
+  if (view.case && place > 0) return showQuestion(place - 1);
+  const next = await act("/undo");
+  if (!next) return;
+  $("last").textContent = "Took back the answer to this case.";
+  show(next);
+}
+
+async function stop() {
+  const next = await act("/stop");
+  if (!next) return;
+  stopped = true;
+  show(next);
+}
+
+/** U undoes only by itself, and never as a letter of a word. */
+function heedLetter(key) {
+  clearTimeout(pendingUndo);
+  const isAlone = performance.now() - letterAt > 3 * WORD_GAP_MS;
+  if (key.toLowerCase() !== "u") letterAt = performance.now();
+  else if (isAlone) pendingUndo = setTimeout(undo, WORD_GAP_MS);
 }
 
 addEventListener("keydown", (event) => {
-  const modified = event.ctrlKey || event.metaKey || event.altKey;
-  if (!view || stopped || modified || event.repeat || event.target.tagName === "INPUT") return;
-  if (event.key.toLowerCase() === "u") {
-    event.preventDefault();
+  if (!view || stopped || event.isComposing || event.altKey) return;
+  const { key, target } = event;
+  const box = $("questions").hidden ? null : $("questions").querySelector("input");
+  if (event.ctrlKey || event.metaKey) {
+    if (key !== "z" || box?.value) return;
     undo();
-  } else if (view.case && /^[1-9]$/.test(event.key)) {
-    const { options } = question();
-    const option = options?.length <= MAX_KEYED_OPTIONS && options[event.key - 1];
-    if (!option) return;
-    event.preventDefault();
-    answer(option.value);
+  } else if (event.repeat && !(key in SCROLLS || key.startsWith("Arrow"))) {
+    return;
+  } else if (!handleKey(event)) {
+    if (key === "Escape") box?.blur();
+    if (!box && /^\p{L}$/u.test(key)) heedLetter(key);
+    const isTyping = key === " " && (box || target.tagName === "BUTTON");
+    if (!(key in SCROLLS) || isTyping) return;
+    scrollCase(SCROLLS[key]);
   }
+  event.preventDefault();
 });
 
 // A reload or a closed tab must not lose the time already spent on this case.
@@ -204,5 +191,5 @@ document.addEventListener("visibilitychange", () => {
 
 addEventListener("hashchange", load);
 $("undo").onclick = undo;
-$("stop").onclick = () => act("/stop");
+$("stop").onclick = stop;
 load();

@@ -23,6 +23,8 @@ class Telling:
     """Cases a month."""
     earlier: Sequence[EarlierVerdict] = ()
     store_flags: Sequence[str] = ()
+    unfair: str | None = None
+    """Why its labels give no fair score, if they do not."""
 
     @property
     def cases(self) -> int:
@@ -253,6 +255,8 @@ def notes(telling: Telling) -> Iterator[str]:
             f"The policy was given, and tested on {where}. If those cases suggested it, this "
             "flatters it."
         )
+    if telling.unfair:
+        yield f"Warning: {telling.unfair}"
     yield from _looks(telling)
     yield from _scope(tested)
     yield from assumption(tested.assumed)

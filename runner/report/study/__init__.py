@@ -57,7 +57,7 @@ OF_CASES: Parts = {
     limits.add: Where.TERMINAL_TOO,
     gating.add: Where.REPORT,
     confusion.add: Where.REPORT,
-    checks.label_agreement: Where.REPORT,
+    checks.label_agreement: Where.TERMINAL_TOO,
     sheet.details: Where.REPORT,
 }
 OF_POSITIONS: Parts = {

@@ -52,7 +52,9 @@ def versions(study: Study, section: Section) -> None:
 
 
 def label_agreement(study: Study, section: Section) -> None:
-    if not study.accuracy.varying("label_set"):
+    people = [row for row in study.arms.rows if row["by_person"]]
+    added = study.source.rows(f"SELECT DISTINCT label_set FROM _labels WHERE {IN_STUDY}")
+    if len(people) + len(added) < 2 and (study.brief or not study.accuracy.varying("label_set")):
         return
     found = study.source.query(
         f"FROM label_agreement WHERE {IN_STUDY} AND split IS NULL ORDER BY ALL"

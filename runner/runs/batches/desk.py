@@ -25,7 +25,6 @@ from runner.runs.ledger import Reservation
 from runner.runs.live import LiveRun
 
 MAX_BATCH_BYTES = 24 * 2**20
-REQUEST_TIMEOUT_S = 300.0
 SLOWEST_POLL_S = 60.0
 APPEARS_WITHIN_S = 120.0
 """How long a batch whose reply was lost may take to show in its provider's list."""
@@ -256,7 +255,7 @@ class Desk:
             model, provider = self._live.run.models.open(name)
             assert isinstance(provider, HostedProvider)
             kind = AnthropicBatches if model.provider == "anthropic" else OpenAIBatches
-            self._apis[name] = kind(provider, timeout_s=REQUEST_TIMEOUT_S)
+            self._apis[name] = kind(provider, timeout_s=model.timeout_s)
         return self._apis[name]
 
     async def _ask(self, model: str, request: Callable[[], Returned]) -> Returned:

@@ -87,7 +87,18 @@ def test_an_arm_of_several_steps_takes_a_round_for_each(cli, simulator):
 @pytest.mark.parametrize("simulator", [{"faults": 0.3}], indirect=True)
 @pytest.mark.parametrize("model", ["haiku", "gpt"])
 def test_faults_and_kills_never_pay_twice(cli, simulator, model):
-    arguments = (*EVAL, "--arms", model, "--run", "r", "--batch-api", "--retries", 20)
+    arguments = (
+        *EVAL,
+        "--arms",
+        model,
+        "--run",
+        "r",
+        "--batch-api",
+        "--retries",
+        20,
+        "--timeout",
+        2,
+    )
     for created in (1, 3, 4):
         with cli.start(*arguments) as process:
             wait_until(lambda n=created: batches(simulator)["created"] >= n or process.poll() == 0)

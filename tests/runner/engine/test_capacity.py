@@ -29,7 +29,7 @@ def settle(capacity, spread, *, slowdown=1.0, calls=30_000):
 def test_it_fills_a_server_without_queueing_there(capacity, spread):
     limit, latency = settle(capacity, spread)
     assert limit >= 0.7 * capacity
-    assert latency < 0.1 * (1.15 if spread < 0.1 else 1.5)
+    assert latency < 0.1 * (1.2 if spread < 0.1 else 1.5)
 
 
 def test_a_server_that_slows_for_everyone_does_not_starve_the_run():

@@ -1,4 +1,5 @@
 import base64
+import signal
 
 import pytest
 
@@ -12,6 +13,12 @@ MARKUP = "<img src=x onerror=document.title=1><script>document.title=1</script><
 
 def decided(page, count):
     page.get_by_text(f"{count} of").wait_for()
+    settle(page)
+
+
+def settle(page):
+    """Longer than the page takes a second key for a bounce."""
+    page.wait_for_timeout(600)
 
 
 def set_hidden(page, hidden):
@@ -97,11 +104,14 @@ def test_case_text_stays_text_and_every_kind_of_question_can_be_answered(cli, la
     assert MARKUP in page.inner_text("footer")
     assert page.locator("img").count() == 1
     assert page.locator("img").evaluate("image => image.decode().then(() => image.width)") == 1
-    for key in "1u22":
+    for key, then in zip("1u22", (2, 1, 2, 3), strict=True):
         page.keyboard.press(key)
-    for typed in ("topic 1", "a lot"):
-        page.keyboard.type(typed)
-        page.keyboard.press("Enter")
+        page.get_by_text(f"{then}/4.").wait_for()
+        settle(page)
+    page.keyboard.type("topic 1\n")
+    page.get_by_text("4/4.").wait_for()
+    settle(page)
+    page.keyboard.type("a lot\n")
     page.get_by_text("is not a number").wait_for()
     page.get_by_role("textbox").fill("1,200.50")
     page.keyboard.press("Enter")
@@ -126,3 +136,107 @@ def test_a_page_that_is_out_of_date_or_cut_off_says_that_nothing_was_saved(cli, 
     page.keyboard.press("1")
     page.get_by_text("Not saved").wait_for()
     assert cli.value("SELECT count(*) FROM decisions") == 1
+
+
+def many_options(cli, text="My card is gone"):
+    names = ["lost_or_stolen_card", "top_up_failed", "country_support", "pending_top_up"]
+    names += [f"balance_not_updated_after_transfer_{n}" for n in range(13)]
+    names += [f"card_payment_fee_{n}" for n in range(60)]
+    (cli.folder / "many.csv").write_text("\n".join(["text", *(f"{n} {text}" for n in range(5))]))
+    return "--cases", "many.csv", "--text", "text", "--options", ",".join(names)
+
+
+def test_many_options_are_all_in_view_searched_loosely_and_walked_by_arrows(cli, label, page):
+    page.goto(label(*many_options(cli)).url)
+    decided(page, 0)
+    last = page.locator(".options button").last.bounding_box()
+    assert last["y"] + last["height"] <= 800
+    page.keyboard.type("lost card")
+    assert page.inner_text(".marked").strip() == "lost_or_stolen_card"
+    page.get_by_role("textbox").fill("zebra")
+    page.get_by_text("No option matches").wait_for()
+    page.get_by_role("textbox").fill("topup")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Enter")
+    decided(page, 1)
+    assert page.inner_text("#last").startswith("Saved pending_top_up for")
+    page.keyboard.press("Escape")
+    page.keyboard.type("country")
+    assert page.input_value("input") == "country"
+    assert cli.value("SELECT list(label) FROM labels") == ["pending_top_up"]
+
+
+def test_a_doubled_key_or_a_typed_word_changes_nothing_more(cli, label, page):
+    page.clock.install(time=0)
+    page.clock.pause_at(10)
+    page.goto(label("study.toml").url)
+    decided(page, 0)
+    page.keyboard.press("1")
+    decided(page, 1)
+    page.clock.run_for(120)
+    page.keyboard.press("1")
+    page.keyboard.type("urgent country")
+    page.clock.run_for(2000)
+    settle(page)
+    assert cli.value("SELECT count(*) FROM _decisions") == 1
+
+
+def test_half_a_case_outlives_a_reload_and_a_restart_in_the_same_tab(cli, label, page):
+    (cli.folder / "study.toml").write_text("""
+        cases = { file = "cases.csv", state = "text" }
+        [questions]
+        due = { kind = "field", type = "date", instructions = "Due?" }
+        tags = { kind = "multi", instructions = "Tags?", options = ["red", "green", "blue"] }""")
+    first = label("study.toml", "--run", "r")
+    page.goto(first.url)
+    decided(page, 0)
+    page.keyboard.type("soon\n")
+    page.get_by_role("alert").get_by_text("due:").wait_for()
+    page.get_by_role("textbox").fill("2026-03-14")
+    page.keyboard.press("Enter")
+    page.get_by_text("2/2.").wait_for()
+    page.reload()
+    page.get_by_text("2/2.").wait_for()
+    page.get_by_role("button", name="Stop for now").click()
+    first.end(3)
+    page.goto(label("--run", "r", "--port", first.origin.rpartition(":")[2]).url)
+    page.get_by_text("2/2.").wait_for()
+    page.get_by_role("button", name="Undo").click()
+    assert page.input_value("input") == "2026-03-14"
+    page.keyboard.press("Enter")
+    page.get_by_text("2/2.").wait_for()
+    settle(page)
+    page.keyboard.type("31\n")
+    decided(page, 1)
+    assert cli.value("SELECT list(answer ORDER BY question) FROM decisions") == [
+        "2026-03-14",
+        '["red","blue"]',
+    ]
+
+
+def test_a_hung_server_is_named(label, page):
+    person = label("study.toml")
+    page.goto(person.url)
+    decided(page, 0)
+    person.process.send_signal(signal.SIGSTOP)
+    page.keyboard.press("1")
+    page.get_by_text("Still saving").wait_for()
+    person.process.send_signal(signal.SIGCONT)
+    decided(page, 1)
+    assert page.locator("#error").is_hidden()
+
+
+def test_in_a_narrow_window_a_long_case_scrolls_by_key_and_the_next_starts_at_its_top(
+    cli, label, page
+):
+    (cli.folder / "long.csv").write_text(
+        "\n".join(["text", *(f"{n} {'word ' * 3000}" for n in range(2))])
+    )
+    page.set_viewport_size({"width": 700, "height": 800})
+    page.goto(label("--cases", "long.csv", "--text", "text", "--options", "a,b").url)
+    decided(page, 0)
+    page.keyboard.press("PageDown")
+    assert page.locator("#work").evaluate("panel => panel.scrollTop") > 0
+    page.keyboard.press("1")
+    decided(page, 1)
+    assert page.locator("#work").evaluate("panel => panel.scrollTop") == 0

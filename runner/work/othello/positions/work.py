@@ -17,7 +17,7 @@ from games.players import check_thresholds, make_player
 from games.positions import Problem, best_moves, named, read_problems
 from games.rules import SQUARES
 from games.turn import Player
-from runner.runs.lane import Lane
+from runner.runs.lane import Lane, error_itself
 from runner.runs.records import find_run
 from runner.runs.work import Start, Unfinished, Work
 from runner.work.case_rows import (

@@ -1,0 +1,49 @@
+"""Which of a run's cases are worth a person's time. Copies of one text count once."""
+
+from typing import Literal, TypeAlias
+
+from db.database import Database
+from specs.errors import UserError
+
+By: TypeAlias = Literal["random", "doubtful", "disagreement", "suspect", "unsettled"]
+
+_IN_STUDY = "run = $run AND study = $study"
+_OF_ARMS = f"FROM _decided WHERE {_IN_STUDY} AND answer IS NOT NULL AND NOT by_person"
+# Each gives cases with a rank, lowest first.
+_RANKED: dict[By, str] = {
+    "random": f"SELECT case_id, 0 AS rank FROM _cases WHERE {_IN_STUDY}",
+    "doubtful": f"""SELECT case_id, min(coalesce(probability, confidence)) AS rank {_OF_ARMS}
+        GROUP BY case_id HAVING rank IS NOT NULL""",
+    "disagreement": f"""SELECT case_id, -max(answers) AS rank FROM (
+            SELECT case_id, count(DISTINCT answer) AS answers {_OF_ARMS} GROUP BY case_id, question
+            HAVING count(DISTINCT arm) > 1
+        ) GROUP BY case_id HAVING rank < -1""",
+    "suspect": f"""SELECT case_id, min(support) AS rank FROM suspect_labels
+        WHERE {_IN_STUDY} AND label_set = $old GROUP BY case_id""",
+    "unsettled": f"""SELECT DISTINCT case_id, 0 AS rank FROM _people_labels
+        WHERE {_IN_STUDY} AND label_set <> $new GROUP BY case_id, question
+        HAVING count(DISTINCT label) > 1""",
+}
+_NONE_FOUND: dict[By, str] = {
+    "random": "it has no cases",
+    "doubtful": "no arm gave a probability",
+    "disagreement": "no two arms disagree",
+    "suspect": "the arms agree with every label",
+    "unsettled": "no two people differ",
+}
+WAYS = tuple(_RANKED)
+
+
+def pick(
+    database: Database, by: By, count: int | None, *, seed: int, old: str | None, **names: str
+) -> list[str]:
+    """A larger `count` gives the same cases first. `names` are `run`, `study` and `new`."""
+    query = f"""
+        SELECT arg_min(case_id, (length(case_id), case_id)) FROM ({_RANKED[by]})
+        JOIN (FROM _cases WHERE {_IN_STUDY}) USING (case_id)
+        GROUP BY coalesce(state_hash, case_id)
+        ORDER BY min(rank), md5($seed || ' ' || coalesce(state_hash, case_id)) LIMIT $count"""
+    rows = database.stream(query, seed=str(seed), old=old, count=count, **names)
+    if not (picked := [case_id for (case_id,) in rows]):
+        raise UserError(f"run {names['run']!r} has nothing to pick by {by}: {_NONE_FOUND[by]}")
+    return picked
