@@ -1,4 +1,4 @@
-"""Writes docs/commands.md and docs/views.md: `.venv/bin/python -m scripts.reference`."""
+"""Writes the reference of commands and of views: `.venv/bin/python -m scripts.reference`."""
 
 import re
 import tempfile
@@ -12,7 +12,11 @@ from db.store import Store
 from runner.cli import cli
 from runner.cli.options import run_options
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "reference"
+FIRST_VIEWS = (
+    *("runs", "accuracy", "decisions", "cases", "comparisons", "applied"),
+    *("costs", "latency", "calls", "attempts", "win_rates", "games"),
+)
 GENERATED = "<!-- Written by scripts/reference.py. -->"
 
 
@@ -22,8 +26,9 @@ def commands_page() -> str:
     lines = [
         f"# Commands\n\n{GENERATED}\n",
         "Results go to standard output, and progress to standard error. The exit status is 0 when "
-        "done, 1 when a declared limit was missed, 2 for bad input (nothing was sent), 3 when the "
-        "run stopped early and can be resumed, and 130 when it was interrupted.\n",
+        "done, 1 when a check was missed, 2 for bad input (nothing was sent), 3 when the "
+        "run stopped early and can be resumed, 4 for a fault in decision-runner itself, and 130 "
+        "when it was interrupted.\n",
         "## Options of commands that call models\n",
         *_options_table(shared.params, root),
     ]
@@ -68,10 +73,14 @@ def views_page() -> str:
     lines = [
         f"# Views and macros\n\n{GENERATED}\n",
         "Rates are fractions, times are UTC, and what is unknown is NULL. Names that begin with "
-        "`_` are private and may change. [The store](store.md) says how to query these.\n",
+        "`_` are private and may change. [Query the store](../guides/query-the-store.md) has "
+        "examples.\n",
+        "Most questions need only the first twelve views: "
+        + ", ".join(f"[{name}](#{name})" for name in FIRST_VIEWS)
+        + ". The rest follow in alphabetical order.\n",
     ]
     with tempfile.TemporaryDirectory() as folder, Store(folder).database() as database:
-        for name in sorted(schema.public_views()):
+        for name in dict.fromkeys([*FIRST_VIEWS, *sorted(schema.public_views())]):
             view = schema.definitions()[name]
             lines += [f"## {name}\n", f"{view.description}\n", "| Column | Meaning |", "|---|---|"]
             notes: dict[str, list[str]] = {}

@@ -85,10 +85,10 @@ def test_every_flag_has_a_parameter(name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_function_is_typed_and_documented(name):
-    page = (ROOT / "docs" / "python.md").read_text()
+    page = (ROOT / "docs" / "reference" / "python.md").read_text()
     for path, function in zip(FUNCTIONS[name].split(), functions(name), strict=True):
         assert inspect.getdoc(function)
-        assert re.search(rf"\b{path.rpartition('.')[2]}\(", page), f"docs/python.md lacks {path}"
+        assert re.search(rf"\b{path.rpartition('.')[2]}\(", page), f"the manual lacks {path}"
         for parameter in inspect.signature(function).parameters.values():
             if parameter.kind is parameter.VAR_KEYWORD:
                 assert get_origin(parameter.annotation) is Unpack

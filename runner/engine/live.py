@@ -1,6 +1,7 @@
 """The channel that sends each call at once: its limits, its timeout and the one retry loop."""
 
 import asyncio
+import math
 import random
 import time
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ TOO_FAST = 429
 OVERLOADED = (TOO_FAST, 529)
 PROBE_STEP = "outage-probe"
 
+_RECENT_S = 5.0
 _PROBE = Request("ping", {"ping": Noul("Is the text a single word?")})
 
 
@@ -42,6 +44,7 @@ class LiveChannel(Channel):
         self._patience = patience
         self.slots = Slots(model.concurrency, searches=model.finds_capacity and rates.unlimited)
         self._first_call = asyncio.Lock()
+        self._answered_at = -math.inf
 
     async def call(self, call: Call) -> Outcome:
         shared, patience = self.shared, self._patience
@@ -65,8 +68,12 @@ class LiveChannel(Channel):
             try:
                 if reading.verdict != "retry":
                     attempt.final = True
-                elif reading.http_status == TOO_FAST and refusals < patience.most_refusals:
-                    refusals += 1  # Our pace is no fault of the model's.
+                elif (
+                    reading.http_status == TOO_FAST
+                    and refusals < patience.most_refusals
+                    and time.perf_counter() - self._answered_at < _RECENT_S / shared.scale
+                ):
+                    refusals += 1  # It answers others, so the fault is our pace.
                 elif not await patience.excuses(
                     attempt, self._probe, is_last=failures == shared.retries
                 ):
@@ -115,6 +122,7 @@ class LiveChannel(Channel):
             budget.settle(hold, attempt.charged_usd or 0.0, sent=attempt.started_at is not None)
         if reading.verdict in ("ok", "invalid"):
             self.slots.succeeded()
+            self._answered_at = time.perf_counter()
             forecast.learn(estimated, reading.input_tokens, reading.output_tokens)
             if not rates.unlimited:
                 rates.correct(

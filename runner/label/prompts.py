@@ -129,7 +129,10 @@ def _value(spec: QuestionSpec, text: str) -> Any:
     if spec.type == "list":
         written = structure_in(text)
         items = (each.strip() for each in re.split(r"[,;\n]", text))
-        return written if isinstance(written, list) else list(filter(None, items))
+        if isinstance(written, list):
+            return written
+        is_numeric = spec.field_options.get("items") == "number"
+        return [parse_number(each) if is_numeric else each for each in items if each]
     if not text:
         return None
     if spec.type == "duration" and re.search(r"[a-z]", text.lower()):

@@ -96,7 +96,8 @@ class Keeper:
             # On a shared core, the loop that times the calls comes first. Linux sets it per thread.
             os.nice(UPKEEP_NICENESS)
         # The first requests go out before DuckDB is loaded.
-        if not self._ending.wait(0.3) and not catalog.is_current(self.store.folder):
+        self._ending.wait(0.3)
+        if not catalog.is_current(self.store.folder):
             with suppress(OSError):
                 catalog.update(self.store.folder)
         syncs = folded = 0

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 
+from scripts.benchmarks import kills as killed_studies
 from scripts.benchmarks.measure import RUNNER, clean_environment, run_runner
 from scripts.benchmarks.server import query, server
 
@@ -54,3 +55,5 @@ def main(games: int = 100, kills: int = 20, longest_life_s: float = 4) -> dict[s
 
 if __name__ == "__main__":
     main()
+    killed_studies.batched()
+    killed_studies.live()

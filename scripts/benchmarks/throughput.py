@@ -25,18 +25,19 @@ def main() -> None:
         few = write_cases(Path(folder, "few.csv"), INSPECT_CASES)
         ours = [*RUNNER, *evaluate(cases, "--rpm", 0, "--concurrency")]
         print(f"{'':22}calls/s  CPU ms/call  peak MB  first request s")
-        fast = _measure("runner --http fast", [*ours, 1000, "--http", "fast"], CASES, local)
-        default = _measure("runner (httpx)", [*ours, 200], CASES, local)
-        small = [*RUNNER, *evaluate(few, "--rpm", 0)]
-        _measure("the same, 2,000 cases", small, INSPECT_CASES, local)
+        fast = _measure("runner", [*ours, 1000], CASES, local)
+        _measure("runner, no concurrency", ours[:-1], CASES, local)
+        default = _measure("runner --http httpx", [*ours, 200, "--http", "httpx"], CASES, local)
         evals = [PEER_PYTHON, PEERS / "with_pydantic_evals.py", local.url, cases, 128]
         inspect = [PEER_PYTHON, PEERS / "with_inspect.py", local.url, few, 64]
         peer = max(
             _measure("pydantic-evals", evals, CASES, local),
             _measure("Inspect AI", inspect, INSPECT_CASES, local),
         )
-    print(f"--http fast: {fast / peer:.2f} times the fastest peer (target 5)")
-    print(f"httpx: {default / peer:.2f} times (target 1.2); first request target 0.6 s")
+    print(f"runner: {fast / peer:.2f} times the fastest peer (target 7)")
+    print(
+        f"httpx: {default / peer:.2f} times (target 2.5); first request target 0.16 of the peer's"
+    )
     helping = median(run([*RUNNER, "--help"], core=CLIENT_CORE).seconds for _ in range(ROUNDS))
     print(f"runner --help: {helping:.2f} s (target 0.25)")
 

@@ -1,4 +1,4 @@
-"""A shipped policy's folder. docs/reference/policy-folder.md describes it."""
+"""A shipped policy's folder. docs/guides/ship-and-apply.md describes it."""
 
 import hashlib
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
--- Intervals for cases that come in groups. docs/statistics.md has the method.
+-- Intervals for cases that come in groups. docs/reference/statistics.md has the method.
 -- A lambda over a list of one element names a value, since a macro would otherwise compute its
 -- argument again at each use. Lambdas are chained and not nested, which binds several times faster.
 

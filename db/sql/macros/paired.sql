@@ -1,4 +1,4 @@
--- The one paired test. docs/statistics.md has the method, and groups.sql explains the lambdas.
+-- The one paired test. docs/reference/statistics.md has the method, and groups.sql explains the lambdas.
 -- `units` is a list of {gain, size, times}, in which like units are counted together.
 
 -- P(Z >= z), for z from 0 up: Abramowitz and Stegun's formula 26.2.17.

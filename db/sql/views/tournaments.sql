@@ -99,7 +99,7 @@ SELECT run, player, opponent, count(*) AS games, count(*) FILTER (points = 1) AS
     avg(points) AS score
 FROM _encounters GROUP BY run, player, opponent;
 
--- The scale's fixed points. docs/tournaments.md has the round robin that they were rounded from.
+-- The scale's fixed points. docs/guides/play-othello.md has the round robin that they were rounded from.
 CREATE VIEW _rating_anchors AS
 FROM (VALUES ('random', 0), ('greedy', 75), ('checklist', 500), ('search', 850)) a(player, rating);
 

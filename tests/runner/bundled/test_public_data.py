@@ -1,4 +1,4 @@
-"""The commands of docs/baselines.md, on a part of the public data sets."""
+"""The commands of docs/reference/baselines.md, on a part of the public data sets."""
 
 import csv
 

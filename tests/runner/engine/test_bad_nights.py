@@ -177,9 +177,9 @@ def test_jobs_that_share_a_key_share_its_limit(cli, mock):
 def test_a_refusal_for_pace_is_never_the_models_error(cli, mock):
     cases(cli, 2)
     mock.respond = lambda r: (
-        server.refuse(429, retry_after_ms=1) if r.number < 9 else server.answer(r)
+        server.refuse(429, retry_after_ms=1) if 1 < r.number < 9 else server.answer(r)
     )
-    cli(*EVAL, "--arms", "jev", "--retries", 1)
+    cli(*EVAL, "--arms", "jev", "--retries", 1, "--concurrency", 1)
     assert cli.value("SELECT count(error) FROM decisions") == 0
 
 

@@ -168,7 +168,7 @@ def test_the_bundled_pages_can_be_answered(cli, label):
         labels = cli.rows("SELECT label FROM labels WHERE run = 'extract'")
         truth = next(t for row in labels if set(t := json.loads(row["label"])) == set(shown))
         typed = {
-            k: ", ".join(v) if isinstance(v, list) else "" if v is None else str(v)
+            k: ", ".join(map(str, v)) if isinstance(v, list) else "" if v is None else str(v)
             for k, v in truth.items()
         }
         person.post("/decide", answers=typed).raise_for_status()

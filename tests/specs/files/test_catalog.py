@@ -129,7 +129,7 @@ def test_a_mistake_in_the_file_is_one_line_that_names_it(load, toml, cause):
 
 
 def test_the_manual_names_every_bundled_model_and_its_example_loads(load):
-    page = (ROOT / "docs" / "models.md").read_text()
+    page = (ROOT / "docs" / "reference" / "models.md").read_text()
     assert all(f"`{model.name}`" in page for model in load("").listed())
     catalog = load(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     assert catalog.get("haiku-low").rpm == 5000

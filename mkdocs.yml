@@ -1,0 +1,43 @@
+site_name: decision-runner
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - index.md
+  - tutorial.md
+  - concepts.md
+  - Guides:
+      - guides/measure-your-cases.md
+      - guides/make-labels.md
+      - guides/plan-a-run.md
+      - guides/write-an-arm.md
+      - guides/run-overnight.md
+      - guides/get-a-verdict.md
+      - guides/choose-thresholds.md
+      - guides/weigh-errors.md
+      - guides/freeze-a-test.md
+      - guides/compare-runs.md
+      - guides/share-a-report.md
+      - guides/ship-and-apply.md
+      - guides/run-in-a-service.md
+      - guides/query-the-store.md
+      - guides/play-othello.md
+      - guides/grade-othello-moves.md
+  - Reference:
+      - reference/commands.md
+      - reference/python.md
+      - reference/study-file.md
+      - reference/tables.md
+      - reference/models.md
+      - reference/baselines.md
+      - reference/views.md
+      - reference/statistics.md
+      - reference/simulator.md
+      - reference/bundled-studies.md
+      - reference/performance.md
+      - reference/development.md
