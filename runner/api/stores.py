@@ -82,7 +82,8 @@ class OpenStore(Queries):
     def runs(self) -> list[ListedRun]:
         """Every run, oldest first, with its progress and spend."""
         with store_errors():
-            return [ListedRun(**asdict(each)) for each in store_at(self.store).summaries()]
+            (store := store_at(self.store)).tidy()
+            return [ListedRun(**asdict(each)) for each in store.summaries()]
 
     def check(self) -> housekeeping.StoreCheck:
         """Read every record, repair what can be repaired, and say what is lost."""

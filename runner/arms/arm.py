@@ -22,7 +22,7 @@ from specs.context import Context
 from specs.decision import Case, Decision, answer_text, state_text
 from specs.errors import CallFailed
 from specs.files.imports import Imports
-from specs.files.study import TRUTH, ArmSpec, Names
+from specs.files.study import BASELINES, TRUTH, ArmSpec, Names
 from specs.files.study_lock import short_hash
 from specs.files.thresholds import Thresholds
 from specs.questions import Image, Json, Question
@@ -94,6 +94,11 @@ class Arm:
     @property
     def asks_models(self) -> bool:
         return self.any_model or bool(self.models)
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it, or each of its stages, works on this machine's processor."""
+        return all(each.kind in BASELINES for each in self.members or [self])
 
     @property
     def is_plain_model(self) -> bool:

@@ -150,6 +150,10 @@ def _speed_and_cost(source: Source) -> Exhibit | None:
         "games": "games",
         "cost per game": dollars("cost_per_game_usd"),
     }
+    hurried = "FROM _runs SEMI JOIN _attempts USING (run) WHERE run = $run AND time_scale <> 1"
+    if scales := source.rows(f"SELECT time_scale {hurried} LIMIT 1"):
+        mark, plain = f" at {scales[0]['time_scale']:g}x speed", time("mean_ms")
+        columns["time per move"] = lambda row: Shown(row["mean_ms"], plain(row).text + mark)
     return found.exhibit("Speed and cost, forced moves aside", columns, records=found.rows)
 
 

@@ -18,7 +18,8 @@ def section(source: Source, run: Row, *, brief: bool) -> Section:
     if not spend.rows:
         return found
     latency = source.query("FROM latency WHERE run = $run ORDER BY model, served_model")
-    found.add(_latency(latency), _spend(spend))
+    # A newcomer would take the hurried simulator's times for the model's.
+    found.add(_latency(latency, timed=not brief or (run["time_scale"] or 1) == 1), _spend(spend))
     found.warnings += [*_versions(latency), *_overload(source, run), *_uncounted(spend)]
     if brief:
         return found
@@ -52,13 +53,14 @@ def _versions(latency: Found) -> Iterator[str]:
 
 
 def _overload(source: Source, run: Row) -> Iterator[str]:
-    if busy := source.rows("FROM latency_distortion WHERE run = $run AND distorted ORDER BY model"):
+    distorted = "FROM latency_distortion WHERE run = $run AND distorted ORDER BY model"
+    # At any other speed, the times are already marked as not real.
+    if (run["time_scale"] or 1) == 1 and (busy := source.rows(distorted)):
         models = listed(dict.fromkeys(row["model"] for row in busy))
         lag = figures.milliseconds(max(row["lag_ms"] for row in busy)).text
-        remedy = "--time-scale" if (run["time_scale"] or 1) > 1 else "--concurrency or --rpm"
         yield (
             f"The runner's process was busy, which inflates the latency of {models} (its loop "
-            f"lagged by {lag} at p95). Lower {remedy}, or use --workers."
+            f"lagged by {lag} at p95). Lower --concurrency or --rpm, or use --workers."
         )
     [paused] = source.rows("SELECT count(*) AS n FROM _attempts WHERE run = $run AND paused")
     if paused["n"]:
@@ -135,15 +137,16 @@ def _throughput(source: Source) -> Exhibit | None:
     )
 
 
-def _latency(found: Found) -> Exhibit | None:
+def _latency(found: Found, *, timed: bool) -> Exhibit | None:
     columns: dict[str, Cell] = {
         "model": "model",
         "served as": "served_model",
         "successes": "n",
-        **{name: time(f"{name}_ms") for name in ("p50", "p95", "p99")},
+        **{name: time(f"{name}_ms") for name in ("p50", "p95", "p99") if timed},
         **{name: name for name in ("errors", "timeouts", "retries")},
     }
-    return found.exhibit("Latency of successful calls", columns, records=found.rows)
+    title = "Latency of successful calls" if timed else "Calls"
+    return found.exhibit(title, columns, records=found.rows)
 
 
 def _time_split(source: Source) -> Exhibit | None:

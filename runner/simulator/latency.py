@@ -1,4 +1,4 @@
-"""How long each model takes at time scale 1. docs/reference/simulator.md gives each figure's origin."""
+"""How long each model takes at time scale 1. docs/reference/simulator.md has the sources."""
 
 from dataclasses import dataclass
 from math import cos, exp, log, sqrt, tau

@@ -120,7 +120,7 @@ def read_labels(
 def _columns(rows: Rows, questions: Sequence[str], typed: str | None) -> dict[str, str]:
     """Each question's column. Label Studio keeps its answer deep inside."""
     if len(questions) == 1:
-        usual = ("annotations.result.value.choices", *questions, *_LABEL_COLUMNS)
+        usual = ("annotations.0.result.0.value.choices", *questions, *_LABEL_COLUMNS)
         name = typed or next(
             (each for each in usual if each != "answer" and rows.find(each)), "label"
         )

@@ -1,4 +1,4 @@
-"""The study file, and the request that runs one. docs/reference/study-file.md describes each key."""
+"""The study file, and the request that runs one. docs/reference/study-file.md has each key."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias

@@ -22,6 +22,7 @@ QUALIFY place = max(place) OVER own;
 --   rows: The rows of the file that have this case's text. They were decided once, under the first one's id.
 --   outcome, reason: As in `decisions`.
 --   decided_by, model, served_model: The stage that decided, its model, and the version that answered.
+--   time_ms: The time of the whole decision.
 --   error: Why there is no answer.
 --   state_hash: A hash of the state, after redaction.
 --   decided_at: When it was decided, in UTC.

@@ -64,6 +64,10 @@ def left_out(study: Study, section: Section) -> None:
         SELECT count(*) AS n FROM (FROM _cases WHERE {IN_STUDY} AND labels = [] AND NOT disputed)
         ANTI JOIN _added_labels USING (run, study, case_id)
         ANTI JOIN (FROM _standing_decisions WHERE {IN_STUDY} AND judge) USING (case_id)""")
+    [several] = study.source.rows(f"""SELECT count(*) AS n FROM _cases
+        WHERE {IN_STUDY} AND list_bool_or(list_transform(labels, lambda l: len(l.also) > 0))""")
+    if several["n"]:
+        section.note(f"Cases with a list of labels, of which any one is right: {several['n']:,}.")
     if unlabelled["n"] and (study.accuracy.rows or not study.plan["purpose"]):
         section.note(f"Cases with no label, which are not scored: {unlabelled['n']:,}.")
 

@@ -24,7 +24,6 @@ from runner.work.resuming import (
     unfinished,
 )
 from specs.errors import UserError
-from specs.files.study import BASELINES
 from specs.files.study_lock import short_hash
 from specs.model import Model
 
@@ -119,7 +118,7 @@ class ApplyWork:
             total=len(progress.done),
             done=progress.done.count(1),
             models=arm.models,
-            workers=1 if arm.kind in BASELINES else None,
+            workers=1 if arm.is_baseline else None,
             error_of=error_itself,
         )
 

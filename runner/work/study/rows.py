@@ -40,9 +40,19 @@ _NOT_POLICY = (
 )
 """The keys of an arm's spec that are hashed elsewhere."""
 
+MOST_OPTIONS_NAMED = 12
+
 
 def study_row(plan: Plan) -> StudyRow:
     spec, hashes, notes = plan.spec, plan.cases.hashes, list(plan.notes)
+    for name, question in plan.cases.questions.items():
+        if question.kind in ("choice", "multi") and question.options and not question.spec.options:
+            shown, more = question.options[:MOST_OPTIONS_NAMED], len(question.options)
+            rest = f", and {more - len(shown):,} more" if more > len(shown) else ""
+            if not plan.spec.data.sensitive:
+                notes.append(
+                    f"The options of {name} are the labels found: {', '.join(shown)}{rest}."
+                )
     lock = plan.lock if plan.opens_test else None
     if lock and (upgrades := lock.upgrades()):
         notes.append(f"Since the freeze, {', '.join(upgrades)}.")

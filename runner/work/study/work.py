@@ -25,7 +25,6 @@ from runner.work.study.plan import TEST, Plan
 from runner.work.study.rows import CaseRows, study_row
 from specs.cases.case_file import ALL, Record
 from specs.errors import UserError
-from specs.files.study import BASELINES
 from specs.files.study_lock import short_hash
 from specs.model import Model
 
@@ -98,7 +97,7 @@ class StudyWork:
                     done=progress.done.count(1),
                     models=arm.models,
                     # With one case in flight, its time is not that of a queue for the processor.
-                    workers=1 if arm.kind in BASELINES else None,
+                    workers=1 if arm.is_baseline else None,
                     error_of=error_itself,
                     shares_calls=any(_may_share(arm, other) for other in plan.arms),
                 )

@@ -1,4 +1,4 @@
-"""Short matches through servers that others wrote. Opt-in: docs/reference/models.md says how to start them.
+"""Short matches through servers that others wrote. Opt-in: docs/reference/models.md has the steps.
 
 The model behind them may be tiny, so these check wire formats and never the quality of play.
 """

@@ -4,6 +4,8 @@ from base64 import b64encode
 
 import orjson
 
+from tests.runner.providers.wire import picture
+
 HEADERS = {"Authorization": "Bearer any-key", "Anthropic-Version": "2026-10-21"}
 SYSTEM_ONE = "/v1/systemone"
 MESSAGES = "/v1/messages"
@@ -11,7 +13,7 @@ CHAT = "/v1/chat/completions"
 WORKERS_AI = "/client/v4/accounts/a1/ai/run/@cf/cloudflare/"
 CLEF = f"{WORKERS_AI}clef"
 CLAIRIC = f"{WORKERS_AI}clairic"
-PNG = b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode()
+PNG = b64encode(picture(280, 280).data).decode()
 
 STATE = "The toaster is broken. Please refund my payment."
 WISH = {

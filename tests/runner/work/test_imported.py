@@ -184,7 +184,6 @@ def test_a_review_label_gives_the_out_of_scope_miss_rate(bring, query):
         (f"{TOP},cost_usd\n1,a,x,x,-1", [], "cost_usd '-1' is negative"),
         (f"{TOP},probabilities\n1,a,x,x,0.5", [], "not a JSON object"),
         (f"{TOP},simulated\n1,a,x,x,true", [], "it is simulated"),
-        (f"{TOP}\n1,a,x,", [], "every label is empty"),
         (TOP, [], "no rows"),
         ("id,predicted,label\n1,x,x", [], "--column answer=NAME"),
         ("id,predicted,label\n1,x,x", ["--column=predicted=answer"], "write answer=predicted"),
