@@ -131,5 +131,5 @@ def test_the_service_goes_from_shadow_to_a_verdict_under_uvicorn(folder):
 
 
 def test_the_site_builds_with_search_and_no_broken_link(tmp_path):
-    shell(f"mkdocs build --quiet --site-dir {tmp_path}", ROOT)
+    shell(f"mkdocs build --site-dir {tmp_path}", ROOT)
     assert "Noul" in (tmp_path / "search" / "search_index.json").read_text()

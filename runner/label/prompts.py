@@ -94,6 +94,8 @@ def answers_from(prompts: Sequence[Prompt], typed: Mapping[str, str]) -> dict[st
     for prompt in prompts:
         value = prompt.read(typed[prompt.id])
         if prompt.part_of:
+            if prompt.question.spec.type in ("time", "datetime") and str(value).count(":") == 1:
+                value += ":00"  # Inside an object, a time is compared as models write it.
             answers.setdefault(prompt.part_of, {})[prompt.id] = value
         else:
             answers[prompt.id] = value

@@ -22,7 +22,7 @@ import asyncio, time
 began = time.perf_counter()
 import runner
 async def main():
-    async with runner.load_policy("policy"):
+    async with runner.load_policy("policy", allow_simulated=True):
         print(time.perf_counter() - began)
 asyncio.run(main())
 """
@@ -35,7 +35,7 @@ def main(decisions: int = 1_000_000) -> None:
         os.environ.update(environment)
         os.chdir(folder)
         os.sched_setaffinity(0, {CLIENT_CORE})
-        Path("models.toml").write_text("[jev]\nrpm = 0\ntpm = 0\n")
+        Path("models.toml").write_text("[jev]\nrpm = 0\ninput_tpm = 0\n")
         run_runner(*evaluate(write_cases(Path("cases.csv"), 100)), env=local.env)
         run_runner("ship", "--policy", "jev", "--output", "policy", env=local.env)
         ready = (run([sys.executable, "-c", READY], env=local.env).stdout for _ in range(5))
@@ -49,9 +49,9 @@ async def _measure(decisions: int) -> None:
         await _time(
             "the official SDK alone", lambda: sdk.system_one(state=TEXT, questions=question)
         )
-    async with runner.load_policy("policy") as policy:
+    async with runner.load_policy("policy", allow_simulated=True) as policy:
         await _time("policy.decide", lambda: policy.decide(TEXT))
-    async with runner.load_policy("policy", run="live") as policy:
+    async with runner.load_policy("policy", allow_simulated=True, run="live") as policy:
         await _time("policy.decide, logged", lambda: policy.decide(TEXT))
         for done in range(1, decisions // 100 + 1):
             await asyncio.gather(*(policy.decide(f"{done} {n}") for n in range(100)))

@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-import runner
+from db.importing import open_export
+from db.store import Store
 from scripts.benchmarks.measure import ROUNDS, run_runner
 from scripts.benchmarks.server import evaluate, write_cases
 
@@ -26,10 +27,11 @@ def main(runs: int = 1000) -> None:
             }
 
         new = cpu_s()
-        for number in range(runs):
-            runner.import_runs(
-                Path(folder, "first.duckdb"), name=f"copy-{number}", store=Path(folder, "results")
-            )
+        store = Store(Path(folder, "results"))
+        with open_export(Path(folder, "first.duckdb")) as export:
+            for number in range(runs):
+                export.copy_into(store, {"first": f"copy-{number}"})
+        run_runner("runs", cwd=folder)  # A store in use has its index.
         for name, seconds in cpu_s().items():
             print(
                 f"runner {name}: {new[name]:.2f} s of CPU in a new store, {seconds:.2f} s among "

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests import mock as server
+from tests.support import ROOT
 
 TABLE = ("--cases", "new.csv", "--text", "body", "--options", "billing,technical")
 
@@ -162,11 +163,16 @@ def test_the_bundled_pages_can_be_answered(cli, label):
     view = label("browser-vision").view()
     assert view["case"]["images"]
     assert "click:" in view["questions"][0]["instructions"]
+    cases = json.loads((ROOT / "runner/bundled/studies/browser-extract/cases.json").read_text())
     person = label("browser-extract", "--run", "extract")
     for _ in range(person.view()["total"]):
-        shown = [question["id"] for question in person.view()["questions"]]
-        labels = cli.rows("SELECT label FROM labels WHERE run = 'extract'")
-        truth = next(t for row in labels if set(t := json.loads(row["label"])) == set(shown))
+        fields = dict(person.view()["case"]["state"]["pairs"])["fields"]["pairs"]
+        asked = {name: dict(field["pairs"])["instructions"] for name, field in fields}
+        truth = next(
+            case["truth"]
+            for case in cases
+            if {name: field["instructions"] for name, field in case["fields"].items()} == asked
+        )
         typed = {
             k: ", ".join(map(str, v)) if isinstance(v, list) else "" if v is None else str(v)
             for k, v in truth.items()
