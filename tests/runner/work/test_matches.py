@@ -227,7 +227,7 @@ def simulated(tmp_path_factory):
 
 
 def test_the_command_prints_results_speed_and_cost_marked_as_simulated(simulated):
-    for words in ("95% interval", "time per move", "cost per game", "p95", "random:greedy#2"):
+    for words in ("95% interval", "time per move", "cost per game", "x speed", "random:greedy#2"):
         assert words in simulated.printed
     assert "handed to the second model (simulated)" in simulated.printed
 
