@@ -11,6 +11,9 @@ from db.connection import Connection, connect
 from db.inspection import Inspection
 from db.segments import Listing, Segment, run_key, segments_of
 
+IN_STUDY = "run = $run AND study = $study"
+"""The condition for one study's rows."""
+
 # Text, quoted names and comments are matched too, so that a `$name` inside one is passed over.
 _PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--.*|\$(\w+)""")
 _ASKS_ABOUT_THE_CATALOG = re.compile(

@@ -103,12 +103,15 @@ class Store:
         return found
 
     def _with_true_status(self, summary: RunSummary) -> RunSummary:
+        if summary.status is None:  # The run has lost its own record.
+            return summary
+        return replace(summary, status=self.true_status(summary.run, summary.status))
+
+    def true_status(self, run: str, stored: str) -> str:
         """The view can only guess from the last sign of life, whereas the lock knows."""
-        if self.is_live(summary.run):
-            return replace(summary, status="running")
-        if summary.status == "running":
-            return replace(summary, status="interrupted")
-        return summary
+        if self.is_live(run):
+            return "running"
+        return "interrupted" if stored == "running" else stored
 
     def private_file(self, run: str) -> Path:
         """Where a sensitive run keeps the free text that a resume needs."""

@@ -20,7 +20,7 @@ from runner.api import (
 )
 from runner.api.display import Displayed
 from runner.api.options import PathName
-from runner.api.stored import StoredRun, reading, run_named, store_at, true_status
+from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.report.document import Section
 from runner.runs.records import find_run
 
@@ -74,7 +74,7 @@ def open_run(name: str | None = None, *, store: PathName | None = None) -> Resul
         row = find_run(database, name)
     return Result(
         run=row["run"],
-        status=true_status(opened, row["run"], row["status"]),
+        status=opened.true_status(row["run"], row["status"]),
         reason=row["reason"],
         simulated=row["simulated"],
         store=opened.folder,

@@ -55,13 +55,6 @@ def run_named(store: Store, name: str | None) -> str:
     return known[-1]
 
 
-def true_status(store: Store, run: str, stored: str) -> str:
-    """The view can only guess from the last sign of life, whereas the lock knows."""
-    if store.is_live(run):
-        return "running"
-    return "interrupted" if stored == "running" else stored
-
-
 class Queries(ABC):
     """SQL over the store's views, with `$name` parameters. A bad query raises DuckDB's error."""
 

@@ -47,16 +47,16 @@ class Engine:
             self._channels[name] = self.open_channel(model, provider)
         return self._channels[name]
 
-    def rates(self, model: Model, provider: Provider) -> Rates:
-        group = model.limit_group or model.name
+    def rates(self, own: Model, whole: Model, provider: Provider) -> Rates:
+        group = whole.limit_group or whole.name
         if group not in self._rates:
             account = provider.account_name
             neighbours = Neighbours.of(account, group) if account else None
-            self._rates[group] = Rates(model, self.shared.scale, neighbours)
+            self._rates[group] = Rates(own, whole, self.shared.scale, neighbours)
         return self._rates[group]
 
     def open_channel(self, model: Model, provider: Provider) -> Channel:
-        forecast, rates = Forecast(model), self.rates(model, provider)
+        forecast, rates = Forecast(model), self.rates(model, model, provider)
         return LiveChannel(model, provider, self.shared, forecast, rates=rates, patience=Patience())
 
     async def outcome(self, channel: Channel, call: Call) -> tuple[Outcome, bool]:

@@ -124,10 +124,12 @@ class RequestBucket:
 class Rates:
     """The request and token limits of one model, or of a group that shares them. 0 is none."""
 
-    def __init__(self, model: Model, scale: float, neighbours: Neighbours | None = None) -> None:
+    def __init__(
+        self, own: Model, whole: Model, scale: float, neighbours: Neighbours | None
+    ) -> None:
         self._scale, self._neighbours = scale, neighbours
         self._taking: set[asyncio.Timeout] = set()
-        self.set(model, model)
+        self.set(own, whole)
 
     def set(self, own: Model, whole: Model) -> None:
         """`own` has this process's part of the limits that `whole` has."""

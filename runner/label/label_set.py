@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from db.database import Database
+from db.database import IN_STUDY, Database
 from db.journal import Journal
 from runner.arms.privacy import hidden
 from runner.label.drafts import Drafts
@@ -23,14 +23,13 @@ from specs.tables.writing import check_output, free_names, write_beside, write_t
 
 MOST_CASES = 100_000
 _USUAL_NAMES: dict[By, str] = {"suspect": "corrected", "unsettled": "settled"}
-_IN_STUDY = "run = $run AND study = $study"
-_FIRST_SET = f"""SELECT label_set FROM labels WHERE {_IN_STUDY} AND NOT judge AND label_set <> $new
+_FIRST_SET = f"""SELECT label_set FROM labels WHERE {IN_STUDY} AND NOT judge AND label_set <> $new
     GROUP BY label_set ORDER BY label_set <> '{GOLD}', count(*) DESC, label_set LIMIT 1"""
 _INHERITED: dict[By, str] = {
     "suspect": f"""SELECT case_id, question, label, picked FROM labels
-        WHERE {_IN_STUDY} AND label_set = $old""",
+        WHERE {IN_STUDY} AND label_set = $old""",
     "unsettled": f"""SELECT case_id, question, if(min(label) = max(label), min(label), NULL),
-            min(picked) FROM _people_labels WHERE {_IN_STUDY} AND label_set <> $new
+            min(picked) FROM _people_labels WHERE {IN_STUDY} AND label_set <> $new
         GROUP BY case_id, question HAVING count(*) > 1""",
 }
 """A correction starts from the old set, and a settlement from what the people agree on."""
@@ -72,13 +71,13 @@ class LabelSet:
         is_own: dict[str, None] = {}
         for case_id, question, label, why in database.stream(
             f"""SELECT case_id, question, label, picked FROM _added_labels
-            WHERE {_IN_STUDY} AND label_set = $new ORDER BY recorded_at""",
+            WHERE {IN_STUDY} AND label_set = $new ORDER BY recorded_at""",
             **names,
         ):
             self._labels.setdefault(case_id, {})[question] = label
             if wish.by != "suspect" or why == "suspect":
                 is_own[case_id] = None
-        [plan] = database.rows(f"FROM _study_plans WHERE {_IN_STUDY}", **names)
+        [plan] = database.rows(f"FROM _study_plans WHERE {IN_STUDY}", **names)
         source: Source = (
             StudySource(work, set(picked)) if work else StoredSource(database, plan, picked)
         )

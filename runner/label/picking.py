@@ -2,16 +2,15 @@
 
 from typing import Literal, TypeAlias
 
-from db.database import Database
+from db.database import IN_STUDY, Database
 from specs.errors import UserError
 
 By: TypeAlias = Literal["random", "doubtful", "disagreement", "suspect", "unsettled"]
 
-_IN_STUDY = "run = $run AND study = $study"
-_OF_ARMS = f"FROM _decided WHERE {_IN_STUDY} AND answer IS NOT NULL AND NOT by_person"
+_OF_ARMS = f"FROM _decided WHERE {IN_STUDY} AND answer IS NOT NULL AND NOT by_person"
 # Each gives cases with a rank, lowest first.
 _RANKED: dict[By, str] = {
-    "random": f"SELECT case_id, 0 AS rank FROM _cases WHERE {_IN_STUDY}",
+    "random": f"SELECT case_id, 0 AS rank FROM _cases WHERE {IN_STUDY}",
     "doubtful": f"""SELECT case_id, min(coalesce(probability, confidence)) AS rank {_OF_ARMS}
         GROUP BY case_id HAVING rank IS NOT NULL""",
     "disagreement": f"""SELECT case_id, -max(answers) AS rank FROM (
@@ -19,9 +18,9 @@ _RANKED: dict[By, str] = {
             HAVING count(DISTINCT arm) > 1
         ) GROUP BY case_id HAVING rank < -1""",
     "suspect": f"""SELECT case_id, min(support) AS rank FROM suspect_labels
-        WHERE {_IN_STUDY} AND label_set = $old GROUP BY case_id""",
+        WHERE {IN_STUDY} AND label_set = $old GROUP BY case_id""",
     "unsettled": f"""SELECT DISTINCT case_id, 0 AS rank FROM _people_labels
-        WHERE {_IN_STUDY} AND label_set <> $new GROUP BY case_id, question
+        WHERE {IN_STUDY} AND label_set <> $new GROUP BY case_id, question
         HAVING count(DISTINCT label) > 1""",
 }
 _NONE_FOUND: dict[By, str] = {
@@ -40,7 +39,7 @@ def pick(
     """A larger `count` gives the same cases first. `names` are `run`, `study` and `new`."""
     query = f"""
         SELECT arg_min(case_id, (length(case_id), case_id)) FROM ({_RANKED[by]})
-        JOIN (FROM _cases WHERE {_IN_STUDY}) USING (case_id)
+        JOIN (FROM _cases WHERE {IN_STUDY}) USING (case_id)
         GROUP BY coalesce(state_hash, case_id)
         ORDER BY min(rank), md5($seed || ' ' || coalesce(state_hash, case_id)) LIMIT $count"""
     rows = database.stream(query, seed=str(seed), old=old, count=count, **names)

@@ -9,7 +9,6 @@ import orjson
 
 from db.database import Database
 from runner.work.added_labels import stored_question
-from runner.work.study.rows import study_row
 from runner.work.study.work import StudyWork
 from specs.cases.case_labels import ScoredQuestion
 from specs.files.study import listed
@@ -41,12 +40,11 @@ class Source:
 class StudySource(Source):
     def __init__(self, work: StudyWork, ids: Collection[str] | None = None) -> None:
         self.plan = plan = work.plan
-        described = study_row(plan).descriptions or ()
         super().__init__(
             title=plan.spec.title or work.name,
             questions=list(plan.cases.questions.values()),
             policy=plan.policy,
-            descriptions={each.name: each.text for each in described if each.of == "question"},
+            descriptions=plan.spec.descriptions.get("question", {}),
         )
         self.records = {each.id: each for each in work.cases if ids is None or each.id in ids}
         # A person sees every picture that any arm does.

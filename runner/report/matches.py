@@ -146,16 +146,10 @@ def _speed_and_cost(source: Source) -> Exhibit | None:
     columns: dict[str, Cell] = {
         "player": "player",
         "moves": "moves",
-        "time per move": time("mean_ms"),
+        "time per move": lambda row: source.time(row["mean_ms"]),
         "games": "games",
         "cost per game": dollars("cost_per_game_usd"),
     }
-    hurried = "FROM _runs SEMI JOIN _attempts USING (run) WHERE run = $run AND time_scale <> 1"
-    if scales := source.rows(f"SELECT time_scale {hurried} LIMIT 1"):
-        mark = f" at {scales[0]['time_scale']:g}x speed"
-        columns["time per move"] = lambda row: Shown(
-            row["mean_ms"], figures.milliseconds(row["mean_ms"]).text + mark
-        )
     return found.exhibit("Speed and cost, forced moves aside", columns, records=found.rows)
 
 

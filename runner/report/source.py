@@ -120,6 +120,15 @@ class Source:
     def rows(self, sql: str) -> list[Row]:
         return self.query(sql).rows
 
+    def time(self, milliseconds: float | None) -> Shown:
+        """A time of the run's calls. That of a hurried simulator says so itself."""
+        shown = figures.milliseconds(milliseconds)
+        hurried = self.rows("""SELECT time_scale FROM _runs SEMI JOIN _attempts USING (run)
+            WHERE run = $run AND time_scale <> 1 LIMIT 1""")
+        if shown.value is None or not hurried:
+            return shown
+        return Shown(shown.value, f"{shown.text} at {hurried[0]['time_scale']:g}x speed")
+
 
 def percent(column: str, decimals: int = 0) -> Cell:
     return lambda row: figures.percent(row[column], decimals)

@@ -70,10 +70,7 @@ class RunEngine(Engine):
         if self.open_batched and self._models.is_batched(model):
             return self.open_batched(model, provider, self.shared, forecast)
         own, notify = self._own_part(model), self.shared.listener.notify
-        is_first = (model.limit_group or model.name) not in self._rates
-        rates = self.rates(own, provider)
-        if is_first:
-            rates.set(own, model)
+        rates = self.rates(own, model, provider)
         patience = OutageWait(model.name, self._models.settings, self._halt, notify)
         return LiveChannel(own, provider, self.shared, forecast, rates=rates, patience=patience)
 
@@ -104,7 +101,8 @@ class RunEngine(Engine):
         for name, channel in self._channels.items():
             if isinstance(channel, LiveChannel):
                 whole = self._models.get(name)
-                own, rates = self._own_part(whole), self.rates(whole, channel.provider)
+                own = self._own_part(whole)
+                rates = self.rates(own, whole, channel.provider)
                 rates.set(own, whole)
                 channel.slots.set(own.concurrency, searches=own.finds_capacity and rates.unlimited)
 

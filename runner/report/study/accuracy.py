@@ -13,16 +13,15 @@ from runner.report.source import (
     joined,
     p_value,
     percent,
-    time,
 )
 from runner.report.study.reading import STRATA, Study
 
 MOST_PAIRS_IN_SUMMARY = 10
 MOST_ROWS_BESIDE_OWN_TABLES = 60
-_CHARGES: dict[str, Cell] = {
-    "median time": time("p50_ms"),
-    "per 1,000": dollars("cost_per_1000_usd"),
-}
+
+
+def _charges(study: Study) -> dict[str, Cell]:
+    return {"median time": study.time("p50_ms"), "per 1,000": dollars("cost_per_1000_usd")}
 
 
 def overall(study: Study, section: Section) -> None:
@@ -46,7 +45,7 @@ def overall(study: Study, section: Section) -> None:
     section.add(
         found.exhibit(
             f"Accuracy{where}",
-            columns if (study.brief and strata) or not study.brief else columns | _CHARGES,
+            columns if (study.brief and strata) or not study.brief else columns | _charges(study),
             chart=None if study.brief else chart(study, found, "cohort"),
             note="With 95% intervals. An error counts as wrong.",
             records=found.rows,
@@ -69,8 +68,8 @@ def _time_and_cost(study: Study, section: Section) -> None:
     arms = study.arms.where(lambda row: row["arm"] in scored or not study.brief)
     columns = {
         "arm": lambda row: f"{row['arm']} (judge)" if row["judge"] else study.arm(row),
-        **_CHARGES,
-        "p95 time": time("p95_ms"),
+        **_charges(study),
+        "p95 time": study.time("p95_ms"),
     }
     note = "An arm is charged for all of its calls, shared ones too. Times leave out failures."
     section.add(arms.exhibit("Time and cost of a decision", columns, note=note))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from db.database import IN_STUDY
 from policy.drift import quantile
 from runner.analysis import drift
 from runner.analysis.profile import APPLIED, WHOLE, profiles
@@ -14,7 +15,7 @@ from runner.report.analyses.profile import per_1000, tables
 from runner.report.charts import Axis, Lines, Series, Unit
 from runner.report.document import Exhibit, Finding, Section, counted
 from runner.report.source import Cell, Source, interval, percent, share
-from runner.report.study.reading import IN_STUDY, Study
+from runner.report.study.reading import Study
 from specs.files.policy_folder import Profile, Seen
 
 MOST_DIFFERENCES = 20

@@ -1,10 +1,11 @@
 """What went wrong in a study, and what its scores leave out or overstate."""
 
+from db.database import IN_STUDY
 from runner.analysis.fairness import unfair_sets
 from runner.output import figures
 from runner.output.tables import Row
 from runner.report.document import Section, listed, sentences
-from runner.report.study.reading import IN_STUDY, Study, stratum_of
+from runner.report.study.reading import Study, stratum_of
 
 MOST_FAILURES_TOLD = 5
 _MOST_ERROR_CHARS = 200

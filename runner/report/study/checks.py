@@ -1,9 +1,10 @@
 """Whether the scores can be leaned on: repeats, deadlines, option order, versions and labels."""
 
+from db.database import IN_STUDY
 from policy.deadline import CAUSES
 from runner.report.document import Exhibit, Section
 from runner.report.source import Cell, Columns, interval, number, percent, share
-from runner.report.study.reading import IN_STUDY, STRATA, Study
+from runner.report.study.reading import STRATA, Study
 
 _MOST_ROWS_OPEN = 12
 

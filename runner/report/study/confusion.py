@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from db.database import IN_STUDY
 from runner.output.tables import Row, Table
 from runner.report.document import Exhibit, Mistake, Section
-from runner.report.study.reading import IN_STUDY, Study
+from runner.report.study.reading import Study
 
 MOST_MATRIX_LABELS = 12
 MOST_MATRICES = 12

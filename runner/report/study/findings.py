@@ -141,7 +141,7 @@ def _speed_and_cost(study: Study, arms: Sequence[Row]) -> str:
         cost = row["cost_per_1000_usd"]
         price = price_phrase(cost, "per 1,000")
         if row["p50_ms"] is not None:
-            median = figures.milliseconds(row["p50_ms"]).text
+            median = study.time("p50_ms")(row).text
             parts.append(f"{row['arm']} took a median {median} a decision at {price}")
         elif cost is not None:
             parts.append(f"{row['arm']} ran at {price}")

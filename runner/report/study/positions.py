@@ -1,5 +1,6 @@
 """The tables of a study of Othello positions."""
 
+from db.database import IN_STUDY
 from runner.report.document import Exhibit, Section
 from runner.report.source import (
     Cell,
@@ -10,10 +11,9 @@ from runner.report.source import (
     p_value,
     percent,
     share,
-    time,
 )
 from runner.report.study import accuracy
-from runner.report.study.reading import IN_STUDY, Study
+from runner.report.study.reading import Study
 
 
 def add(study: Study, section: Section) -> None:
@@ -42,8 +42,8 @@ def add(study: Study, section: Section) -> None:
         ("n", "n", "n"),
         ("errors", "errors", "errors"),
         ("handed off", "handed_off", "handed_off"),
-        ("median time", "p50_ms", time("p50_ms")),
-        ("p95 time", "p95_ms", time("p95_ms")),
+        ("median time", "p50_ms", study.time("p50_ms")),
+        ("p95 time", "p95_ms", study.time("p95_ms")),
         ("per 1,000", "cost_per_1000_usd", dollars("cost_per_1000_usd")),
     ]
     agreement: _Columns = [

@@ -1,20 +1,20 @@
 """One study of one run as its exhibits read it, and the part of it that the finding is about."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from db.database import Database
+from db.database import IN_STUDY, Database
 from runner.analysis.subject import main_cohort
-from runner.output.tables import Row
+from runner.output import figures
+from runner.output.tables import Row, Shown
 from runner.report.document import listed
 from runner.report.source import Cell, Found, Source
 
 if TYPE_CHECKING:
     from runner.report.analyses.verdict import Telling
 
-IN_STUDY = "run = $run AND study = $study"
 STRATA = ("question", "label_set", "split")
 MOST_QUESTIONS_DRAWN = 3
 _SPLITS_BY_WEIGHT = ("test", "all", "dev")
@@ -106,6 +106,16 @@ class Study:
     def arm(self, row: Row) -> str:
         arm: str = row["arm"]
         return f"{arm} (saw the truth)" if arm in self.saw_truth else arm
+
+    def time(self, column: str) -> Callable[[Row], Shown]:
+        """An arm's time. Only that of an arm with a model depends on the simulator's speed."""
+        with_models = {row["arm"] for row in self.arms.rows if row["models"]}
+
+        def cell(row: Row) -> Shown:
+            shown = self.source.time if row["arm"] in with_models else figures.milliseconds
+            return shown(row[column])
+
+        return cell
 
     @cached_property
     def arms(self) -> Found:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from db.database import IN_STUDY
 from runner.report.document import Exhibit, Section
 from runner.report.source import Cell, Columns, Found, dollars, share, time
-from runner.report.study.reading import IN_STUDY, STRATA, Study
+from runner.report.study.reading import STRATA, Study
 
 SHEET_STRATA = (*STRATA, "cohort", "slice")
 _MISSES = {

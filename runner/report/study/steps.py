@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from db.database import IN_STUDY
 from runner.output import figures
 from runner.output.tables import Row
 from runner.report.charts import Axis, Bars
 from runner.report.document import Exhibit, Section
 from runner.report.source import Cell, Found, joined, share
-from runner.report.study.reading import IN_STUDY, STRATA, Study
+from runner.report.study.reading import STRATA, Study
 
 _MOST_FACTS_NAMED = 3
 _MOST_STEPS_DRAWN = 8

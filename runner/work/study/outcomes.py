@@ -6,14 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
+from db.database import IN_STUDY
 from runner.arms.privacy import hash_key, hidden
 from specs.decision import answer_text
 from specs.errors import UserError, unknown
 from specs.tables.tabular import decimal_mark, fold, parse_bool, parse_number, read_rows
 
 Row: TypeAlias = dict[str, Any]
-
-IN_STUDY = "run = $run AND study = $study"
 
 
 class Results(Protocol):
