@@ -4,7 +4,6 @@ import hashlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +82,8 @@ class Classifier:
 
     def identity(self) -> dict[str, Any]:
         """Everything that its answers depend on."""
+        from importlib.metadata import version  # It takes longer to load than this whole package.
+
         return {"training": self.training_hash, "scikit-learn": version("scikit-learn")}
 
 

@@ -1,7 +1,6 @@
 """`ctx.ask`: names each call, finds or makes its outcome, and charges the arm for it."""
 
 import asyncio
-import base64
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from hashlib import blake2b
@@ -13,11 +12,10 @@ from runner.engine.calls import Call, FatalError, Outcome, closed_set
 from runner.engine.channel import Channel
 from runner.engine.rows import Ask
 from runner.engine.shared import Shared
+from runner.engine.stored_request import with_images_hashed, without_case_text
 from specs.answers import Answer, Answers, Usage
 from specs.errors import BadRequest, CallFailed, FailureReason
 from specs.questions import Image, Json, Question, Request
-
-MAX_STORED_REQUEST_BYTES = 16 * 2**20
 
 _FAILURE_REASONS: dict[str, FailureReason] = {
     "invalid": "invalid_reply",
@@ -44,14 +42,23 @@ class ArmContext:
         "_hash_key",
         "_sensitive",
         "_sent",
+        "_stored_state",
         "asked",
         "unit",
         "usage",
     )
 
     def __init__(
-        self, engine: _Engine, unit: str, arm: str, sensitive: bool, hash_key: bytes
+        self,
+        engine: _Engine,
+        unit: str,
+        arm: str,
+        *,
+        sensitive: bool,
+        hash_key: bytes,
+        stored_state: bytes,
     ) -> None:
+        self._stored_state = stored_state
         self._engine = engine
         self._arm = arm
         self._asks = 0
@@ -125,7 +132,7 @@ class ArmContext:
         try:
             parts = channel.provider.split(request)
             bodies = [channel.provider.encode(part) for part in parts]
-            stored = _stored(bodies, request.images)
+            stored = with_images_hashed(bodies, request.images)
         except BadRequest as refusal:
             row.error = f"{row.model} cannot take this request"
             if not self._sensitive:
@@ -137,7 +144,8 @@ class ArmContext:
         self._sent[row.model, request_hash] = occurrence + 1
         row.request_hash, row.occurrence = request_hash, occurrence
         if not self._sensitive:
-            row.request = msgspec.Raw(stored)
+            short = without_case_text(stored, self._stored_state)
+            row.request, row.text_in_case = msgspec.Raw(short or stored), short is not None
         return [
             Call(
                 unit=row.unit,
@@ -173,14 +181,3 @@ class ArmContext:
 
 def _failure_reason(outcome: Outcome) -> FailureReason:
     return _FAILURE_REASONS.get(outcome.status, "error")
-
-
-def _stored(bodies: list[bytes], images: Sequence[Image]) -> bytes:
-    request = bodies[0] if len(bodies) == 1 else b"[" + b",".join(bodies) + b"]"
-    for image in images:
-        if image.data:
-            name = b"blake2b:" + blake2b(image.data, digest_size=16).hexdigest().encode()
-            request = request.replace(base64.b64encode(image.data), name)
-    if len(request) > MAX_STORED_REQUEST_BYTES:
-        raise BadRequest(f"it is {len(request):,} bytes without images, and the limit is 16 MiB")
-    return request

@@ -32,9 +32,17 @@ class Engine:
         self._rates: dict[str, Rates] = {}
 
     def context(
-        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+        self,
+        unit: str,
+        arm: str,
+        *,
+        sensitive: bool = False,
+        hash_key: bytes = b"",
+        stored_state: bytes = b"",
     ) -> ArmContext:
-        return ArmContext(self, unit, arm, sensitive, hash_key)
+        return ArmContext(
+            self, unit, arm, sensitive=sensitive, hash_key=hash_key, stored_state=stored_state
+        )
 
     def channel(self, name: str) -> Channel:
         if name not in self._channels:

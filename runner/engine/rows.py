@@ -72,4 +72,5 @@ class Ask(msgspec.Struct, kw_only=True, gc=False):
     output_tokens: int | None = None
     cost_usd: float | None = None
     request: msgspec.Raw | None = None
+    text_in_case: bool = False
     answers: dict[str, Answer] | None = None

@@ -180,7 +180,7 @@ def _readable(
             source,
             """
             SELECT unit, sum(least(size, $cap)) AS bytes FROM (
-                SELECT run, unit, strlen(request::VARCHAR) AS size FROM calls
+                SELECT run, unit, strlen(request::VARCHAR) AS size FROM _calls
                 UNION ALL SELECT run, unit, strlen(reply) FROM attempts
             ) WHERE run = $run AND unit IN $units AND size > 0 GROUP BY unit""",
         )

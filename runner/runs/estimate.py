@@ -27,7 +27,6 @@ from runner.runs.models import RunModels
 from runner.runs.settings import Settings
 from runner.runs.start import Order, Run, begin
 from runner.runs.work import Work
-from runner.simulator.service import Service
 from specs.errors import UserError
 
 SAMPLE_ITEMS = 200
@@ -63,6 +62,8 @@ class _Rehearsal(Listener):
     """Stands in for both the network and the journal."""
 
     def __init__(self, settings: Settings) -> None:
+        from runner.simulator.service import Service  # A real run starts sooner without it.
+
         self._service = Service(time_scale=1, rpm=0, models_file=settings.models_path)
         self._delay_s = 0.0
         self.attempts: list[Attempt] = []

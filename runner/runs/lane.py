@@ -20,11 +20,18 @@ class Session(Protocol):
     """A task's access to the models and the journal."""
 
     def context(
-        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+        self,
+        unit: str,
+        arm: str,
+        *,
+        sensitive: bool = False,
+        hash_key: bytes = b"",
+        stored_state: bytes = b"",
     ) -> Context:
         """A fresh context. A sensitive one keeps requests and free text out of the store.
 
         With a `hash_key`, a guess at a request cannot be confirmed from its stored hash.
+        `stored_state` is the unit's state as `cases` has it, which requests need not repeat.
         """
 
     def append(self, table: str, row: Row) -> None:

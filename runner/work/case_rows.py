@@ -20,6 +20,9 @@ from specs.questions import Json
 
 Row = dict[str, Any]
 
+MAX_STORED_STATE_BYTES = 4000
+"""A longer state is in `calls.request` alone, so that queries of cases stay small."""
+
 
 class _Row(msgspec.Struct, kw_only=True, omit_defaults=True):
     pass

@@ -8,12 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import cast
 
+import orjson
+
 from runner.arms.arm import Admitted, Arm
 from runner.arms.decided import Decided, Gated, Stage
 from runner.arms.privacy import ApprovedOnly, NotApproved, without_free_text
 from runner.arms.returned import InvalidAnswer, as_json, reason_for, storable
 from runner.runs.lane import Session
-from runner.work.case_rows import DecisionRow
+from runner.work.case_rows import MAX_STORED_STATE_BYTES, DecisionRow
 from specs.answers import Usage
 from specs.context import Context
 from specs.errors import CallFailed
@@ -42,6 +44,8 @@ class CaseTask:
     hash_key: bytes
     approved: frozenset[str] | None
     """The only models that may be asked. None allows any."""
+    sees_stored_state: bool = False
+    """Whether the arm's state is the one that the run writes to `cases`."""
 
     async def __call__(self, session: Session, item: Item) -> str | None:
         """Returns what went wrong, as it is stored, if anything did."""
@@ -49,7 +53,11 @@ class CaseTask:
 
     async def decide(self, session: Session, item: Item) -> DecisionRow:
         ctx = session.context(
-            item.unit, self.arm.name, sensitive=self.sensitive, hash_key=self.hash_key
+            item.unit,
+            self.arm.name,
+            sensitive=self.sensitive,
+            hash_key=self.hash_key,
+            stored_state=self._stored_state(item.case),
         )
         if self.approved is not None:
             ctx = cast(Context, ApprovedOnly(ctx, self.approved))
@@ -59,6 +67,12 @@ class CaseTask:
         row = self.row(item, decided, ctx.usage)
         session.append("decisions", row)
         return row
+
+    def _stored_state(self, case: Admitted) -> bytes:
+        if not (self.sees_stored_state and self.arm.asks_models):
+            return b""
+        state = orjson.dumps(case.state)
+        return state if len(state) <= MAX_STORED_STATE_BYTES else b""
 
     def row(self, item: Item, decided: Decided, usage: Usage) -> DecisionRow:
         arm, case = self.arm, item.case

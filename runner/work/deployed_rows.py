@@ -9,14 +9,18 @@ import orjson
 from runner.arms.arm import Arm
 from runner.arms.decided import joined
 from runner.arms.deployment import Deployment
-from runner.work.case_rows import ArmEntry, CaseRow, QuestionEntry, StratumEntry, StudyRow
+from runner.work.case_rows import (
+    MAX_STORED_STATE_BYTES,
+    ArmEntry,
+    CaseRow,
+    QuestionEntry,
+    StratumEntry,
+    StudyRow,
+)
 from runner.work.case_task import CaseTask
 from specs.cases.case_file import Stratum
 from specs.files.study_lock import short_hash
 from specs.questions import Json
-
-MAX_STORED_STATE_BYTES = 4000
-"""A longer state is in `calls.request`, and a second copy would double the store."""
 
 
 def deployed_study(

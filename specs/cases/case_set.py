@@ -28,8 +28,10 @@ from specs.tables.tabular import fold
 MAX_CASES = 10_000_000
 MAX_STRATA = 20_000
 _ROWS_SEARCHED_FOR_COPIES = 200_000
-_KEPT_BYTES = 4 * 2**20
-"""Up to this much of a file stays in memory, so that small studies read it once."""
+_KEPT_BYTES = 48 * 2**20
+"""A file of up to this size stays in memory, so that it is read once for all arms."""
+_RECORD_BYTES = 600
+"""About what a record takes in memory beside its text."""
 
 
 class Label(NamedTuple):
@@ -176,7 +178,7 @@ class CaseSet:
             if kept is not None:
                 kept.append(record)
                 # A small Parquet file or workbook can hold a great deal.
-                if (size := size + len(state) + 50) > 2 * _KEPT_BYTES:
+                if (size := size + len(state) + _RECORD_BYTES) > _KEPT_BYTES:
                     kept = None
             elif count > MAX_CASES:
                 raise UserError(f"{file.path} has over {MAX_CASES:,} cases: split it")

@@ -119,5 +119,6 @@ CREATE TABLE _calls (
     output_tokens BIGINT,
     cost_usd DOUBLE,
     request JSON,
-    answers JSON
+    answers JSON,
+    text_in_case BOOLEAN -- whether `<case text>` stands in the request for the state in `_cases`
 );

@@ -90,8 +90,17 @@ FROM _attempts WHERE reused_from IS NULL;
 CREATE VIEW calls AS
 SELECT run, unit, arm, step, model, served_model, outcome, error, started_at, source,
     source = 'reused' AS reused, counted, retries, service_ms, total_ms, input_tokens,
-    output_tokens, cost_usd, request_hash, occurrence, request, answers
-FROM _calls;
+    output_tokens, cost_usd, request_hash, occurrence,
+    CASE
+        WHEN state IS NULL OR text_in_case IS NOT TRUE THEN request
+        WHEN starts_with(state, '"') THEN replace(request, '<case text>', state[2:-2])::JSON
+        ELSE replace(request, '"<case text>"', state)::JSON
+    END AS request,
+    answers
+FROM (SELECT *, regexp_replace(unit, '#\d+$', '') AS case_key FROM _calls) LEFT JOIN (
+    SELECT run, study || '/' || case_id AS case_key, any_value(state::VARCHAR) AS state
+    FROM _cases GROUP BY ALL
+) USING (run, case_key);
 
 -- One row per model and version that served it. Percentiles are nearest rank, of successful
 -- attempts. A failed attempt counts under the run's only served version, if there is just one.

@@ -84,7 +84,7 @@ SELECT run, g.match, g.game, try_cast(regexp_extract(c.step, '\d+$') AS INTEGER)
     regexp_replace(c.step, '/\d+$', '') AS step, c.model, c.served_model, c.outcome, c.error,
     c.started_at, c.service_ms, c.input_tokens, c.output_tokens, c.cost_usd, c.request, c.answers,
     unit, c.arm, c.request_hash, c.occurrence
-FROM calls c JOIN _current_games g USING (run, unit);
+FROM _calls c JOIN _current_games g USING (run, unit);
 
 CREATE VIEW _tallies AS
 SELECT run, match, if(tally.side = black_side, black, white) AS player, tally.*

@@ -49,11 +49,19 @@ class _Session:
     askers: list[tuple[str, str]] = field(default_factory=list)
 
     def context(
-        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+        self,
+        unit: str,
+        arm: str,
+        *,
+        sensitive: bool = False,
+        hash_key: bytes = b"",
+        stored_state: bytes = b"",
     ) -> Context:
         self.askers.append((unit, arm))
         self.deferred.discard((unit, arm))
-        return self.engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
+        return self.engine.context(
+            unit, arm, sensitive=sensitive, hash_key=hash_key, stored_state=stored_state
+        )
 
     def append(self, table: str, row: Row) -> None:
         if not self.deferred.isdisjoint(self.askers):

@@ -198,9 +198,17 @@ class _Session:
         self.records: list[messages.Record] = []
 
     def context(
-        self, unit: str, arm: str, *, sensitive: bool = False, hash_key: bytes = b""
+        self,
+        unit: str,
+        arm: str,
+        *,
+        sensitive: bool = False,
+        hash_key: bytes = b"",
+        stored_state: bytes = b"",
     ) -> Context:
-        return self._engine.context(unit, arm, sensitive=sensitive, hash_key=hash_key)
+        return self._engine.context(
+            unit, arm, sensitive=sensitive, hash_key=hash_key, stored_state=stored_state
+        )
 
     def append(self, table: str, row: Row) -> None:
         self.records.append(messages.Record(table, self._encoder.encode(row)))

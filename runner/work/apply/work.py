@@ -1,6 +1,7 @@
 """Applying a policy as a run's work: one lane, with an item for each distinct text."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -107,7 +108,8 @@ class ApplyWork:
 
     def task(self, arm: Arm, start: Start) -> CaseTask:
         is_live = not (start.simulated or start.dry_run)
-        return task_for(self.deployment, arm, is_live=is_live, hash_key=self._hash_key)
+        task = task_for(self.deployment, arm, is_live=is_live, hash_key=self._hash_key)
+        return replace(task, sees_stored_state=arm.state == self.deployment.brief.state)
 
     def whole_lane(self, arm: Arm, start: Start) -> Lane:
         progress, task = self.progress(arm, start), self.task(arm, start)

@@ -10,6 +10,7 @@ from runner.arms.arm import Arm
 from runner.arms.decided import joined
 from runner.arms.privacy import hidden
 from runner.work.case_rows import (
+    MAX_STORED_STATE_BYTES,
     ArmEntry,
     CaseRow,
     Description,
@@ -20,7 +21,6 @@ from runner.work.case_rows import (
     StratumEntry,
     StudyRow,
 )
-from runner.work.deployed_rows import MAX_STORED_STATE_BYTES
 from runner.work.study.plan import Plan
 from specs.cases.case_file import Record
 from specs.decision import answer_text

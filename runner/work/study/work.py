@@ -118,6 +118,7 @@ class StudyWork:
             sensitive=data.sensitive,
             hash_key=plan.hash_key,
             approved=frozenset(data.approved_routes) if data.sensitive and is_live else None,
+            sees_stored_state=arm.state == plan.spec.cases.state,
         )
 
     def _items(self, arm: Arm, progress: Progress, start: Start) -> Iterator[Item]:
