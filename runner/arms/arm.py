@@ -45,8 +45,8 @@ class Admitted:
     """The true facts, for swapped steps. With them, each step's findings are kept."""
 
 
-async def ask_model(ctx: Context, case: Case) -> Answers:
-    return await ctx.ask(case.model, state=case.state, questions=case.questions, images=case.images)
+def ask_model(ctx: Context, case: Case) -> Awaitable[Answers]:
+    return ctx.ask(case.model, state=case.state, questions=case.questions, images=case.images)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,6 +1,6 @@
 """The seam between the engine and a provider's wire format."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
@@ -77,7 +77,7 @@ class Provider(Protocol):
     def estimate_input_tokens(self, request: Request, body: bytes) -> int:
         """For pacing and budgeting, before any usage is known."""
 
-    async def send(self, transport: Transport, body: bytes) -> Reply:
+    def send(self, transport: Transport, body: bytes) -> Awaitable[Reply]:
         """Make one attempt."""
 
     def decode(self, request: Request, reply: Reply) -> Reading:

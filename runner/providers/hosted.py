@@ -1,6 +1,7 @@
 """What the providers that speak HTTP share. Each wire format fills in its own parts."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from typing import Any, ClassVar
 
 from runner.providers.base import Reading, Reply, Transport, Verdict
@@ -110,8 +111,8 @@ class HostedProvider(ABC):
     def estimate_input_tokens(self, request: Request, body: bytes) -> int:
         return estimate_tokens(request, body, self.overhead_tokens)
 
-    async def send(self, transport: Transport, body: bytes) -> Reply:
-        return await transport.post(self.url, self.headers, body)
+    def send(self, transport: Transport, body: bytes) -> Awaitable[Reply]:
+        return transport.post(self.url, self.headers, body)
 
     def decode(self, request: Request, reply: Reply) -> Reading:
         reading, result = self._open(reply)

@@ -1,6 +1,6 @@
 """System One: TypeSafe's Jev, and any host with the same format."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any, ClassVar
@@ -76,10 +76,10 @@ class SystemOne(HostedProvider):
             state = {"images": list(assets), "state": state}
         return {"assets": assets, **payload, "state": state}
 
-    async def send(self, transport: Transport, body: bytes) -> Reply:
+    def send(self, transport: Transport, body: bytes) -> Awaitable[Reply]:
         has_images = body.startswith(b'{"assets"')
         headers = self.headers | _IMAGES_HEADER if has_images else self.headers
-        return await transport.post(self.url, headers, body)
+        return transport.post(self.url, headers, body)
 
     def request_id(self, reply: Reply) -> str | None:
         return reply.headers.get(self.request_id_header) or reply.headers.get("x-request-id")

@@ -1,6 +1,6 @@
 """Where a run's items are performed: in this process, unless `runner.runs.cluster` spreads them."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from runner.runs.settings import Settings
 class Performer(Protocol):
     def pool_size(self, lane: Lane) -> int: ...
 
-    async def perform(self, lane: Lane, item: Item) -> Any: ...
+    def perform(self, lane: Lane, item: Item) -> Awaitable[Any]: ...
 
     def in_flight(self) -> int:
         """The requests that this process is timing."""
@@ -38,8 +38,8 @@ class Here:
     def pool_size(self, lane: Lane) -> int:
         return self.models.pool_size(lane, self.engine.slots_of)
 
-    async def perform(self, lane: Lane, item: Item) -> Any:
-        return await lane.task(self.engine, item)
+    def perform(self, lane: Lane, item: Item) -> Awaitable[Any]:
+        return lane.task(self.engine, item)
 
     def in_flight(self) -> int:
         return self.engine.shared.in_flight

@@ -34,7 +34,7 @@ def _pacing(counted: str, limit: int, peak: str, options: tuple[object, ...]) ->
 
 def _floor() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        options = ("--simulate", "--time-scale", SCALE, "--http", "fast")
+        options = ("--simulate", "--time-scale", SCALE)
         measured = run_runner("batch", "othello-900", *options, cwd=folder)
         costs = query(folder, "FROM costs")
         longest = "SELECT sum(service_ms) / 1000 AS s FROM attempts GROUP BY unit ORDER BY s DESC"
@@ -54,7 +54,7 @@ def _floor() -> None:
     print(
         f"othello-900 at {SCALE} times real speed: {measured.seconds:.1f} s, launch to exit, "
         f"against a floor of {floors[name]:.1f} s set by {name}: "
-        f"{measured.seconds / floors[name] - 1:+.1%} (target +10%), with {refused['n']} refusals"
+        f"{measured.seconds / floors[name] - 1:+.1%} (target +3%), with {refused['n']} refusals"
     )
 
 

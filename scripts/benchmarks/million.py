@@ -1,16 +1,17 @@
-"""A million calls: the rate and memory against 100,000, and the time to query them."""
+"""A million calls: the rate and memory against 100,000, the time to query them, and `apply`."""
 
 import tempfile
 from pathlib import Path
+from statistics import median
 
-from scripts.benchmarks.measure import run_runner
-from scripts.benchmarks.server import CLIENT_CORE, evaluate, server, write_cases
+from scripts.benchmarks.measure import ROUNDS, run_runner
+from scripts.benchmarks.release import RELEASE, released_code
+from scripts.benchmarks.server import CLIENT_CORE, Server, evaluate, server, write_cases
 
-OPTIONS = ("--rpm", 0, "--concurrency", 1000, "--http", "fast")
+OPTIONS = ("--rpm", 0, "--concurrency", 1000)
 
 
 def main() -> None:
-    rates = []
     for count in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder, server(latency_ms=100, rpm=0) as local:
             cases = write_cases(Path(folder, "cases.csv"), count)
@@ -18,24 +19,38 @@ def main() -> None:
                 *evaluate(cases, *OPTIONS), env=local.env, cwd=folder, core=CLIENT_CORE
             )
             assert local.take_stats()["answered"] == count
-            rates.append(count / done.seconds)
-            print(f"{count:,} calls: {rates[-1]:.0f} calls/s, {done.peak_mb:.0f} MB (target 500)")
-            for view in ("latency", "accuracy"):
-                seconds = run_runner("sql", f"FROM {view}", cwd=folder).seconds
-                print(f"  runner sql 'FROM {view}': {seconds:.2f} s (target 1)", flush=True)
+            rate = count / done.seconds
+            print(f"{count:,} calls: {rate:.0f} calls/s, {done.peak_mb:.0f} MB (target 400)")
             if count == 1_000_000:
-                applied = run_runner(
-                    *("apply", "--cases", cases, "--text", "text", "--arms", "jev", *OPTIONS),
-                    *("--options", "billing,technical", "--output", "decided.csv"),
-                    env=local.env,
-                    cwd=folder,
-                    core=CLIENT_CORE,
-                )
-                print(
-                    f"  runner apply: {done.seconds / applied.seconds:.0%} of that speed "
-                    f"(target 90%), {applied.peak_mb:.0f} MB (target 500)"
-                )
-    print(f"the larger ran at {rates[1] / rates[0]:.0%} of the smaller's rate (target 90%)")
+                _queries(folder)
+                _apply(cases, local, done.seconds)
+
+
+def _queries(folder: str) -> None:
+    def seconds(query: str, env: dict[str, str]) -> float:
+        return median(run_runner("sql", query, env=env, cwd=folder).seconds for _ in range(ROUNDS))
+
+    queries = ("FROM latency", "FROM accuracy", "SELECT sum(cost_usd) FROM calls")
+    now = [seconds(query, {}) for query in queries]
+    with released_code() as released:
+        before = [seconds(query, released) for query in queries]
+    for query, now_s, before_s in zip(queries, now, before, strict=True):
+        print(f"  {query}: {now_s:.2f} s, against {before_s:.2f} s at {RELEASE}", flush=True)
+    print(f"  accuracy takes {now[1] / before[1]:.2f} times as long (target 0.6)")
+
+
+def _apply(cases: Path, local: Server, eval_s: float) -> None:
+    applied = run_runner(
+        *("apply", "--cases", cases, "--text", "text", "--arms", "jev", *OPTIONS),
+        *("--options", "billing,technical", "--output", "decided.csv", "--store", "applied"),
+        env=local.env,
+        cwd=cases.parent,
+        core=CLIENT_CORE,
+    )
+    print(
+        f"  runner apply: {eval_s / applied.seconds:.0%} of that speed (target 90%), "
+        f"{applied.peak_mb:.0f} MB (target 500)"
+    )
 
 
 if __name__ == "__main__":

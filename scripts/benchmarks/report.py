@@ -3,14 +3,18 @@
 An argument scales the number of long cases, as in `0.1` for a quick look.
 """
 
+import random
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from scripts.benchmarks.cases import write_cases
-from scripts.benchmarks.measure import run_runner
+from scripts.benchmarks.measure import ROUNDS, run_runner
+from scripts.benchmarks.release import RELEASE, released_code
 
-SIMULATED = ("--simulate", "--time-scale", 1000, "--rpm", 0, "--http", "fast")
+SIMULATED = ("--simulate", "--time-scale", 1000, "--rpm", 0)
+LABELS = ("billing", "cards", "fraud", "loans", "login", "refunds", "transfers")
 
 
 def report(folder: str, what: str, target: str) -> None:
@@ -22,7 +26,36 @@ def report(folder: str, what: str, target: str) -> None:
     )
 
 
+def write_tickets(path: Path, count: int) -> None:
+    """Short texts, most of which name their label."""
+    chance = random.Random(path.name)
+    words = [*LABELS, *(f"word{n}" for n in range(200))]
+    labels = (LABELS[n % len(LABELS)] for n in range(count))
+    rows = (f"{label} {' '.join(chance.choices(words, k=12))},{label}" for label in labels)
+    path.write_text("\n".join(["text,label", *rows]))
+
+
+def four_arms_s(env: dict[str, str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        write_tickets(Path(folder, "cases.csv"), 1_540)
+        write_tickets(Path(folder, "train.csv"), 700)
+        run_runner(
+            *("eval", "--cases", "cases.csv", "--train", "train.csv", "--text", "text"),
+            *("--label", "label", "--arms", "jev,haiku,keywords,classifier", *SIMULATED),
+            env=env,
+            cwd=folder,
+        )
+        command = ("report", "--output", "report.html")
+        return median(run_runner(*command, env=env, cwd=folder).seconds for _ in range(ROUNDS))
+
+
 def main(scale: float = 1.0) -> None:
+    with released_code() as released:
+        now, before = four_arms_s({}), four_arms_s(released)
+    print(
+        f"report of 1,540 cases, 7 labels and 4 arms (simulated): {now:.1f} s, against "
+        f"{before:.1f} s at {RELEASE}: {now / before:.2f} times (target 0.25)"
+    )
     with tempfile.TemporaryDirectory() as folder:
         run_runner("batch", "othello-900", *SIMULATED, cwd=folder)
         report(folder, "othello-900", "under 10 s, and a file under 10 MB")

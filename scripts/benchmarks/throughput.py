@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from scripts.benchmarks.measure import ROUNDS, RUNNER, run
+from scripts.benchmarks.release import RELEASE, released_code
 from scripts.benchmarks.server import CLIENT_CORE, Server, evaluate, server, write_cases
 
 CASES = 20_000
@@ -28,6 +29,9 @@ def main() -> None:
         fast = _measure("runner", [*ours, 1000], CASES, local)
         _measure("runner, no concurrency", ours[:-1], CASES, local)
         default = _measure("runner --http httpx", [*ours, 200, "--http", "httpx"], CASES, local)
+        with released_code() as released:
+            then = [*ours, 1000, "--http", "fast"]
+            _measure(f"runner at {RELEASE}", then, CASES, local, released)
         evals = [PEER_PYTHON, PEERS / "with_pydantic_evals.py", local.url, cases, 128]
         inspect = [PEER_PYTHON, PEERS / "with_inspect.py", local.url, few, 64]
         peer = max(
@@ -42,11 +46,17 @@ def main() -> None:
     print(f"runner --help: {helping:.2f} s (target 0.25)")
 
 
-def _measure(name: str, command: Sequence[object], calls: int, local: Server) -> float:
+def _measure(
+    name: str,
+    command: Sequence[object],
+    calls: int,
+    local: Server,
+    code: dict[str, str] | None = None,
+) -> float:
     rounds = []
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as home:
-            env = local.env | NO_TELEMETRY | {"HOME": home}
+            env = local.env | NO_TELEMETRY | {"HOME": home} | (code or {})
             measured = run(command, env=env, cwd=home, core=CLIENT_CORE)
         stats = local.take_stats()
         assert stats["answered"] == calls, stats

@@ -22,7 +22,7 @@ def main() -> None:
     for workers, times in seconds.items():
         print(f"--workers {workers}: {GAMES} games in", ", ".join(f"{s:.1f} s" for s in times))
     ratio = median(seconds[1]) / median(seconds[2])
-    print(f"{ratio:.2f} times as fast by the medians, launch to exit (target 1.6)")
+    print(f"{ratio:.2f} times as fast by the medians, launch to exit (target 1.8)")
 
 
 if __name__ == "__main__":

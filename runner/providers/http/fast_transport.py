@@ -4,12 +4,16 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import lru_cache
 
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import ConnectError, PyreqwestError
+from pyreqwest.http import Url
 
 from runner.providers.base import MAX_REPLY_BYTES, Reply, TransportError
 from runner.providers.http.network import IDLE_S, OVERSIZED
+
+_parsed = lru_cache(maxsize=64)(Url)
 
 
 class FastTransport:
@@ -23,7 +27,7 @@ class FastTransport:
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
         idle = self._idle_since[url]
         is_new = not idle or time.monotonic() - idle.pop() > IDLE_S
-        request = self._client.post(url).headers(headers).body_bytes(body)
+        request = self._client.post(_parsed(url)).headers(headers).body_bytes(body)
         try:
             async with request.build_streamed() as response:
                 status, reply_headers = response.status, response.headers
