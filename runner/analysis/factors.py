@@ -72,7 +72,7 @@ def factors(a: Side, b: Side, *, name: str, same_cases: bool, relabelled: int) -
         served_version=_named(a.recorded.served or absent, b.recorded.served or absent),
         questions=hashed("question"),
         state=state,
-        policy=hashed("policy"),
+        policy=hashed("training" if hashed("training").status == "varied" else "policy"),
         cases=Factor("same" if same_cases else "varied"),
         relabelled=relabelled,
     )

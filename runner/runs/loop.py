@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
+from types import FrameType
 from typing import Any, TypeVar
 
 import anyio
@@ -17,6 +18,9 @@ from runner.runs.halt import Halt, Stopped
 
 T = TypeVar("T")
 STUCK_S = 2.0
+_OUR_PACKAGES = ("runner.", "db.")
+_LEAD_TO_USER_CODE = ("runner.arms.python", "games.user_player", "asyncio.runners")
+"""The last is the loop's own, under a task that an arm has started."""
 
 
 def run_loop(main: Callable[[], Awaitable[T]]) -> T:
@@ -50,9 +54,9 @@ def halt_on_signals(halt: Halt) -> Iterator[None]:
             if is_stuck():
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
 
-    def break_out(number: int, frame: object) -> None:
+    def break_out(number: int, frame: FrameType | None) -> None:
         """An arm that never awaits holds the loop, and only an exception can reach it."""
-        if is_stuck() and _is_in_a_loop() and asyncio.current_task():
+        if is_stuck() and _is_in_a_loop() and asyncio.current_task() and not _is_ours(frame):
             raise Stopped
 
     prodder = threading.Thread(target=prod, name="halt", daemon=True)
@@ -73,6 +77,18 @@ def halt_on_signals(halt: Halt) -> Iterator[None]:
             prodder.join()
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _is_ours(frame: FrameType | None) -> bool:
+    """Whether the run itself is at work, which may be storing a paid reply and must not be cut."""
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if module in _LEAD_TO_USER_CODE:
+            return False
+        if module.startswith(_OUR_PACKAGES):
+            return True
+        frame = frame.f_back
+    return False
 
 
 @contextmanager

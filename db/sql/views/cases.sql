@@ -13,7 +13,7 @@ FROM (SELECT run, study, unnest(questions) AS q FROM _study_plans);
 --   kind: model, python, keywords, classifier, minilm, imported and so on.
 --   judge: Whether its answers are a label set, and not themselves scored.
 --   questions: The questions that it answers. NULL means all of them.
---   hashes: A hash each of its question, state and policy, to show what two runs held fixed.
+--   hashes: A hash each of its question, state, policy and any training file, to show what two runs held fixed.
 --   spec: Its table in the study file.
 --   repeats: How many times it is to decide each case.
 --   cases_hash: A hash of the cases and their labels.

@@ -7,6 +7,7 @@ import msgspec
 import orjson
 
 from runner.arms.arm import Arm
+from runner.arms.baselines import learns
 from runner.arms.decided import joined
 from runner.arms.privacy import hidden
 from runner.work.case_rows import (
@@ -102,17 +103,20 @@ def _arm_entry(arm: Arm, plan: Plan) -> ArmEntry:
         rules.append(imported)
     if arm.examples:
         wording += [arm.examples.hash, arm.examples.count]
+    hashes = {
+        "question": short_hash(wording),
+        "state": short_hash([columns, plan.cases.hashes["states"]]),
+        "policy": short_hash(rules),
+    }
+    if any(learns(each) for each in (arm, *arm.members)):
+        hashes["training"] = plan.cases.hashes.get("training cases", "none")
     return ArmEntry(
         arm=arm.name,
         kind=arm.kind,
         model=joined(arm.models),
         judge=arm.spec.judge,
         questions=list(arm.questions),
-        hashes={
-            "question": short_hash(wording),
-            "state": short_hash([columns, plan.cases.hashes["states"]]),
-            "policy": short_hash(rules),
-        },
+        hashes=hashes,
         spec=arm.spec,
     )
 

@@ -33,7 +33,8 @@ def promises(seeds: int, rows: int = 2000) -> Iterator[Promise]:
             yield rejects("A cascade under its agreement", detail, share_of(missed))
     for days in (1, 7):
         alarms = (_false_alarm(draws, rows // 2, days) for _ in range(seeds // 2))
-        traffic = f"the same traffic, {days} of {rows // 2:,} rows"
+        span = "1 day" if days == 1 else f"{days} days"
+        traffic = f"the same traffic, {rows // 2:,} rows a day, {span}"
         yield rejects("An alarm from `drift`, all measures", traffic, share_of(alarms))
 
 

@@ -72,7 +72,7 @@ def test_an_arm_that_swallows_the_cap_stops_the_run(cli, mock):
     assert len(mock.requests) <= 10
 
 
-@pytest.mark.parametrize("body", ["pass", "__import__('time').sleep(5)"])
+@pytest.mark.parametrize("body", ["pass", "__import__('time').sleep(5)", "case.text"])
 def test_a_signal_ends_an_arm_that_never_awaits(cli, body):
     cases(cli, 100)
     with cli.start(

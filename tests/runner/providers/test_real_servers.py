@@ -74,3 +74,24 @@ async def test_every_type_of_question_is_answered(configured, server, fields):
     async with aclosing(HttpxTransport(use_proxy=False)) as transport:
         reading = opened.decode(request, await opened.send(transport, opened.encode(request)))
     assert list(values(reading)) == list(request.questions)
+
+
+@pytest.mark.timeout(900)
+# Words would differ: we count `B` towards `billing`, and the server's grammar does not.
+@pytest.mark.parametrize("options", ["1,2,3", "yes,no"])
+def test_a_probability_from_llama_cpp_is_how_often_it_samples_that_answer(cli, options):
+    sampling = "options = { temperature = 1, top_k = 0, top_p = 1, min_p = 0 }\n"
+    toml = entry(LLAMA, "openai", "/v1") + f"logprobs = true\n{sampling}"
+    (cli.folder / "models.toml").write_text(toml)
+    label = options.split(",")[0]
+    (cli.folder / "cases.csv").write_text(f"text,label\nI was charged twice,{label}\n")
+    quick = ("--cases", "cases.csv", "--text", "text", "--label", "label", "--options", options)
+    cli("eval", *quick, "--arms", "real", "--repeat", 200, "--retries", 0)
+    rows = cli.rows("""SELECT answer, count(*) / sum(count(*)) OVER () AS share,
+        avg(probability) AS said, count(*) - count(probability) AS missing
+        FROM decisions WHERE answer IS NOT NULL GROUP BY answer""")
+    print(rows)
+    assert len(rows) > 1
+    for row in rows:
+        assert row["missing"] == 0
+        assert row["said"] == pytest.approx(row["share"], abs=0.12)

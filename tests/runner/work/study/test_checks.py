@@ -147,7 +147,8 @@ def test_a_classifier_with_no_training_cases_is_refused(bench):
         bench.load(**QUICK | {"arms": "classifier"}).check({}, simulated=True)
 
 
-def test_a_large_file_is_streamed_and_may_not_change_meanwhile(bench):
+def test_a_large_file_is_streamed_and_may_not_change_meanwhile(bench, monkeypatch):
+    monkeypatch.setattr("specs.cases.case_set._KEPT_BYTES", 4 * 2**20)
     rows = "".join(f"{n},{'word ' * 4000},{'ab'[n % 2]}\n" for n in range(250))
     bench.write("cases.csv", f"id,body,team\n{rows}")
     cases = bench.load(**QUICK).cases

@@ -163,3 +163,14 @@ def test_a_data_frame_keeps_its_ids_whole_numbers_and_gaps(bench, frame):
 def test_rows_that_cannot_be_cases_are_refused_by_their_own_name(bench, cases, message):
     with pytest.raises(UserError, match=message):
         bench.evaluate(cases=cases, text="body", label="team", arms="mock")
+
+
+def test_a_changed_training_file_is_something_that_varied(bench):
+    bench.write("cases.csv", "body,team\nan invoice,billing\na crash,technical\n")
+    quick = {"cases": "cases.csv", "text": "body", "label": "team", "arms": "keywords"}
+    runs = []
+    for place, word in enumerate(["invoice", "invoice", "refund"]):
+        bench.write("train.csv", f"body,team\nmy {word},billing\nmy crash,technical\n")
+        runs.append(bench.evaluate(**quick, train="train.csv", run=f"trained-{place}"))
+    varied = [runs[0].compare(other).factors[0].policy.status for other in runs[1:]]
+    assert varied == ["same", "varied"]
