@@ -31,7 +31,7 @@ class Recorded:
         self.folder = folder
         self.store = Store(folder / "results")
 
-    def add(self, run, rows, *, simulated=False, kind="choice", arms=None):
+    def add(self, run, rows, *, simulated=False, kind="choice", arms=None, status="done"):
         """A row has arm, case, answer and label, which may be {label set: label}. It may add
         split, cohort, slices, group, repeat, reason, facts, cost_usd, time_ms and any attribute
         of a Decision. `arms` adds to an arm's entry in the plan.
@@ -39,7 +39,7 @@ class Recorded:
         record = RunRecord("eval", simulated=simulated)
         names = dict.fromkeys(row["arm"] for row in rows)
         with self.store.journal(run) as journal:
-            record.write(journal, "done", len(rows), len(rows))
+            record.write(journal, status, len(rows), len(rows))
             plan = StudyRow(
                 study="study",
                 questions=[{"question": "q", "kind": kind}],

@@ -37,6 +37,8 @@ from specs.errors import UserError
 MARGIN = 0.02
 
 Answer: TypeAlias = Literal["yes", "no", "undecided"]
+_FEWEST_TO_TRUST_A_LEAD = 20
+"""With fewer units, the cases still needed are sized for a lead no larger than the margin."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -280,7 +282,10 @@ def _growth(sample: Sample, line: float) -> float | None:
         return None
     units, cases = sample.total(), cases_in(sample)
     squares = sum((unit.amount - mean * unit.size) ** 2 * times for unit, times in sample.items())
-    needed = cases_to_clear(room=abs(mean - line), variance=squares * units / cases**2)
+    room = abs(mean - line)
+    if units < _FEWEST_TO_TRUST_A_LEAD:
+        room = min(room, abs(line))
+    needed = cases_to_clear(room=room, variance=squares * units / cases**2)
     return needed and needed / units
 
 

@@ -79,7 +79,7 @@ class Failure:
         if status < 300:
             named = tokens(mapping(document.get("error")).get("code")) or 0
             status = named if 400 <= named < 600 else status
-        return cls(status, _message(document, body), document)
+        return cls(status, _message(document, body).removeprefix(f"{status}: "), document)
 
     @property
     def error(self) -> dict[str, Any]:

@@ -319,6 +319,8 @@ def next_step(telling: Telling) -> str:
 
     if tested.failures_explain:
         return f"Next, ask the failed cases again: {command('resume', '--retry-errors')}"
+    if tested.verdict == "undecided" and tested.about.status in ("stopped", "interrupted"):
+        return f"Next, finish the run: {command('resume')}"
     if tested.verdict == "yes" and "current" in tested.gaps.arms:
         return (
             "Next, switch from shadow() to decide(), and watch it: "

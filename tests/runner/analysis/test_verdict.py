@@ -124,3 +124,15 @@ def test_plan_sizes_a_verdict():
     assert 400 < few.n < 600 < 1900 < many.n < 2200
     with pytest.raises(runner.UserError, match="worse by the margin"):
         runner.plan(margin=0.02, accuracy=0.9, versus=0.93)
+
+
+def test_a_stopped_run_of_a_few_cases_promises_no_quick_answer_and_points_to_resume(recorded):
+    rows = []
+    for case in range(3):
+        rows += answers("small", "c", case, cost_usd=0.001)
+        rows += answers("large", "a", case, cost_usd=0.01)
+    recorded.add("r", rows, status="stopped")
+    assert recorded("verdict", status=1).table()[0]["more_cases"] > 100
+    assert (
+        "Next, finish the run: runner resume r" in recorded("verdict", status=1, output="table").out
+    )
