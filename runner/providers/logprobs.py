@@ -3,7 +3,7 @@
 Options may span several tokens and share their first ones, so the answer is followed token by
 token. At each, the listed alternatives are for the answer, against it, or off the schema. The last
 are left out, as a grammar leaves them out. An option that the list does not show is given the most
-that it could have, so a short list lowers the probability and never raises it.
+that one unlisted token could have, so a short list tends to lower the probability.
 """
 
 import re

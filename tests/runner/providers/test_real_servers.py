@@ -3,17 +3,21 @@
 The model behind them may be tiny, so these check wire formats and never the quality of play.
 """
 
+import json
+import math
 import os
+from collections import Counter
 from contextlib import aclosing
 from urllib.parse import urlsplit
 
 import pytest
 
 from runner.providers.http.httpx_transport import HttpxTransport
-from specs.questions import Field, Request
+from specs.questions import Choice, Field, Noul, Request
 from tests.runner.providers.wire import REQUEST, values
 
 LLAMA, SYSTEM_ONE = "RUNNER_TEST_LLAMA_URL", "RUNNER_TEST_SYSTEMONE_URL"
+TEAMS = ("billing", "technical", "sales")
 
 
 def entry(variable, provider, suffix=""):
@@ -76,22 +80,39 @@ async def test_every_type_of_question_is_answered(configured, server, fields):
     assert list(values(reading)) == list(request.questions)
 
 
-@pytest.mark.timeout(900)
-# Words would differ: we count `B` towards `billing`, and the server's grammar does not.
-@pytest.mark.parametrize("options", ["1,2,3", "yes,no"])
-def test_a_probability_from_llama_cpp_is_how_often_it_samples_that_answer(cli, options):
-    sampling = "options = { temperature = 1, top_k = 0, top_p = 1, min_p = 0 }\n"
-    toml = entry(LLAMA, "openai", "/v1") + f"logprobs = true\n{sampling}"
-    (cli.folder / "models.toml").write_text(toml)
-    label = options.split(",")[0]
-    (cli.folder / "cases.csv").write_text(f"text,label\nI was charged twice,{label}\n")
-    quick = ("--cases", "cases.csv", "--text", "text", "--label", "label", "--options", options)
-    cli("eval", *quick, "--arms", "real", "--repeat", 200, "--retries", 0)
-    rows = cli.rows("""SELECT answer, count(*) / sum(count(*)) OVER () AS share,
-        avg(probability) AS said, count(*) - count(probability) AS missing
-        FROM decisions WHERE answer IS NOT NULL GROUP BY answer""")
-    print(rows)
-    assert len(rows) > 1
-    for row in rows:
-        assert row["missing"] == 0
-        assert row["said"] == pytest.approx(row["share"], abs=0.12)
+def share_among_options(tokens, options):
+    """Each option's share of the mass at the first token that begins one of them."""
+
+    def begun(token):
+        start = token["token"].strip(' "').lower()
+        return next((each for each in options if start and each.startswith(start)), None)
+
+    value_at = next(place for place, token in enumerate(tokens) if ":" in token["token"]) + 1
+    mass = Counter()
+    for other in next(filter(begun, tokens[value_at:]))["top_logprobs"]:
+        mass[begun(other)] += math.exp(other["logprob"])
+    return {each: mass[each] / sum(mass[option] for option in options) for each in options}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("text", ["I was charged twice", "The app crashes", "Yes, sell me more"])
+@pytest.mark.parametrize(
+    ("question", "options"),
+    [
+        (Choice("Which team?", dict.fromkeys(TEAMS)), TEAMS),
+        (Noul("Is it about money?"), ("true", "false")),
+    ],
+)
+async def test_a_probability_is_hardly_above_what_llama_cpps_long_list_gives(
+    configured, text, question, options
+):
+    toml = entry(LLAMA, "openai", "/v1") + "logprobs = true\noptions = { temperature = 0 }\n"
+    opened, request = configured("real", toml), Request(text, {"answer": question})
+    body = opened.encode(request)
+    longer = json.dumps(json.loads(body) | {"top_logprobs": 2000}).encode()
+    async with aclosing(HttpxTransport(use_proxy=False)) as transport:
+        answer = opened.decode(request, await opened.send(transport, body)).answers["answer"]
+        [choice] = json.loads((await opened.send(transport, longer)).body)["choices"]
+    full = share_among_options(choice["logprobs"]["content"], options)[str(answer.value).lower()]
+    print(f"{answer.value}: {answer.probability:.3f}, and {full:.3f} from 2,000 tokens")
+    assert 0 < answer.probability <= full + 0.05
