@@ -13,7 +13,7 @@ from specs.errors import UserError
 Sums: TypeAlias = Mapping[str, float]
 """Over some decisions: `n`, and each of `_SUMMED` for each arm, by the arm's number."""
 
-_SUMMED = ("correct", "missed", "held", "cost", "time", "person", "differs")
+_SUMMED = ("correct", "missed", "held", "reviewed", "cost", "time", "person", "differs")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +55,8 @@ class Gaps:
     """The cases that every arm decided, which alone are counted."""
     arms: Mapping[str, ArmRecord]
     has_hourly_rate: bool
+    copies: int
+    """The cases that have another's very text, and no group."""
 
 
 class Board:
@@ -97,7 +99,16 @@ class Board:
     @property
     def gaps(self) -> Gaps:
         has_rate = self._hourly_usd is not None
-        return Gaps(shared=sum(self.cases.values()), arms=self.arms, has_hourly_rate=has_rate)
+        [found] = self.subject.rows("""
+            SELECT count(state_hash) - count(DISTINCT state_hash) AS copies FROM _cases
+            WHERE run = $run AND study = $study AND case_group IS NULL
+                AND case_id IN (SELECT case_id FROM board)""")
+        return Gaps(
+            shared=sum(self.cases.values()),
+            arms=self.arms,
+            has_hourly_rate=has_rate,
+            copies=found["copies"],
+        )
 
     def settles(self, stage: Stage) -> str:
         if self.assumed and PERSON in stage.arms and len(stage.arms) > 1:

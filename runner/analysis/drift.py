@@ -28,10 +28,12 @@ class Shift(Move):
         return self.matters and self.p_holm < SIGNIFICANCE
 
 
-def watched(subject: Subject, period: str | None = None) -> dict[str, Profile]:
+def watched(
+    subject: Subject, period: str | None = None, *, by_rows: bool = False
+) -> dict[str, Profile]:
     """Of the policy of an applied file or a log, or else of the run's one arm."""
     if _plan(subject)["purpose"]:
-        return profiles(subject, APPLIED, period=period)
+        return profiles(subject, APPLIED, period=period, by_rows=by_rows)
     if len(subject.arms) > 1:
         raise UserError(
             f"run {subject.run!r} has several arms: name one of {', '.join(subject.arms)} with "
@@ -39,7 +41,8 @@ def watched(subject: Subject, period: str | None = None) -> dict[str, Profile]:
         )
     subject = subject.of_cohort(main_cohort(subject.cohorts))
     alone = Route((Stage(tuple(subject.arms)),))
-    return profiles(subject, followed_source(subject, alone, {}, None), period=period)
+    source = followed_source(subject, alone, {}, None)
+    return profiles(subject, source, period=period, by_rows=by_rows)
 
 
 def expected_of(subject: Subject) -> Profile | None:

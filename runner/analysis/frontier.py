@@ -33,6 +33,8 @@ class Tried:
     unseen: float
     unattended: float
     """The share that no person sees."""
+    reviewed: float
+    """The share that fails, or that a gate holds for a person."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -143,9 +145,12 @@ def unbeaten(tried: Sequence[Tried]) -> list[Tried]:
 
 
 def try_policies(board: Board, split: str, thresholds: Sequence[float], axis: Axis) -> list[Tried]:
-    """Cheapest first. The sort is stable, so of two equal policies the simpler one leads."""
     candidates = _candidates(board, split, thresholds)
-    tried = [_tried(board, route, exits, axis) for route, exits in candidates]
+    return cheapest_first(_tried(board, route, exits, axis) for route, exits in candidates)
+
+
+def cheapest_first(tried: Iterable[Tried]) -> list[Tried]:
+    """The sort is stable, so of two equal policies the simpler one leads."""
     return sorted(tried, key=lambda each: (float(f"{each.cost:.9g}"), -each.accuracy))
 
 
@@ -182,13 +187,16 @@ def _candidates(
 
 def _tried(board: Board, route: Route, exits: _Exits, axis: Axis) -> Tried:
     column = {"cost_per_100_usd": "cost", "time_ms": "time"}.get(axis)
-    n = cost = correct = differs = unseen = unattended = 0.0
+    n = cost = correct = differs = unseen = unattended = reviewed = 0.0
+    held = "reviewed" if len(route.stages) == 1 else "held"
     for stage, sums in exits:
         number, asked = board.number[route.stages[stage].arms[0]], route.asked(stage)
         n += sums["n"]
         correct += sums[f"correct{number}"]
         differs += sums[f"differs{number}"]
         cost += sum(sums[f"{column}{board.number[arm]}" if column else "n"] for arm in asked)
+        if route.stages[stage].arms[0] not in board.people:
+            reviewed += sums[f"{held}{number}"]
         if not any(arm in board.people for arm in asked):
             unseen += sums[f"missed{number}"]
             unattended += sums["n"] - sums[f"held{number}"]
@@ -199,4 +207,5 @@ def _tried(board: Board, route: Route, exits: _Exits, axis: Axis) -> Tried:
         differs=differs / n,
         unseen=unseen / n,
         unattended=unattended / n,
+        reviewed=reviewed / n,
     )

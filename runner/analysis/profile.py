@@ -15,6 +15,8 @@ WHOLE = "all"
 _USUAL = "(usual)"
 
 _TWO_DIGITS = "CASE WHEN {0} > 0 THEN printf('%.2g', {0})::DOUBLE ELSE {0} END::VARCHAR"
+# Rounded up, so that the count of those "up to" any stored value is exact.
+_STEPS = "CASE WHEN sureness > 0.95 THEN 1000 ELSE 100 END"
 _COUNTED = f"""
     WITH observed AS ({{source}}), closed AS (
         SELECT question FROM study_questions WHERE run = $run AND study = $study
@@ -25,7 +27,7 @@ _COUNTED = f"""
             ('cases', ''), ('review', CASE WHEN outcome = 'review' THEN '' END),
             ('errors', CASE WHEN answer IS NULL THEN '' END), ('stages', decided_by),
             ('answers', CASE WHEN question IN (FROM closed) THEN answer END),
-            ('sureness', round(sureness, CASE WHEN sureness > 0.95 THEN 3 ELSE 2 END)::VARCHAR),
+            ('sureness', (ceil(round(sureness * {_STEPS}, 6)) / {_STEPS})::VARCHAR),
             ('versions', served_model), ('time_ms', {_TWO_DIGITS.format("time_ms")}),
             ('cost_usd', {_TWO_DIGITS.format("cost_usd")})
         ]::STRUCT(kind VARCHAR, name VARCHAR)[]) AS v

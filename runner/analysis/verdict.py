@@ -188,7 +188,8 @@ def _board_and_policy(
     board = board_for(
         answers, question, arms, parts, asked.people, measure=asked.measure, reference=goal.replace
     )
-    chosen = candidate.choose(board, parts, goal)
+    review_s = _timed_review_seconds(board) or asked.review_seconds
+    chosen = candidate.choose(board, parts, goal, review_s * (asked.people.hourly_usd or 0) / 3600)
     return board, chosen.route, chosen
 
 
@@ -226,8 +227,8 @@ def _test(board: Board, route: Route, goal: Goal, split: str, asked: Asked) -> T
     policy, replaced = outcomes(
         board, [(route, split), (_alone(goal.replace), split)], own_gate=True
     )
-    timed = [board.arms[arm].time_ms for arm in board.people if board.arms[arm].time_ms]
-    review_s = timed[0] / 1000 if timed and timed[0] else asked.review_seconds
+    timed = _timed_review_seconds(board)
+    review_s = timed or asked.review_seconds
     is_reviewed = policy.unresolved or replaced.unresolved
     [failures] = board.subject.rows(
         f"SELECT count(*) AS n FROM board WHERE split = $split AND {failed}", split=split
@@ -257,6 +258,11 @@ def _test(board: Board, route: Route, goal: Goal, split: str, asked: Asked) -> T
         unseen_errors=losses.unseen_errors(board, rows_sql, split),
         other_cohorts={},
     )
+
+
+def _timed_review_seconds(board: Board) -> float | None:
+    times = (board.arms[arm].time_ms for arm in board.people)
+    return next((time_ms / 1000 for time_ms in times if time_ms), None)
 
 
 def _alone(arm: str) -> Route:

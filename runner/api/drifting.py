@@ -32,6 +32,7 @@ class Drift(Analysed):
     """The clearest change in each measure and period, whether or not it `drifted`."""
     untested: list[str]
     """Periods with too few cases."""
+    _notes: list[str]
     _next: str
 
     @property
@@ -44,6 +45,7 @@ class Drift(Analysed):
         table = drift.table(self.shifts, every_row=output_format not in FOR_PEOPLE)
         section = Section.of(table, notes=[drift.BLIND_SPOT], simulated=self.simulated)
         section.findings.append(drift.finding(self.shifts, self.against))
+        section.note(*self._notes)
         if self.untested:
             section.note(f"Too few cases to test: {listed(self.untested)}.")
         section.next_steps.append(
@@ -67,6 +69,7 @@ def drift(
     """
     from runner.analysis import drift as analysis
     from runner.analysis.subject import only, subjects
+    from runner.report.analyses.drift import copies
 
     if by not in (None, *PERIODS):
         raise unknown("period", str(by), PERIODS)
@@ -76,6 +79,7 @@ def drift(
         periods = analysis.watched(subject, by)
         if not periods:
             raise UserError(f"run {run.run!r} has no decision with a time: leave out --by")
+        notes = list(copies(periods, analysis.watched(subject, by, by_rows=True)))
         if against is not None:
             name, reference = _reference(database, run, against, names(arms))
         elif expected := analysis.expected_of(subject):
@@ -83,9 +87,10 @@ def drift(
         elif len(periods) > 1:
             reference = periods.pop(name := next(iter(periods)))
         else:
+            lacks = f", and only one {by}" if by else ""
             raise UserError(
-                f"run {run.run!r} has no evidence to compare with: give --against a shipped policy "
-                "or an earlier run, or --by day"
+                f"run {run.run!r} has no evidence to compare with{lacks}: give --against a shipped "
+                f"policy or an earlier run{'' if by else ', or --by day'}"
             )
     _refuse_unlike(reference, next(iter(periods.values())), name)
     shifts = analysis.shifts(reference, periods)
@@ -101,6 +106,7 @@ def drift(
         against=name,
         shifts=shifts,
         untested=[each for each in periods if each not in {shift.period for shift in shifts}],
+        _notes=notes,
         _next=command_line("label", "--run", run.run, "--pick", "100", store=run.store),
     )
 

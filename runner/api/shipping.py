@@ -48,9 +48,9 @@ class Shipped(Displayed):
             section.warnings.append(f"{had}, so it is not shown to be good enough.")
         if self.simulated:
             section.warnings.append("It is refused for real use without --allow-simulated.")
-        command = command_line(
-            "apply", str(self.path), "--cases", "new.csv", "--output", "decided.csv"
-        )
+        files = ("--cases", "new.csv", "--output", "decided.csv")
+        flags = ["--simulate"] if self.simulated else []
+        command = command_line("apply", str(self.path), *files, *flags)
         section.next_steps.append(f"Next: {command}")
         return section
 

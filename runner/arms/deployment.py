@@ -51,6 +51,12 @@ class Deployment:
                 f"The policy was edited after it was measured ({', '.join(self.edits)}), so its "
                 "evidence no longer holds: measure it again."
             )
+        given = self.evidence.verdict if self.evidence else None
+        if given and given.verdict != "yes":
+            yield (
+                f"The verdict on this policy was {given.verdict}, so it is not shown to be good "
+                "enough."
+            )
         if self.evidence and self.evidence.simulated:
             yield (
                 "The policy was measured on simulated answers, which say nothing about the real "
@@ -60,8 +66,8 @@ class Deployment:
     def check_use(self, arms: Sequence[Arm], *, simulated: bool, allow_simulated: bool) -> None:
         if self.evidence and self.evidence.simulated and not (simulated or allow_simulated):
             raise UserError(
-                f"{self.name} was measured on simulated answers, which say nothing about the real "
-                "models: measure it on a real run, or add --allow-simulated"
+                "this policy was measured on simulated answers, which say nothing about the real "
+                "models: measure it on a real run, try it with --simulate, or add --allow-simulated"
             )
         for arm in arms:
             for entry in arm.measured:

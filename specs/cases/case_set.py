@@ -246,3 +246,11 @@ class CaseSet:
 
 def _is_filled(cell: Any) -> bool:
     return bool(state_text(cell).strip())
+
+
+def copies_warning(copies: int) -> str:
+    have = "1 case has" if copies == 1 else f"{copies:,} cases have"
+    return (
+        f"{have} the very text of an earlier one, and no group. Copies count as separate "
+        "evidence, so intervals may be too narrow: remove them, or name a group column."
+    )

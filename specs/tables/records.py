@@ -145,7 +145,7 @@ class Records:
         try:
             value, end = _DECODER.raw_decode(text, start)
             if _ESCAPED_SURROGATE.search(text, start, end):
-                value = _mend_surrogates(value)
+                value = mend_surrogates(value)
         except json.JSONDecodeError as error:
             raise UserError(
                 f"{path} line {first_line + error.lineno - 1} is not valid JSON: "
@@ -175,14 +175,14 @@ def _structure(value: Any, depth: int) -> Any:
     return {key: _structure(item, depth + 1) for key, item in value.items()}
 
 
-def _mend_surrogates(value: Any) -> Any:
+def mend_surrogates(value: Any) -> Any:
     """Replace half an emoji, left where text was cut short: it can be neither sent nor kept."""
     if type(value) is str:
         return _SURROGATE.sub("\ufffd", value)
     if isinstance(value, list):
-        return [_mend_surrogates(item) for item in value]
+        return [mend_surrogates(item) for item in value]
     if isinstance(value, dict):
-        return {_mend_surrogates(key): _mend_surrogates(item) for key, item in value.items()}
+        return {mend_surrogates(key): mend_surrogates(item) for key, item in value.items()}
     return value
 
 

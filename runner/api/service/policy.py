@@ -1,6 +1,7 @@
 """`load_policy`: the arm that was measured, on the caller's own loop."""
 
 import asyncio
+import json
 import logging
 import secrets
 import time
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, cast
+
+import orjson
 
 from runner.api.options import PathName
 from runner.api.service.limits import DailyBudget, OverBudget, Timely
@@ -31,6 +34,7 @@ from specs.files.policy_folder import read_policy
 from specs.files.study import Names, listed
 from specs.model import Model
 from specs.questions import Image, Json
+from specs.tables.records import mend_surrogates
 
 if TYPE_CHECKING:
     from runner.api.service.blocking import BlockingPolicy
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
 
 State: TypeAlias = str | Mapping[str, Json]
 _GRACE_S = 0.05
+_DIGITS_IN_64_BITS = 18
 _LOGGER = logging.getLogger("runner")
 _LOGGER.addHandler(logging.NullHandler())
 
@@ -268,12 +273,12 @@ class Policy:
             raise UserError(
                 "an outcome needs a log to write to: give load_policy a store= or a run="
             )
-        self._recorder.outcome(str(id), label)
+        self._recorder.outcome(_text(id), label)
 
     def _admit(
         self, state: State, case_id: object, images: Sequence[Image]
     ) -> tuple[Admitted, Json]:
-        name = f"{self._prefix}-{next(self._numbers)}" if case_id is None else str(case_id)
+        name = f"{self._prefix}-{next(self._numbers)}" if case_id is None else _text(case_id)
         screened = _columns(state, self._deployment.brief.state)
         own = _columns(state, self._arm.state)
         return self._arm.admit(name, own, images=images, screened=screened or ""), screened
@@ -339,7 +344,22 @@ def _columns(state: State, names: Names) -> Json:
         state = {listed(names)[0]: state}
     if not isinstance(state, Mapping) or not all(name in state for name in listed(names)):
         raise UserError(f"the policy needs a dict with {', '.join(map(repr, listed(names)))}")
-    return state[names] if isinstance(names, str) else {name: state[name] for name in names}
+    value = state[names] if isinstance(names, str) else {name: state[name] for name in names}
+    try:
+        orjson.dumps(value)
+    except TypeError:
+        # Half an emoji, a Decimal or a huge number: text can be sent and logged.
+        written = json.dumps(value, default=str, skipkeys=True)
+        return cast(Json, mend_surrogates(json.loads(written, parse_int=_whole_number)))
+    return value
+
+
+def _whole_number(digits: str) -> int | str:
+    return int(digits) if len(digits) <= _DIGITS_IN_64_BITS else digits
+
+
+def _text(value: object) -> str:
+    return cast(str, mend_surrogates(str(value)))
 
 
 def _shown(

@@ -1,12 +1,14 @@
 """What `drift` says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from runner.analysis.drift import Shift
+from policy.drift import SHARE_THAT_MATTERS
+from runner.analysis.drift import Shift, cases_of
 from runner.analysis.profile import WHOLE
 from runner.output import figures
 from runner.output.tables import Row, Shown, Table
 from runner.report.document import Finding, listed
+from specs.files.policy_folder import Profile
 
 BLIND_SPOT = (
     "Drift needs no labels, so it cannot see answers that became wrong while their mix and "
@@ -56,6 +58,25 @@ def finding(found: Sequence[Shift], against: str) -> Finding:
     more = f" The table has {len(drifted) - len(told)} more." if len(drifted) > len(told) else ""
     evidence = listed(told)
     return Finding(f"Drift, against {against}.", f"{evidence[0].upper()}{evidence[1:]}.{more}")
+
+
+def copies(texts: Mapping[str, Profile], rows: Mapping[str, Profile]) -> Iterator[str]:
+    """What the tests cannot see, since they count each text once. Both are by period."""
+    different, every = (sum(map(cases_of, each.values())) for each in (texts, rows))
+    if every > different:
+        yield f"Copies of a text count once, so {every:,} rows were tested as {different:,} cases."
+    for period, profile in texts.items():
+        when = "" if period == WHOLE else f" on {period}"
+        for question, once in profile.questions.items():
+            by_row = rows[period].questions[question]
+            shares = by_row.review / by_row.cases, once.review / once.cases
+            if shares[0] - shares[1] >= SHARE_THAT_MATTERS:
+                of = f" of {question}" if len(profile.questions) > 1 else ""
+                with_copies, without = (figures.percent(share, 1).text for share in shares)
+                yield (
+                    f"Warning: With the copies, the review rate{of}{when} is {with_copies}, not "
+                    f"{without}. Some texts come again and again, and go to review."
+                )
 
 
 def table(found: Sequence[Shift], *, every_row: bool) -> Table:

@@ -10,6 +10,7 @@ from runner.output import figures
 from runner.output.tables import Row
 from runner.report.analyses.rows import Money, Rows, ending, how_chosen, rounded, scope
 from runner.report.document import Section
+from specs.cases.case_set import copies_warning
 
 AXES = {"cost_per_100_usd": "cost", "time_ms": "time", "arms_asked": "the number of arms asked"}
 
@@ -78,6 +79,8 @@ def gap_notes(gaps: Gaps) -> Iterator[str]:
             f"Only the {gaps.shared:,} of {most:,} cases that every arm decided are counted. "
             f"{fewest} decided the fewest."
         )
+    if gaps.copies:
+        yield f"Warning: {copies_warning(gaps.copies)}"
     for name, arm in gaps.arms.items():
         if arm.no_cost:
             fix = ": give --hourly-rate" if arm.is_person and not gaps.has_hourly_rate else ""

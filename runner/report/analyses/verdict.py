@@ -50,6 +50,8 @@ def section(telling: Telling, output_format: str) -> Section:
     rows.note(*notes(telling))
     found = rows.section(output_format, tested.about)
     found.problems = list(what_went_wrong(tested))
+    if tested.verdict == "yes" and (telling.saving_usd or 0) < 0:
+        found.warnings.append(f"It is accurate enough, but costs more than {tested.goal.replace}.")
     found.findings = [finding(telling), Finding(shares(tested)), Finding(saving(telling))]
     found.next_steps.append(next_step(telling))
     found.missed_check = tested.verdict != "yes"
@@ -150,9 +152,15 @@ def _unseen(tested: Tested) -> str | None:
 def _settling(tested: Tested) -> str | None:
     if tested.verdict != "undecided" or tested.failures_explain:
         return None
+    if _decided_nothing(tested):
+        return "So there is no error rate to hold against the bound."
     if tested.more_cases is None:
         return "It lies so near the line that no practical number of cases would settle it."
     return f"About {_roughly(tested.more_cases):,} more labelled cases would settle it."
+
+
+def _decided_nothing(tested: Tested) -> bool:
+    return tested.goal.max_error is not None and tested.unseen.error is None
 
 
 def _roughly(count: int) -> int:
@@ -167,8 +175,8 @@ def shares(tested: Tested) -> str:
         for stage, share in stages
     ]
     people = tested.after.to_people
-    left = f"{figures.percent(people).text} are" if people else "None is"
-    return f"Of the cases, {listed(taken, most=20)}. {left} left to people."
+    left = f"{figures.percent(people).text} of them" if people else "none of them"
+    return f"Of the cases, {listed(taken, most=20)}. A person would see {left}."
 
 
 def saving(telling: Telling) -> str:
@@ -178,6 +186,8 @@ def saving(telling: Telling) -> str:
         change = "saves" if usd >= 0 else "adds"
         share = figures.percent(abs(usd) / telling.cases / tested.before.cost_usd).text
         said.append(f"{change} {money.phrase(abs(usd))} ({share} of the cost)")
+    elif usd:
+        said.append(f"adds {money.phrase(-usd)}")
     before, after = tested.before.person_seconds, tested.after.person_seconds
     if before is not None and after is not None and abs(before - after) > 1e-9:
         hours = abs(before - after) * telling.cases / 3600
@@ -244,8 +254,8 @@ def notes(telling: Telling) -> Iterator[str]:
     tested = telling.tested
     if tested.chosen and tested.parts:
         yield (
-            f"This policy alone was tested: of {tested.chosen.tried:,} that cost less, it was the "
-            f"cheapest that was likely to pass, or else the likeliest. {how_chosen(tested.parts)}"
+            f"This policy alone was tested. {_how_picked(tested.chosen.tried)} "
+            f"{how_chosen(tested.parts)}"
         )
         if tested.chosen.axis != "cost_per_100_usd":
             yield f"Costs are unknown or nil, so {AXES[tested.chosen.axis]} stood for cost."
@@ -273,6 +283,15 @@ def notes(telling: Telling) -> Iterator[str]:
             f"The simulator ran {tested.about.time_scale:g} times faster than real, and so did its "
             "times."
         )
+
+
+def _how_picked(cheaper: int) -> str:
+    if cheaper == 1:
+        return "No other costs less."
+    return (
+        f"Of {cheaper:,} that cost less, it was the cheapest that was likely to pass, or else the "
+        "likeliest."
+    )
 
 
 def _looks(telling: Telling) -> Iterator[str]:
@@ -321,6 +340,8 @@ def next_step(telling: Telling) -> str:
         return f"Next, ask the failed cases again: {command('resume', '--retry-errors')}"
     if tested.verdict == "undecided" and tested.about.status in ("stopped", "interrupted"):
         return f"Next, finish the run: {command('resume')}"
+    if tested.verdict == "undecided" and _decided_nothing(tested):
+        return f"Next, see why every case goes to review: {command('report')}"
     if tested.verdict == "yes" and "current" in tested.gaps.arms:
         return (
             "Next, switch from shadow() to decide(), and watch it: "

@@ -17,7 +17,7 @@ from runner.arms.privacy import hash_key
 from runner.work.study.examples import choose_examples
 from runner.work.study.training import train
 from specs.cases.case_file import Stratum, split_name
-from specs.cases.case_set import CaseSet
+from specs.cases.case_set import CaseSet, copies_warning
 from specs.errors import UserError, unknown
 from specs.files.catalog import Catalog
 from specs.files.study import BASELINES, ArmSpec, Limit, StudyRequest
@@ -59,13 +59,8 @@ class Plan:
                 f"{have} an empty {column}, which counts as not labelled. Where no option "
                 "applies, write none or []."
             )
-        if copies := self.cases.copies:
-            have = "1 case has" if copies == 1 else f"{copies:,} cases have"
-            self.notes.append(
-                f"Warning: {have} the very text of an earlier one, and no group. Copies count as "
-                "separate evidence, so intervals may be too narrow: remove them, or name a group "
-                "column."
-            )
+        if self.cases.copies:
+            self.notes.append(f"Warning: {copies_warning(self.cases.copies)}")
         self._refuse_redrawn_splits()
         self.splits = self._choose_splits()
         self.brief = Brief(

@@ -136,3 +136,38 @@ def test_a_stopped_run_of_a_few_cases_promises_no_quick_answer_and_points_to_res
     assert (
         "Next, finish the run: runner resume r" in recorded("verdict", status=1, output="table").out
     )
+
+
+def test_the_review_that_a_policy_leaves_counts_as_its_cost(recorded):
+    rows = answers("dear", "a" * 2000, cost_usd=0.01)
+    rows += answers("fair", "a" * 2000, cost_usd=0.002)
+    rows += answers("held", "a" * 2000, cost_usd=0.001, reason="under_threshold")
+    recorded.add("r", rows)
+    assert recorded("verdict").table()[0]["policy"] == "held"
+    assert recorded("verdict", "--hourly-rate", 30).table()[0]["policy"] == "fair"
+    said = recorded("verdict", "--policy", "held", "--hourly-rate", 30, output="table")
+    assert "costs more than dear" in said.out + said.err
+
+
+def test_a_cost_that_is_added_to_none_is_stated(recorded):
+    recorded.add(
+        "r", answers("free", "a" * 900, cost_usd=0) + answers("paid", "a" * 900, cost_usd=1)
+    )
+    said = recorded("verdict", "--replace", "free", "--policy", "paid", output="table").out
+    assert "adds $1,000.00" in said
+
+
+def test_a_policy_that_holds_every_case_has_no_error_rate_to_bound(recorded):
+    recorded.add("r", answers("held", "a" * 500, reason="under_threshold"))
+    said = recorded("verdict", "--max-error", 0.05, status=1, output="table")
+    assert "no error rate" in said.out
+    assert "why every case goes to review" in said.out + said.err
+
+
+def test_copies_with_no_group_are_warned_of(cli):
+    rows = [f"refund {n % 50},billing\ncrash {n % 50},technical" for n in range(200)]
+    (cli.folder / "c.csv").write_text("\n".join(["body,team", *rows]))
+    cli("eval", "--cases", "c.csv", "--text", "body", "--label", "team", "--arms", "keywords")
+    for command in (("verdict", "--max-error", 0.5), ("route", "--policy", "keywords")):
+        said = cli(*command, status=None)
+        assert "cases have the very text" in said.stdout + said.stderr

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 from junitparser import JUnitXml
@@ -164,3 +165,23 @@ def test_another_systems_log_can_be_watched(cli):
         (cli.folder / f"{name}.csv").write_text("\n".join(["case_id,arm,answer", *lines]))
         cli("import", "results", f"{name}.csv", "--run", name)
     cli("drift", "after", "--against", "before", status=1)
+
+
+@pytest.mark.parametrize("body", ["\ud800 crash", ["crash", Decimal("1.5"), 10**30]])
+async def test_a_state_that_json_cannot_hold_is_still_decided_and_logged(cli, folder, mock, body):
+    async with runner.load_policy(folder, run="live") as policy:
+        decision = await policy.decide({"body": body}, id="cut \ud83d")
+    assert (decision.answer, policy.dropped) == ("technical", 0)
+    assert cli.value("SELECT case_id FROM decisions") == "cut \ufffd"
+
+
+async def test_drift_warns_of_a_flood_of_one_text(cli, folder, mock):
+    mock.respond = lambda request: (
+        server.refuse(400) if "junk" in str(request.json["state"]) else by_word(request)
+    )
+    texts = [f"{word} {n}" for n in range(100) for word in ("refund", "crash")] + ["junk"] * 200
+    async with runner.load_policy(folder, run="live") as policy:
+        await asyncio.gather(*map(policy.decide, texts))
+    said = cli("drift", "live")
+    assert "400 rows were tested as 201 cases" in said.stdout + said.stderr
+    assert "the review rate is 50.0%, not 0.5%" in said.stdout + said.stderr
