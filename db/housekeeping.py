@@ -105,6 +105,8 @@ def _stage_side_files(store_folder: Path, staged: Path, key: str, new_key: str) 
         copy = changes.private_file(staged, new_key)
         copy.parent.mkdir(mode=0o700)
         shutil.copy(private, copy)
+    if (batches := changes.simulated_batches(store_folder, key)).exists():
+        shutil.copytree(batches, changes.simulated_batches(staged, new_key))
     if (damaged := losses.damaged_folder(store_folder, key)).exists():
         shutil.copytree(damaged, losses.damaged_folder(staged, new_key))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from db.schema import literal
 from runner.analysis.parts import Parts
 from runner.analysis.subject import BASIC_MEASURES, Subject, literals, require
-from specs.cases.case_file import GOLD
+from specs.cases.case_file import GOLD, SETTLED
 from specs.errors import UserError, unknown
 
 
@@ -99,7 +99,7 @@ def _label_sets(subject: Subject, wanted: str | None) -> tuple[dict[str, str], l
         SELECT question, label_set FROM labels
         WHERE run = $run AND study = $study AND question IN ({literals(subject.questions)})
         GROUP BY question, label_set
-        ORDER BY label_set <> '{GOLD}', count(*) DESC, label_set""")
+        ORDER BY label_set <> '{GOLD}', label_set <> '{SETTLED}', count(*) DESC, label_set""")
     require("label set", [wanted], [row["label_set"] for row in rows])
     chosen, defaulted = {}, []
     for question in subject.questions:

@@ -32,6 +32,15 @@ class Change(Scoped):
     fixed: int
     only_in_a: int
     only_in_b: int
+    a_failed: float = 0
+    b_failed: float = 0
+    """The matched cases with no answer, each counted by its share of the repeats."""
+
+    @property
+    def failures_may_explain(self) -> bool:
+        """Whether they are a quarter or more of the change."""
+        by_failures = (self.a_failed - self.b_failed) / (self.matched or 1)
+        return bool(self.change) and by_failures / (self.change or 1) >= 0.25
 
     @property
     def is_clear(self) -> bool:
@@ -87,6 +96,8 @@ def compare(a: Subject, b: Subject, arms: Sequence[tuple[str, str]], *, flips: i
             count(*) FILTER (b_right > a_right) AS fixed,
             count(*) FILTER (b_share IS NULL) AS only_in_a,
             count(*) FILTER (a_share IS NULL) AS only_in_b,
+            coalesce(fsum(a_failed) FILTER (matched), 0) AS a_failed,
+            coalesce(fsum(b_failed) FILTER (matched), 0) AS b_failed,
             count(*) FILTER (a_label <> b_label) AS relabelled
         FROM paired GROUP BY ALL ORDER BY question, label_set, split, cohort, pair""")
     if not any(row["matched"] for row in rows):
@@ -165,6 +176,7 @@ def _pair_cases(sides: Sequence[tuple[Side, Side]], questions: Mapping[str, str]
                 any_value(cohort) AS cohort, any_value(case_group) AS case_group,
                 avg(correct::INTEGER) AS {name}_share,
                 avg(correct::INTEGER) FILTER (repeat <= shared) AS {name}_right,
+                avg((answer IS NULL)::INTEGER) AS {name}_failed,
                 any_value(label) AS {name}_label,
                 min(answer) FILTER (NOT correct) AS {name}_answer
             FROM _graded
@@ -182,7 +194,7 @@ def _pair_cases(sides: Sequence[tuple[Side, Side]], questions: Mapping[str, str]
         SELECT pair, question, label_set, case_id, coalesce(a.split, b.split) AS split,
             coalesce(nullif(a.cohort, 'all'), b.cohort, 'all') AS cohort,
             coalesce(a.case_group, b.case_group) AS case_group, a_right, b_right, a_label, b_label,
-            a_answer, b_answer, a_share, b_share,
+            a_answer, b_answer, a_share, b_share, a_failed, b_failed,
             a_share IS NOT NULL AND b_share IS NOT NULL AS matched
         FROM ({side("a", a)}) a
         FULL JOIN ({side("b", b)}) b USING (pair, question, label_set, case_id)""",

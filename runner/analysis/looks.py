@@ -13,6 +13,7 @@ class EarlierVerdict:
     replaces: str
     margin: float | None
     max_error: float | None
+    label_set: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +40,7 @@ def earlier_verdicts(subject: Subject, question: str, split: str) -> list[Earlie
                 SEMI JOIN given USING (run) SEMI JOIN ({_OWN}) USING (state_hash)
                 UNION SELECT $run, $study, $split
             )
-            SELECT run, policy, replaces, margin, max_error
+            SELECT run, policy, replaces, margin, max_error, label_set
             FROM given SEMI JOIN sharing USING (run, study, tested_split) ORDER BY recorded_at""",
             question=question,
             split=split,

@@ -98,6 +98,8 @@ class Tested:
     others: list[Outcome]
     test: Paired
     unseen: Unseen
+    commonest_share: float
+    """What always giving the commonest label would score."""
     replaced_failures: int
     failures_explain: bool
     """Whether it would be yes only because the replaced arm's failed calls count as wrong."""
@@ -233,6 +235,11 @@ def _test(board: Board, route: Route, goal: Goal, split: str, asked: Asked) -> T
     [failures] = board.subject.rows(
         f"SELECT count(*) AS n FROM board WHERE split = $split AND {failed}", split=split
     )
+    [commonest] = board.subject.rows(
+        """SELECT max(cases) / sum(cases) AS share FROM (
+            SELECT fsum(weight) AS cases FROM board WHERE split = $split GROUP BY label)""",
+        split=split,
+    )
     return Tested(
         about=board.subject.about,
         defaulted=(),
@@ -247,6 +254,7 @@ def _test(board: Board, route: Route, goal: Goal, split: str, asked: Asked) -> T
         others=[],
         test=test,
         unseen=unseen,
+        commonest_share=commonest["share"],
         replaced_failures=failures["n"],
         failures_explain=failures_explain,
         more_cases=more_cases,

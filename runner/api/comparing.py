@@ -106,6 +106,8 @@ def compare(
         with database.widened():
             wordings = max(map(wordings_tried, first.values()))
     found = comparison.corrected(found)
+    if fail_on_regression:
+        _refuse_empty_baseline(found)
     changes = [change for each in found for change in each.changes]
     compared = Comparison(
         simulated=any(each.a.simulated or each.b.simulated for each in found),
@@ -132,6 +134,22 @@ def _refuse_mixed(a: "Subject", b: "Subject") -> None:
             f"{simulated.run} is simulated and {real.run} is not, so neither can show a "
             "regression: compare two of one kind"
         )
+
+
+def _refuse_empty_baseline(found: Sequence["Compared"]) -> None:
+    for each in found:
+        if each.a.status != "done" and any(change.only_in_b for change in each.changes):
+            raise UserError(
+                f"run {each.a.run!r} is {each.a.status}, so some cases have nothing to be checked "
+                "against: resume it first"
+            )
+        for arm in dict.fromkeys(change.arm for change in each.changes):
+            own = [change for change in each.changes if change.arm == arm and change.matched]
+            if own and all(change.a_failed >= change.matched - 1e-9 for change in own):
+                raise UserError(
+                    f"{arm} answered no case in run {each.a.run!r}, so nothing could fall: resume "
+                    "it with --retry-errors"
+                )
 
 
 def _pairs(a: "Subject", b: "Subject", given: Sequence[str]) -> list[tuple[str, str]]:

@@ -42,7 +42,7 @@ def check(store: Path) -> StoreCheck:
     return StoreCheck(runs=found.runs, repaired=repaired, lost=lost)
 
 
-def dependents(store: Path, run: str) -> list[str]:
+def dependents(store: Path, run: str, *, renaming: bool) -> list[str]:
     with reading(store) as database:
         reusing = database.rows(
             """SELECT run, status FROM runs WHERE run <> $run AND (settings ->> 'reuse') = $run
@@ -59,14 +59,20 @@ def dependents(store: Path, run: str) -> list[str]:
             WHERE run = $run AND state IN ('submitting', 'waiting')""",
             run=run,
         )
-    return [
-        *(
-            f"Run {row['run']} reused its answers. It keeps its copies, but cannot be resumed."
-            for row in reusing
-        ),
-        *(f"Run {row['run']} took its positions, and cannot be resumed." for row in positions),
-        *([f"Its batches of {pending:,} requests will be paid for and lost."] if pending else []),
+        is_opening = database.value("SELECT true FROM openings WHERE run = $run", run=run)
+    said = [
+        f"Run {row['run']} reused its answers, and keeps its copies. To resume it, give --reuse."
+        for row in reusing
     ]
+    said += [f"Run {row['run']} took its positions, and cannot be resumed." for row in positions]
+    if pending and not renaming:
+        said.append(f"Its batches of {pending:,} requests will be paid for and lost.")
+    if is_opening and not renaming:
+        said.append(
+            "It opened a frozen test split. Without it, later results will understate how often "
+            "that test was seen."
+        )
+    return said
 
 
 def import_runs(

@@ -5,7 +5,7 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from runner.api.stored import run_named, store_at, store_errors
 from runner.label.arm import PersonArm
 from runner.label.drafts import Drafts
 from runner.label.label_set import LabelSet, Wish
+from runner.label.outputs import Outputs
 from runner.label.picking import WAYS, By
 from runner.label.server import LabelServer
 from runner.label.target import Target, existing_target, new_target
@@ -43,6 +44,8 @@ class Labelling:
     decided: int
     waiting: int
     interrupted: bool
+    set_aside: list[Path]
+    """Copies of output files that held something else than labelling had last written."""
     result: Result | None
     """None while cases are waiting, since scores would tell the person about the labels."""
 
@@ -119,9 +122,12 @@ def label_cases(
         interrupted = False
         if server:
             interrupted = _serve(server, name, person.name, open_browser, on_ready)
-        elif export and isinstance(person, LabelSet):
-            person.write_picked(Path(export))
-        person.finish()
+        outputs = Outputs(lambda of: opened.drafts_file(name, of))
+        if export and isinstance(person, LabelSet):
+            with outputs.replacing(Path(export)):
+                person.write_picked(Path(export))
+        with outputs.replacing(Path(output)) if output else nullcontext():
+            person.finish()
     opened.tidy()
     return Labelling(
         run=name,
@@ -132,6 +138,7 @@ def label_cases(
         decided=len(person.session.decided),
         waiting=len(person.session.waiting),
         interrupted=interrupted,
+        set_aside=outputs.set_aside,
         result=None if person.session.waiting else open_run(name, store=opened.folder),
     )
 

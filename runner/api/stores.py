@@ -89,9 +89,11 @@ class OpenStore(Queries):
         """Read every record, repair what can be repaired, and say what is lost."""
         return housekeeping.check(self.store)
 
-    def dependents(self, run: str) -> list[str]:
+    def dependents(self, run: str, *, renaming: bool = False) -> list[str]:
         """What deleting or renaming a run would break, in words."""
-        return housekeeping.dependents(self.store, run_named(store_at(self.store), run))
+        return housekeeping.dependents(
+            self.store, run_named(store_at(self.store), run), renaming=renaming
+        )
 
     def delete(self, run: str) -> None:
         """Remove a run and all of its text, for good."""

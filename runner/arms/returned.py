@@ -88,6 +88,8 @@ def checked(value: Any, question: ScoredQuestion) -> Decision:
         # A confidence of 85, meant as a percentage, would pass every threshold.
         if name in _SHARES and number is not None and not 0 <= number <= 1 + 1e-6:
             raise InvalidAnswer(f"the arm gave a {name} of {number:g}: use a number from 0 to 1")
+        if name in ("person_ms", "person_cost_usd") and number is not None and number < 0:
+            raise InvalidAnswer(f"the arm gave a {name} of {number:g}: it cannot be negative")
         setattr(decision, name, number)
     decision.probabilities = _numbers(decision.probabilities)
     decision.measures = _numbers(decision.measures)

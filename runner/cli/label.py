@@ -123,6 +123,8 @@ def command(
         store=store_path,
     )
     in_store = {"store": labelling.store}
+    for kept in labelling.set_aside:
+        say(f"The file there was not as labelling last wrote it, so it is kept as {kept}.")
     if export:
         back = ("import", "labels", export, "--run", labelling.run)
         again = command_line(*back, "--label-set", labelling.label_set or "", **in_store)
@@ -135,8 +137,22 @@ def command(
         _say_how_to_go_on(labelling, flags | {"--label-set": labelling.label_set})
         return 130 if labelling.interrupted else 3
     present(labelling.result, output_format)
-    who = f"labelled as {labelling.label_set}" if labelling.label_set else f"decided by {arm}"
-    say(f"Run {labelling.run} has every case {who}.")
+    if labelling.label_set and cases and options and not labelling.result.accuracy:
+        asked = ["--cases", cases, *(word for name in text for word in ("--text", name))]
+        asked += ["--options", options]
+        asked += [*(["--id", id] if id else []), *(["--multi"] if multi else [])]
+        score = command_line("eval", *asked, "--arms", "jev", "--run", labelling.run, **in_store)
+        say(
+            f"Run {labelling.run} has {labelling.decided:,} cases labelled as "
+            f"{labelling.label_set}.",
+            f"To score a model against them: {score}",
+        )
+    elif labelling.label_set:
+        say(
+            f"Run {labelling.run} has every case that was picked labelled as {labelling.label_set}."
+        )
+    else:
+        say(f"Run {labelling.run} has every case decided by {arm}.")
     if not (labelling.label_set or labelling.result.accuracy):
         own = command_line("label", "--run", labelling.run, "--label-set", "gold", **in_store)
         say(f"These answers are an arm, and no labels. To make labels: {own}")

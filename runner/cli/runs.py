@@ -37,7 +37,7 @@ def command(
     if run:
         run = run_named(store_at(store_path), run)
         if rename is not None:
-            say(*store.dependents(run), f"Renaming {run} to {rename}.")
+            say(*store.dependents(run, renaming=True), f"Renaming {run} to {rename}.")
         store.edit(run, rename=rename, note=note)
     elif rename is not None or note is not None:
         raise UserError("name the run, as in runner runs latest --note TEXT")

@@ -17,14 +17,16 @@ from runner.label.sources import Source, StoredSource, StudySource
 from runner.work.added_labels import refuse_taken
 from runner.work.case_rows import GOLD, LabelRow
 from runner.work.study.work import StudyWork
+from specs.cases.case_file import SETTLED
 from specs.decision import state_text
 from specs.errors import UserError
 from specs.tables.writing import check_output, free_names, write_beside, write_table
 
 MOST_CASES = 100_000
-_USUAL_NAMES: dict[By, str] = {"suspect": "corrected", "unsettled": "settled"}
+_USUAL_NAMES: dict[By, str] = {"suspect": "corrected", "unsettled": SETTLED}
 _FIRST_SET = f"""SELECT label_set FROM labels WHERE {IN_STUDY} AND NOT judge AND label_set <> $new
-    GROUP BY label_set ORDER BY label_set <> '{GOLD}', count(*) DESC, label_set LIMIT 1"""
+    GROUP BY label_set ORDER BY label_set <> '{GOLD}', label_set <> '{SETTLED}',
+        count(*) DESC, label_set LIMIT 1"""
 _INHERITED: dict[By, str] = {
     "suspect": f"""SELECT case_id, question, label, picked FROM labels
         WHERE {IN_STUDY} AND label_set = $old""",

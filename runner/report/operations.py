@@ -21,6 +21,7 @@ def section(source: Source, run: Row, *, brief: bool) -> Section:
     # A newcomer would take the hurried simulator's times for the model's.
     found.add(_latency(latency, timed=not brief or (run["time_scale"] or 1) == 1), _spend(spend))
     found.warnings += [*_versions(latency), *_overload(source, run), *_uncounted(spend)]
+    found.problems += _never_answered(latency)
     if brief:
         return found
     errors = source.query("FROM error_kinds WHERE run = $run ORDER BY model, n DESC, outcome")
@@ -29,6 +30,13 @@ def section(source: Source, run: Row, *, brief: bool) -> Section:
     if latency.rows and not errors.rows:
         found.note("No request failed.")
     return found
+
+
+def _never_answered(latency: Found) -> Iterator[str]:
+    for model, rows in latency.grouped("model").items():
+        failed = sum(row["errors"] + row["timeouts"] for row in rows)
+        if failed and not any(row["n"] for row in rows):
+            yield f"No call to {model} gave a usable answer, so no figure here measures it."
 
 
 def _failed_requests(errors: Found, spend: Found) -> Iterator[str]:

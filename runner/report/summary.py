@@ -68,7 +68,9 @@ def state_of(run: Row, source: Source) -> Section:
             state.problems.append(
                 f"The service could not write {dropped['n']:,} records, which are missing here."
             )
-    if run["simulated"] and not source.rows("SELECT 1 FROM _attempts WHERE run = $run LIMIT 1"):
+    asked = """SELECT 1 FROM _attempts WHERE run = $run
+        UNION ALL SELECT 1 FROM _reservations WHERE run = $run LIMIT 1"""
+    if run["simulated"] and not source.rows(asked):
         state.asked_no_model = True
     elif (scale := run["time_scale"] or 1) != 1:
         state.warnings.append(

@@ -36,6 +36,11 @@ def carry_over(
         notify(f"keeping this run's budget of ${budget:g}: --budget changes it")
     if before.reuse and reuse in (None, LATEST):
         reuse = before.reuse
+        if not store.has_run(reuse):
+            raise UserError(
+                f"this run reuses run {reuse!r}, which was renamed or deleted: give --reuse its "
+                "new name, or --reuse '' to pay for the rest"
+            )
     elif reuse == LATEST:
         if not (names := store.run_names()):
             raise UserError("the store has no runs: make one first, or give --store")

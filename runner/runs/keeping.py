@@ -13,6 +13,7 @@ from db.compaction import compact
 from db.journal import JournalFull, Row
 from db.store import Store
 from runner.engine.rows import Attempt
+from runner.runs.breaker import ModelBreakers
 from specs.answers import Answer
 
 SYNC_EVERY_S = 1.0
@@ -29,6 +30,7 @@ class Keeper:
         self.journal = store.journal(run)
         self.attempts = self.unpriced = self._held_bytes = 0
         self._held: dict[str, list[bytes]] = {table: [] for table in _REBUILT_BY_REPLAY}
+        self.models = ModelBreakers()
         self._full: JournalFull | None = None
         self._private_file = store.private_file(run)
         self._ending = threading.Event()
@@ -38,6 +40,7 @@ class Keeper:
         """What was paid for is written at once. What a resume can rebuild waits for `flush`."""
         if isinstance(row, Attempt):
             self.attempts += 1
+            self.models.hear(row)
             if row.cost_usd is None and row.charged_usd != 0 and not row.reused_from:
                 self.unpriced += 1
         elif table in self._held:
@@ -72,6 +75,8 @@ class Keeper:
         """Append records that another process has encoded."""
         if table == "attempts":
             self.attempts += len(lines)
+            for line in lines:
+                self.models.hear_line(line)
             self.unpriced += sum(1 for line in lines if b'"charged_usd":null' in line)
         self.flush()
         self.journal.write(table, b"".join(lines))

@@ -61,11 +61,13 @@ def halt_on_signals(halt: Halt) -> Iterator[None]:
 
     prodder = threading.Thread(target=prod, name="halt", daemon=True)
 
-    def interrupt(number: int, frame: object) -> None:
+    def interrupt(number: int, frame: FrameType | None) -> None:
         halt.interrupt(f"received {signal.Signals(number).name}")
         if signal.SIGUSR2 not in before:
             before[signal.SIGUSR2] = signal.signal(signal.SIGUSR2, break_out)
             prodder.start()
+        else:
+            break_out(number, frame)  # A regular expression lets no other thread run.
 
     before: dict[signal.Signals, Any] = {}
     before.update((number, signal.signal(number, interrupt)) for number in numbers)

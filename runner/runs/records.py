@@ -140,9 +140,16 @@ class RunRecord:
         )
         journal.append("runs", row)
 
-    def go_on_from(self, earlier: "RunRecord", run: str, catalog: Catalog) -> None:
+    def go_on_from(
+        self, earlier: "RunRecord", run: str, catalog: Catalog, *, has_batches: bool
+    ) -> None:
         """Take over what it knew, but refuse to mix results that were obtained another way."""
         changes = list(self._changes(earlier, catalog))
+        if changes and has_batches:
+            raise UserError(
+                f"run {run!r} cannot go on, because {'; '.join(changes)}. It has batches that are "
+                "paid for: undo that change until they are collected or cancelled"
+            )
         if changes:
             raise UserError(
                 f"run {run!r} cannot go on, because {'; '.join(changes)}. Undo that, or start a "

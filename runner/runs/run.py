@@ -79,6 +79,7 @@ async def _work(live: LiveRun) -> list[Pool]:
                 partial(performer.pool_size, lane),
                 performer.perform,
                 halt,
+                live.keeper.models,
                 keep_going=keep_going,
             )
             for lane in live.run.lanes

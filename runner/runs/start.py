@@ -124,11 +124,17 @@ def begin(order: Order, store: Store | None, notify: Callable[[str], None]) -> I
                 f"run {name!r} has batches that are paid for: collect them first, with "
                 "`runner resume` or with its --batches cancel"
             )
-        if earlier:
-            record.go_on_from(earlier, name, models.catalog)
+        if earlier and history:
+            has_batches = bool(history.value(_PENDING, run=name))
+            record.go_on_from(earlier, name, models.catalog, has_batches=has_batches)
         record.models.update(named)
         if store and settings.reuse:
             with store.database(name, *_if_known(store, settings.reuse)) as database:
+                if database.value(_PENDING, run=settings.reuse):
+                    raise UserError(
+                        f"run {settings.reuse!r} has batches that are paid for, and --reuse would "
+                        "pay for them again: collect them first, with `runner resume`"
+                    )
                 memory.reusable = load_reusable(
                     database, settings.reuse, name, simulated=settings.simulate, notify=notify
                 )

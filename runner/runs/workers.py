@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from db.journal import JournalFull
-from runner.runs.breaker import Breaker
+from runner.runs.breaker import Breaker, ModelBreakers
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Item, Lane
 from specs.errors import UserError
@@ -26,7 +26,14 @@ PARKED = object()
 
 class Pool:
     def __init__(
-        self, lane: Lane, size: Callable[[], int], perform: Perform, halt: Halt, *, keep_going: bool
+        self,
+        lane: Lane,
+        size: Callable[[], int],
+        perform: Perform,
+        halt: Halt,
+        models: ModelBreakers,
+        *,
+        keep_going: bool,
     ) -> None:
         self.lane = lane
         self.left_unfinished = 0
@@ -36,7 +43,7 @@ class Pool:
         self.is_held = False
         self._wanted_size, self._size = size, 0
         self._perform = perform
-        self._halt = halt
+        self._halt, self._models = halt, models
         self._breaker = None if keep_going else Breaker()
         self._item_ended = asyncio.Event()
 
@@ -108,12 +115,21 @@ class Pool:
             error = "a call that failed"
         if error:
             lane.errors += 1
-        seen = self._breaker and self._breaker.trips(failed=bool(error))
-        if seen and lane.total - lane.done - self.left_unfinished >= self.running:
-            self._halt.stop(
-                f"{lane.name} looks broken: {seen}, the last with {str(error)[:200]!r}. Mend that "
-                "and resume with --retry-errors, or add --keep-going"
-            )
+        if self._breaker is None:
+            return
+        seen = self._breaker.trips(failed=bool(error))
+        if lane.total - lane.done - self.left_unfinished < self.running:
+            return
+        if seen:
+            self._stop(lane.name, f"{seen}, the last with {str(error)[:200]!r}")
+        elif not error and self._models.broken:
+            self._stop(*next(iter(self._models.broken.items())))
+
+    def _stop(self, name: str, seen: str) -> None:
+        self._halt.stop(
+            f"{name} looks broken: {seen}. Mend that and resume with --retry-errors, or add "
+            "--keep-going"
+        )
 
 
 async def run_pools(pools: Sequence[Pool], halt: Halt, is_busy: Callable[[], bool]) -> None:

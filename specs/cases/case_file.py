@@ -17,6 +17,8 @@ from specs.questions import Image, Json
 from specs.tables.tabular import Row, fold, parse_bool, read_rows
 
 GOLD = "gold"
+SETTLED = "settled"
+"""The label set in which a third pass has settled two people's differences."""
 """The label set of a study that has only one."""
 
 ALL = "all"

@@ -13,12 +13,16 @@ from specs.tables.cells import fold, yes_or_no
 
 _WRAPPED = re.compile(r"""["'“”‘’「`*\[({]+([^"'“”‘’「」`*\[\](){}]+)["'“”‘’」`*\])}]+""")
 _WORD_JOINER = re.compile(r"_+|(?<=[^\W\d])[-–](?=[^\W\d])")
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0+")
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0+)?")
 _LIST_MARK = re.compile(r"[;|\n、]|,(?! )")
 _ANY_JOINER = re.compile(r"[,;|/+&\n、]| and | or | (?=__label__)")
 _GAPS = {"nan", "<na>", "null", "\\n", "#n/a", "#ref!", "#value!", "#name?", "#div/0!"}
+_GAPS_IF_RARE = {"N/A", "n/a", "NA", "None", "-", "--", "–", "—", "?", "??", "???", "TBD", "TODO"}
+_ADORNED = re.compile(r"(?:\w+ ?: ?|\d+[.)] )?(.+?)(?: ?\(.*\))?")
+"""As in `Label: billing`, `1. billing` and `billing (refund)`."""
 _TYPO_SHARE = 0.05
 _SHORTEST_TYPO = 5
+_LONGEST_COMPARED = 200
 
 
 class Doubt(NamedTuple):
@@ -89,7 +93,7 @@ def doubts(spellings: Mapping[str, int]) -> Iterator[Doubt]:
     orders: dict[frozenset[str], set[tuple[str, ...]]] = {}
     for each in parts.values():
         orders.setdefault(frozenset(each), set()).add(each)
-    near = _Neighbours(counts)
+    near, most = _Neighbours(counts), max(counts.values(), default=0)
     for spelling, each in parts.items():
         key = label_key(spelling)
         is_reordered = len(orders[frozenset(each)]) > 1
@@ -97,7 +101,9 @@ def doubts(spellings: Mapping[str, int]) -> Iterator[Doubt]:
             yield Doubt(spelling, "is a structure, not a label: name the key inside it, with dots")
         elif len(each) > 1 and (is_reordered or _lists_others(spelling, each, counts)):
             yield Doubt(spelling, "looks like several labels")
-        elif fold(spelling) in _GAPS:
+        elif fold(spelling) in _GAPS or (
+            spelling.strip() in _GAPS_IF_RARE and _is_rare(counts[key], most)
+        ):
             yield Doubt(spelling, "looks like a missing value: leave the cell empty")
         elif meant := near.commoner_than(key):
             yield Doubt(spelling, f"may mean {meant!r}")
@@ -127,18 +133,20 @@ class _Neighbours:
     def commoner_than(self, key: str) -> str | None:
         if key.endswith("?") and (sure := key.rstrip("? ")) in self._counts:
             return sure
+        near = [other for each in _remainders(key) for other in self._by_remainder[each]]
+        if len(key) <= _LONGEST_COMPARED and (adorned := _ADORNED.fullmatch(key)):
+            near.append(adorned[1])
         count = self._counts[key]
-        for remainder in _remainders(key):
-            for other in self._by_remainder[remainder]:
-                most = self._counts[other]
-                if count <= _TYPO_SHARE * most or (count == 1 and most > 2):
-                    return other
-        return None
+        return next((other for other in near if _is_rare(count, self._counts.get(other, 0))), None)
+
+
+def _is_rare(count: int, beside: int) -> bool:
+    return count <= _TYPO_SHARE * beside or (count == 1 and beside > 2)
 
 
 def _remainders(key: str) -> list[str]:
     """First letters and short words are left alone: they tell `atypical` and `grade b` apart."""
-    if len(key) > 200:
+    if len(key) > _LONGEST_COMPARED:
         return []
     remainders = [key]
     for word in re.finditer(rf"[a-z]{{{_SHORTEST_TYPO},}}", key):

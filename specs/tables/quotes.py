@@ -11,17 +11,22 @@ class Shape:
     separator: str
     usual: Sequence[set[str]]
     """Each column's values in the rows at the top."""
+    widths: frozenset[int]
+    """The header's, and those of rows at the top that leave out their last cells."""
 
     @classmethod
     def of(cls, separator: str, width: int, rows: Iterable[list[str]]) -> "Shape":
-        whole = [cells for cells in rows if len(cells) == width]
-        usual = [{cells[column] for cells in whole} - {""} for column in range(width)]
-        return cls(separator, usual)
+        whole = [cells for cells in rows if len(cells) == width or 1 < len(cells) < width]
+        usual = [
+            {cells[column] for cells in whole if column < len(cells)} - {""}
+            for column in range(width)
+        ]
+        return cls(separator, usual, frozenset({width, *map(len, whole)}))
 
     def is_whole_rows(self, cells: list[str]) -> bool:
-        """Whether every line of a record would fill the header if its quotes were plain text."""
+        """Whether every line of a record would be a row if its quotes were plain text."""
         return any(self.separator in cell for cell in cells) and all(
-            len(line) == len(self.usual) for line in self._lines(cells)
+            len(line) in self.widths for line in self._lines(cells)
         )
 
     def is_joined_rows(self, cells: list[str]) -> bool:
@@ -32,11 +37,12 @@ class Shape:
         if len(self.usual) < 2:
             return False
         lines = self._lines(cells)
-        rows = [line for line in lines if len(line) == len(self.usual)]
+        rows = [line for line in lines if len(line) in self.widths]
         if len(rows) < 2:
             return False
         return any(
-            2 * len([row for row in rows if row[column] in usual]) > len(lines)
+            2 * len([row for row in rows if usual.intersection(row[column : column + 1])])
+            > len(lines)
             for column, usual in enumerate(self.usual)
         )
 

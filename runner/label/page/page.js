@@ -7,7 +7,7 @@ import { ask } from "/question.js";
 
 // No one reads a new question this quickly, so an answer within it is a key that bounced.
 const BOUNCE_MS = 300;
-const WORD_GAP_MS = 300;
+const WORD_GAP_MS = 600;
 const SLOW_MS = 700;
 const GIVE_UP_MS = 10_000;
 const SCROLLS = { PageDown: 0.9, PageUp: -0.9, ArrowDown: 0.15, ArrowUp: -0.15, " ": 0.9 };
@@ -158,9 +158,12 @@ async function stop() {
 /** U undoes only by itself, and never as a letter of a word. */
 function heedLetter(key) {
   clearTimeout(pendingUndo);
-  const isAlone = performance.now() - letterAt > 3 * WORD_GAP_MS;
   if (key.toLowerCase() !== "u") letterAt = performance.now();
-  else if (isAlone) pendingUndo = setTimeout(undo, WORD_GAP_MS);
+  else if (!isAmidWords()) pendingUndo = setTimeout(undo, WORD_GAP_MS);
+}
+
+function isAmidWords() {
+  return performance.now() - letterAt < 1.5 * WORD_GAP_MS;
 }
 
 addEventListener("keydown", (event) => {
@@ -171,6 +174,8 @@ addEventListener("keydown", (event) => {
     if (key !== "z" || box?.value) return;
     undo();
   } else if (event.repeat && !(key in SCROLLS || key.startsWith("Arrow"))) {
+    return;
+  } else if (!box && /^\d$/.test(key) && isAmidWords()) {
     return;
   } else if (!handleKey(event)) {
     if (key === "Escape") box?.blur();

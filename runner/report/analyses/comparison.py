@@ -6,7 +6,7 @@ from runner.analysis.comparison import Change, Compared, Flip
 from runner.analysis.factors import Factor, Factors
 from runner.output import figures
 from runner.output.tables import Row, Shown
-from runner.report.analyses.rows import Rows, ending, scope
+from runner.report.analyses.rows import Rows, ending, problems, scope
 from runner.report.document import counted
 
 _FACTORS = ("model", "served_version", "questions", "state", "policy", "cases")
@@ -26,6 +26,15 @@ def rows_of(found: Sequence[Compared], *, wordings: int, most_flips: int) -> Row
                     f"Paired result: A is {each.a.run}, and B is {each.b.run}", _result(change)
                 )
             _add_flips(rows, each, most_flips)
+    for each in found:
+        for change in (c for c in each.changes if c.a_failed or c.b_failed):
+            rows.note(
+                f"Warning: {name_of(change, changes)} gave no answer for {change.a_failed:,.0f} "
+                f"cases in {each.a.run} and {change.b_failed:,.0f} in {each.b.run}, which count as "
+                "wrong."
+            )
+    for run in dict.fromkeys(about for each in found for about in (each.a, each.b)):
+        rows.note(*(f"Warning: {problem}" for problem in problems(run)))
     if any(each.repeats_differ for each in found):
         rows.note("The runs differ in repeats. Flips use those that both have, and the test all.")
     if any(change.only_in_a or change.only_in_b for change in changes):
@@ -130,11 +139,12 @@ def _factor(factor: Factor) -> str:
     return f"{factor.before} to {factor.after}" if is_named else factor.status
 
 
-def _in_a_word(change: Change) -> str | None:
+def _in_a_word(change: Change) -> Shown | str | None:
     if change.change is None:
         return None
     if change.is_clear:
-        return "better" if change.change > 0 else "worse"
+        word = "better" if change.change > 0 else "worse"
+        return Shown(word, f"{word}, perhaps by failures") if change.failures_may_explain else word
     return "within the noise" if change.fixed or change.broke or change.change else "the same"
 
 

@@ -11,6 +11,7 @@ from runner.output.tables import FOR_PEOPLE, Row, Shown, Table
 from runner.report.analyses.routing import AXES, assumption, gap_notes
 from runner.report.analyses.rows import Money, Rows, how_chosen, problems
 from runner.report.document import Finding, Section, counted, listed, sentences
+from specs.cases.case_file import GOLD
 
 USUAL_VOLUME = 1000
 
@@ -109,14 +110,26 @@ def finding(telling: Telling) -> Finding:
     }[tested.verdict]
     if tested.about.simulated:
         claim = f"{claim.removesuffix('.')} (simulated)."
-    return Finding(claim, sentences(_accuracy(tested, arm), _unseen(tested), _settling(tested)))
+    evidence = (_accuracy(tested, arm), _guessing(tested), _unseen(tested), _settling(tested))
+    return Finding(claim, sentences(telling.unfair, *evidence))
+
+
+def _guessing(tested: Tested) -> str | None:
+    if tested.verdict != "yes" or not tested.policy.ci_low <= tested.commonest_share < 1:
+        return None
+    return (
+        "But it is not shown to beat always giving the commonest label, which scores "
+        f"{figures.percent(tested.commonest_share, 1).text}."
+    )
 
 
 def _accuracy(tested: Tested, arm: str) -> str:
     test, margin = tested.test, tested.goal.margin
     kind = "held-out case" if tested.parts else "case"
+    labels = tested.policy.label_set
+    against = "" if labels == GOLD else f", against the {labels} labels,"
     right = (
-        f"On {counted(tested.policy.cases, kind)} it was right on "
+        f"On {counted(tested.policy.cases, kind)}{against} it was right on "
         f"{figures.percent(tested.policy.accuracy, 1).text}"
     )
     if margin is None:
@@ -265,8 +278,6 @@ def notes(telling: Telling) -> Iterator[str]:
             f"The policy was given, and tested on {where}. If those cases suggested it, this "
             "flatters it."
         )
-    if telling.unfair:
-        yield f"Warning: {telling.unfair}"
     yield from _looks(telling)
     yield from _scope(tested)
     yield from assumption(tested.assumed)
@@ -304,8 +315,11 @@ def _looks(telling: Telling) -> Iterator[str]:
         goal.replace,
         goal.margin,
         goal.max_error,
+        telling.tested.policy.label_set,
     )
-    asked = {(e.run, e.policy, e.replaces, e.margin, e.max_error) for e in telling.earlier}
+    asked = {
+        (e.run, e.policy, e.replaces, e.margin, e.max_error, e.label_set) for e in telling.earlier
+    }
     said = (
         f"This is not the first verdict on these held-out cases: the store has "
         f"{counted(len(telling.earlier), 'earlier one')}."
@@ -342,6 +356,8 @@ def next_step(telling: Telling) -> str:
         return f"Next, finish the run: {command('resume')}"
     if tested.verdict == "undecided" and _decided_nothing(tested):
         return f"Next, see why every case goes to review: {command('report')}"
+    if tested.verdict == "yes" and tested.about.simulated:
+        return "Next, measure the real models: run it again with your keys, and no simulator."
     if tested.verdict == "yes" and "current" in tested.gaps.arms:
         return (
             "Next, switch from shadow() to decide(), and watch it: "

@@ -26,7 +26,7 @@ def _charges(study: Study) -> dict[str, Cell]:
 
 def overall(study: Study, section: Section) -> None:
     found = study.accuracy
-    if not found.rows and study.plan["purpose"]:
+    if not found.rows and (study.plan["purpose"] or not study.arms.rows):
         return
     if not found.rows:
         section.note("No decided case has a label, so nothing is scored: see the view `decisions`.")

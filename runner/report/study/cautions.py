@@ -68,7 +68,10 @@ def left_out(study: Study, section: Section) -> None:
     [several] = study.source.rows(f"""SELECT count(*) AS n FROM _cases
         WHERE {IN_STUDY} AND list_bool_or(list_transform(labels, lambda l: len(l.also) > 0))""")
     if several["n"]:
-        section.note(f"Cases with a list of labels, of which any one is right: {several['n']:,}.")
+        section.note(
+            f"Cases with a list of labels, of which any one is right: {several['n']:,}. If all of "
+            "a list apply at once, add --multi."
+        )
     if unlabelled["n"] and (study.accuracy.rows or not study.plan["purpose"]):
         section.note(f"Cases with no label, which are not scored: {unlabelled['n']:,}.")
 

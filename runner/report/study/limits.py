@@ -125,9 +125,10 @@ def _in_words(statuses: Sequence[str]) -> str:
 def _openings(study: Study) -> Iterator[str]:
     if not study.plan["lock_hash"]:
         return
-    openings = study.source.rows("""
-        SELECT o.*, simulated FROM openings o JOIN runs USING (run)
-        WHERE study = $study ORDER BY opened_at""")
+    with study.source.database.widened():
+        openings = study.source.rows("""
+            SELECT o.*, simulated FROM openings o JOIN runs USING (run)
+            WHERE study = $study ORDER BY opened_at""")
     simulated = len([row for row in openings if row["simulated"]])
     logged = {row["run"] for row in openings}
     looks = earlier_runs(study.source.database, study.run, study.name, "test")

@@ -11,6 +11,7 @@ from runner.output import figures
 from runner.output.tables import Row, Shown
 from runner.report.document import listed
 from runner.report.source import Cell, Found, Source
+from specs.cases.case_file import GOLD, SETTLED
 
 if TYPE_CHECKING:
     from runner.report.analyses.verdict import Telling
@@ -153,10 +154,11 @@ class Study:
             (each["question"] for each in self.plan["questions"]), key=lambda q: q != main
         )
 
-        def weight(row: Row) -> tuple[int, bool, int, str, str]:
+        def weight(row: Row) -> tuple[int, int, int, str, str]:
             split = (*_SPLITS_BY_WEIGHT, row["split"]).index(row["split"])
             place = (*order, row["question"]).index(row["question"])
-            return split, row["label_set"] != "gold", place, row["split"], row["label_set"]
+            trust = (GOLD, SETTLED, row["label_set"]).index(row["label_set"])
+            return split, trust, place, row["split"], row["label_set"]
 
         first = min(self.accuracy.rows, key=weight, default={"label_set": "gold", "split": "all"})
         stratum = first["label_set"], first["split"]

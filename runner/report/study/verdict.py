@@ -29,7 +29,11 @@ def finding(study: Study, section: Section) -> None:
     claim = f"In {study.name}: {found.claim}" if study.named else found.claim
     evidence = sentences(found.evidence, words.shares(telling.tested), words.saving(telling))
     section.findings.append(Finding(claim, evidence))
-    section.next_steps.append(words.next_step(telling))
+    if telling.tested.verdict == "no":
+        step = "Next, read the cases that it gets wrong, and try other wording or a threshold."
+    else:
+        step = words.next_step(telling)
+    section.next_steps.append(step)
 
 
 def exhibits(study: Study, section: Section) -> None:

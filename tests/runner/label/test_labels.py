@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 
 import pytest
 
@@ -179,3 +180,22 @@ def test_the_bundled_pages_can_be_answered(cli, label):
         }
         person.post("/decide", answers=typed).raise_for_status()
     assert cli.value("SELECT accuracy FROM accuracy WHERE run = 'extract'") == 1
+
+
+def test_what_was_typed_into_the_output_is_kept(cli, label):
+    again = (*TABLE, "--pick", 2, "--output", "out.csv")
+    label(*again).stop(3)
+    label(*again).stop(3)
+    assert not list(cli.folder.glob("*.kept-*"))
+    typed = (cli.folder / "out.csv").read_bytes() + b"r99,by hand,billing\n"
+    (cli.folder / "out.csv").write_bytes(typed)
+    person = label(*again)
+    decide(person, 2)
+    said = person.stop(0).stderr
+    assert (cli.folder / "out.kept-1.csv").read_bytes() == typed
+    assert "has 2 cases labelled" in said
+    assert "nothing is scored" not in said
+    with server.Mock() as mock:
+        cli.env = mock.env
+        cli(*shlex.split(said.rpartition("runner ")[2]))
+    assert cli.value("SELECT n FROM accuracy") == 2

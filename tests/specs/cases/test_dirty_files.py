@@ -100,6 +100,11 @@ def test_a_rare_label_that_is_no_slip_is_kept():
         ("biling", "may mean 'billing'"),
         ("technicla", "may mean 'technical'"),
         ("billing?", "may mean 'billing'"),
+        ("Label: billing", "may mean 'billing'"),
+        ("1. billing", "may mean 'billing'"),
+        ("billing (refund)", "may mean 'billing'"),
+        ("N/A", "missing value"),
+        ("-", "missing value"),
         ("#N/A", "missing value"),
         ("nan", "missing value"),
         ('{"team": "billing"}', "not a label"),
@@ -166,6 +171,12 @@ PLAIN = [("Slow", "neg"), ("Fine", "pos")]
 def test_stray_quotes_in_a_tsv_lose_no_row(tmp_path, rows, step):
     path = tmp_path / "c.tsv"
     path.write_text("".join("\t".join(row[::step]) + "\n" for row in [("text", "label"), *rows]))
+    assert [(row.values["text"], row.values["label"]) for row in read_rows(path)] == rows
+
+
+def test_stray_quotes_lose_no_row_that_leaves_out_its_last_cells(tmp_path):
+    path, rows = tmp_path / "c.tsv", [*PLAIN, *STRAY]
+    path.write_text("".join("\t".join(row) + "\n" for row in [("text", "label", "note"), *rows]))
     assert [(row.values["text"], row.values["label"]) for row in read_rows(path)] == rows
 
 
