@@ -71,7 +71,7 @@ def batched(cases: int = 100_000, kills: int = 20) -> None:
         server(time_scale=1000, rpm=0, faults=0.05) as local,
     ):
         job = _job(folder, cases, *options)
-        lives = (moments.uniform(0.3, clean.seconds / 2) for _ in range(kills))
+        lives = (moments.uniform(0.3, 2 * clean.seconds / kills) for _ in range(kills))
         killed = sum(1 for after_s in lives if _kill(job, folder, local, after_s))
         last = run_runner(*job, env=local.env, cwd=folder)
         assert query(folder, ANSWERS) == answers
