@@ -16,6 +16,9 @@ def connect(*, threads: int | None = None) -> Connection:
 
     connection = duckdb.connect(
         config={
+            # Else what one query has freed is still held while the next one runs.
+            "allocator_flush_threshold": "8MB",
+            "allocator_bulk_deallocation_flush_threshold": "8MB",
             "autoinstall_known_extensions": False,
             "enable_external_file_cache": False,
             "temp_directory": _spill_folder(),

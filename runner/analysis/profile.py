@@ -22,8 +22,7 @@ _COUNTED = f"""
         SELECT question FROM study_questions WHERE run = $run AND study = $study
             AND options IS NOT NULL
     ), valued AS (
-        SELECT {{period}} AS period, question, {{weight}} AS weight,
-            question = min(question) OVER () AS is_first, unnest([
+        SELECT {{period}} AS period, question, {{weight}} AS weight, unnest([
             ('cases', ''), ('review', CASE WHEN outcome = 'review' THEN '' END),
             ('errors', CASE WHEN answer IS NULL THEN '' END), ('stages', decided_by),
             ('answers', CASE WHEN question IN (FROM closed) THEN answer END),
@@ -34,7 +33,7 @@ _COUNTED = f"""
         FROM (SELECT *, coalesce(probability, confidence) AS sureness FROM observed)
     )
     SELECT period, question, v.kind AS kind, v.name AS name, sum(weight)::BIGINT AS n FROM valued
-    WHERE v.name IS NOT NULL AND (is_first OR v.kind NOT IN ('time_ms', 'cost_usd'))
+    WHERE v.name IS NOT NULL
     GROUP BY period, question, v.kind, v.name
     ORDER BY period, question, v.kind, TRY_CAST(v.name AS DOUBLE), n DESC, v.name"""
 
@@ -68,7 +67,10 @@ def profiles(
 def _profile(rows: list[Row], subject: Subject) -> Profile:
     overall: defaultdict[str, Counter[str]] = defaultdict(Counter)
     asked: dict[str, defaultdict[str, Counter[str]]] = {}
+    first = min(row["question"] for row in rows)
     for row in rows:
+        if row["question"] != first and row["kind"] in ("time_ms", "cost_usd"):
+            continue  # A case has one time and one cost, which each of its questions repeats.
         overall[row["kind"]][row["name"]] += row["n"]
         asked.setdefault(row["question"], defaultdict(Counter))[row["kind"]][row["name"]] += row[
             "n"

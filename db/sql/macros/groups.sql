@@ -90,20 +90,27 @@ CREATE MACRO _rare_count(n, p) AS list_filter(
 CREATE MACRO _squared_sizes(units) AS len(units) + coalesce(list_sum(list_transform(
     map_values(list_aggregate(units, 'histogram')), lambda _size: _size::DOUBLE * (_size - 1))), 0);
 
--- The 95% interval of the 95th percentile, from a list of {time, unit}: two of the times, chosen by
--- their rank. `high` is NULL under 72 independent times, since the slowest may then fall short.
-CREATE MACRO _p95_interval(timed) AS list_transform(
-    list_transform(
-        list_transform(
-            list_transform([list_sort(timed)], lambda _all: {
-                'times': list_transform(_all, lambda _x: _x.time), 'n': nullif(len(_all), 0),
-                'units': list_transform(_all, lambda _x: _x.unit), 'slow': len(_all) // 20}),
-            lambda _t: {'times': _t.times, 'n': _t.n, 'worth': floor(1e-9 + _t.n / _clump(
-                _squared_sizes(_t.units[_t.n - _t.slow + 1:]) / greatest(1, _t.slow), _t.slow,
-                _squared_sizes(_t.units) / _t.n))::BIGINT}),
+-- The 95% interval of the 95th percentile: two of the times, chosen by their rank. `sorted` is a
+-- list of one {times, n, worth}, where `worth` is how many independent times they amount to.
+-- `high` is NULL under 72 of those, since the slowest may then fall short.
+CREATE MACRO _p95_ends(sorted) AS list_transform(
+    list_transform(sorted,
         lambda _t: {'times': _t.times, 'n': _t.n, 'worth': _t.worth, 'rare': list_transform(
             [0.05, 0.95]::DOUBLE[], lambda _p: _rare_count(_t.worth, _p))}),
     lambda _t: {
         'low': CASE WHEN _t.rare[1] <= _t.worth
             THEN _t.times[(_t.worth - _t.rare[1]) * _t.n // _t.worth + 1] END,
         'high': _t.times[ceil(_t.rare[2] * _t.n / _t.worth)::BIGINT]})[1];
+
+-- That interval, from a list of {time, unit}.
+CREATE MACRO _p95_interval(timed) AS _p95_ends(list_transform(
+    list_transform([list_sort(timed)], lambda _all: {
+        'times': list_transform(_all, lambda _x: _x.time), 'n': nullif(len(_all), 0),
+        'units': list_transform(_all, lambda _x: _x.unit), 'slow': len(_all) // 20}),
+    lambda _t: {'times': _t.times, 'n': _t.n, 'worth': floor(1e-9 + _t.n / _clump(
+        _squared_sizes(_t.units[_t.n - _t.slow + 1:]) / greatest(1, _t.slow), _t.slow,
+        _squared_sizes(_t.units) / _t.n))::BIGINT}));
+
+-- The same from a list of independent times, in a fraction of the memory.
+CREATE MACRO _p95_interval_of_independent(times) AS _p95_ends(list_transform([list_sort(times)],
+    lambda _all: {'times': _all, 'n': nullif(len(_all), 0), 'worth': nullif(len(_all), 0)}));

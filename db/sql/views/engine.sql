@@ -119,7 +119,7 @@ WITH versions AS (
         count(*) FILTER (outcome = 'ok') AS n,
         avg(service_ms) FILTER (outcome = 'ok') AS mean_ms,
         quantile_disc(service_ms, [0.5, 0.95, 0.99]) FILTER (outcome = 'ok') AS percentiles,
-        unnest([_p95_interval(list({'time': service_ms, 'unit': NULL::UBIGINT})
+        unnest([_p95_interval_of_independent(list(service_ms)
             FILTER (outcome = 'ok' AND service_ms IS NOT NULL))]) AS p95_ends,
         count(*) FILTER (outcome NOT IN ('ok', 'timeout', 'cancelled')) AS errors,
         count(*) FILTER (outcome = 'timeout') AS timeouts,
