@@ -52,9 +52,12 @@ def assert_same_as_clean(cli, clean):
     assert cli.rows("SELECT status, done FROM runs") == [{"status": "done", "done": 10}]
 
 
-def interrupt(cli, mock, arguments, after, *signals):
+def interrupt(cli, mock, arguments, after, *signals, on_hangup=signal.SIG_DFL):
     target = len(mock.requests) + after
-    with cli.start(*arguments) as process:
+    # Set, not inherited: the tests may themselves run under nohup.
+    with cli.start(
+        *arguments, preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup)
+    ) as process:
         wait_until(lambda: len(mock.requests) >= target or process.poll() is not None)
         for number in signals:
             process.send_signal(number)
@@ -69,6 +72,12 @@ def test_signals_lose_no_call_and_name_the_way_on(cli, mock, clean):
     cli("resume", "night")
     assert_same_as_clean(cli, clean)
     assert len(mock.requests) == clean.requests
+
+
+def test_a_run_under_nohup_outlives_its_terminal(cli, mock, clean):
+    _, status = interrupt(cli, mock, MATCH + OPTIONS, 60, signal.SIGHUP, on_hangup=signal.SIG_IGN)
+    assert status == 0
+    assert_same_as_clean(cli, clean)
 
 
 def test_kills_repeat_only_the_calls_in_flight(cli, mock, clean):
