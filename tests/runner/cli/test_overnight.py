@@ -52,12 +52,9 @@ def assert_same_as_clean(cli, clean):
     assert cli.rows("SELECT status, done FROM runs") == [{"status": "done", "done": 10}]
 
 
-def interrupt(cli, mock, arguments, after, *signals, on_hangup=signal.SIG_DFL):
+def interrupt(cli, mock, arguments, after, *signals, **options):
     target = len(mock.requests) + after
-    # Set, not inherited: the tests may themselves run under nohup.
-    with cli.start(
-        *arguments, preexec_fn=lambda: signal.signal(signal.SIGHUP, on_hangup)
-    ) as process:
+    with cli.start(*arguments, **options) as process:
         wait_until(lambda: len(mock.requests) >= target or process.poll() is not None)
         for number in signals:
             process.send_signal(number)
@@ -75,7 +72,10 @@ def test_signals_lose_no_call_and_name_the_way_on(cli, mock, clean):
 
 
 def test_a_run_under_nohup_outlives_its_terminal(cli, mock, clean):
-    _, status = interrupt(cli, mock, MATCH + OPTIONS, 60, signal.SIGHUP, on_hangup=signal.SIG_IGN)
+    def nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    _, status = interrupt(cli, mock, MATCH + OPTIONS, 60, signal.SIGHUP, preexec_fn=nohup)
     assert status == 0
     assert_same_as_clean(cli, clean)
 

@@ -1,4 +1,3 @@
-import signal
 import subprocess
 
 import httpx
@@ -34,7 +33,7 @@ class Labelling:
     """A running `runner label`, with the calls that its page makes."""
 
     def __init__(self, cli, arguments):
-        self.process = cli.start("label", *arguments, "--no-open", preexec_fn=_default_signals)
+        self.process = cli.start("label", *arguments, "--no-open")
         self.said = ""
         for line in self.process.stderr:
             self.said += line
@@ -72,10 +71,6 @@ class Labelling:
     def stop(self, status, active_ms=0):
         self.post("/stop", active_ms)
         return self.end(status)
-
-
-def _default_signals():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -32,11 +32,6 @@ def chapter_of(cli, run=None):
     return report.chapters[0]
 
 
-def heed_interrupts():
-    """A shell starts a background job with them ignored."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-
 def unpacked(entry):
     return json.loads(gzip.decompress(base64.b64decode(entry["packed"])))
 
@@ -148,7 +143,7 @@ def test_a_live_and_then_interrupted_run_says_that_it_is_unfinished(cli):
     with Mock() as mock:
         mock.respond = lambda request: answer(request, delay_s=600)
         arguments = ("games", "--pairing", "basic:greedy", "--games", 2, "--timeout", 600)
-        with cli.start(*arguments, env=mock.env, preexec_fn=heed_interrupts) as process:
+        with cli.start(*arguments, env=mock.env) as process:
             try:
                 wait_until(lambda: mock.requests)
                 live = chapter_of(cli)
