@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import browser, page  # noqa: F401
+from tests.browser import browser, is_firefox, page, switch_media  # noqa: F401
 
 
 @pytest.fixture
@@ -23,7 +23,8 @@ def visit(page, report_of):  # noqa: F811
 
     yield visit
     assert messages == []
-    assert requests == opened
+    # Firefox reports no request for a file.
+    assert requests == ([] if is_firefox(page) else opened)
 
 
 def colour_of(locator):
@@ -61,7 +62,7 @@ def test_charts_take_their_colours_from_the_light_or_dark_scheme(visit):
     shown = visit("games")
     label = shown.locator(".chart svg:visible text", has_text="router:greedy").first
     assert colour_of(label) == "rgb(30, 34, 39)"
-    shown.emulate_media(color_scheme="dark")
+    switch_media(shown, "(prefers-color-scheme: dark)", color_scheme="dark")
     assert colour_of(label) == "rgb(231, 232, 234)"
 
 
@@ -165,14 +166,16 @@ def test_a_sensitive_study_shows_decisions_and_no_text(visit):
     expect(shown.locator(".cases")).to_contain_text("The study is sensitive")
 
 
-def test_the_policy_refuses_a_script_that_is_not_the_pages_own(page, report_of):  # noqa: F811
-    page.goto(report_of("games").path.as_uri())
-    ran = page.evaluate("""() => {
-        const script = document.createElement("script");
-        script.textContent = "window.ran = true";
-        document.body.append(script);
-        return window.ran === true;
-    }""")
+def test_the_policy_refuses_a_script_that_is_not_the_pages_own(browser, report_of):  # noqa: F811
+    # Not the `page` fixture: Firefox reports the refusal as an error of the page.
+    with browser.new_page() as shown:
+        shown.goto(report_of("games").path.as_uri())
+        ran = shown.evaluate("""() => {
+            const script = document.createElement("script");
+            script.textContent = "window.ran = true";
+            document.body.append(script);
+            return window.ran === true;
+        }""")
     assert not ran
 
 
@@ -197,7 +200,7 @@ def test_what_went_wrong_precedes_the_first_figure(visit):
 def test_on_paper_no_table_is_too_wide_nothing_folded_vanishes_and_no_chart_overlaps(visit, run):
     shown = visit(run)
     shown.set_viewport_size({"width": 718, "height": 1000})  # A4, less its margins
-    shown.emulate_media(media="print")
+    switch_media(shown, "print", media="print")
     shown.evaluate("dispatchEvent(new Event('beforeprint'))")
     boxes = "all => all.map(each => each.getBoundingClientRect().toJSON()).filter(box => box.width)"
     tables = shown.locator("table").evaluate_all(boxes)
