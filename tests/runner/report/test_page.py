@@ -196,12 +196,29 @@ def test_what_went_wrong_precedes_the_first_figure(visit):
     assert problem["y"] + problem["height"] <= finding["y"]
 
 
-@pytest.mark.parametrize("run", ["games", "marked'up"])
-def test_on_paper_no_table_is_too_wide_nothing_folded_vanishes_and_no_chart_overlaps(visit, run):
-    shown = visit(run)
+def on_paper(shown):
     shown.set_viewport_size({"width": 718, "height": 1000})  # A4, less its margins
     switch_media(shown, "print", media="print")
     shown.evaluate("dispatchEvent(new Event('beforeprint'))")
+    return shown
+
+
+def test_on_paper_no_number_breaks_between_its_digits(visit):
+    cells = on_paper(visit("marked'up")).locator("td.figure")
+    lines_of_numbers = cells.evaluate_all(r"""cells => cells
+        .map(cell => cell.firstChild).filter(text => text instanceof Text)
+        .flatMap(text => [...text.data.matchAll(/\d[\d.,]*\d/g)].map(number => {
+            const range = new Range();
+            range.setStart(text, number.index);
+            range.setEnd(text, number.index + number[0].length);
+            return range.getClientRects().length;
+        }))""")
+    assert max(lines_of_numbers) == 1
+
+
+@pytest.mark.parametrize("run", ["games", "marked'up"])
+def test_on_paper_no_table_is_too_wide_nothing_folded_vanishes_and_no_chart_overlaps(visit, run):
+    shown = on_paper(visit(run))
     boxes = "all => all.map(each => each.getBoundingClientRect().toJSON()).filter(box => box.width)"
     tables = shown.locator("table").evaluate_all(boxes)
     assert max(box["right"] for box in tables) <= 718
