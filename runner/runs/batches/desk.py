@@ -14,10 +14,8 @@ from runner.engine.calls import Attempt
 from runner.providers.base import Reply
 from runner.providers.batches import BATCH_PRICE_FACTOR
 from runner.providers.batches.base import RemoteBatch, Sought
-from runner.runs.batches.books import Batch, Books
-from runner.runs.batches.client import WAITS_BETWEEN_TRIES_S, BatchClient
-from runner.runs.batches.sender import Sender
-from runner.runs.batches.spool import Arrived, Spool
+from runner.runs.batches.books import Arrived, Batch, Books, Spool
+from runner.runs.batches.sender import WAITS_BETWEEN_TRIES_S, BatchClient, Sender
 from runner.runs.run import Run
 from specs.errors import shortened
 

@@ -19,9 +19,9 @@ from runner.engine.channel import Channel
 from runner.engine.shared import Shared
 from runner.providers.base import Provider
 from runner.providers.batches import BATCH_PRICE_FACTOR
-from runner.runs.batches.client import poll_after_s
+from runner.runs.batches.books import Arrived, Spool, Wanted, call_id
 from runner.runs.batches.desk import Desk
-from runner.runs.batches.spool import Arrived, Spool, Wanted, call_id
+from runner.runs.batches.sender import poll_after_s
 from runner.runs.engine import RunEngine
 from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane

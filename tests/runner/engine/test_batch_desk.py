@@ -15,7 +15,7 @@ import pytest
 
 import runner
 from db.journal import Journal
-from runner.runs.batches import client, desk, rounds
+from runner.runs.batches import desk, rounds, sender
 from runner.runs.run import Run
 from runner.simulator.batches import SimulatedResult
 from runner.simulator.faults import BATCH_FAULT_KINDS, FAULT_KINDS, Faults
@@ -140,7 +140,7 @@ def night(tmp_path, monkeypatch):
     monkeypatch.setattr("db.catalog.update", lambda folder: None)
     monkeypatch.setattr("db.store.Store.tidy", lambda store: None)
     monkeypatch.setattr(desk, "APPEARS_WITHIN_S", 3)
-    for module in (client, rounds):
+    for module in (sender, rounds):
         monkeypatch.setattr(module, "poll_after_s", lambda waited_s: 0.02)
     write, go_live = Journal.write, Run.go_live
 
