@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from db.files import write_whole
-from runner.runs.models import OpenFiles
+from runner.engine.limits import OpenFiles
 
 F_FULLFSYNC = 51
 

@@ -7,10 +7,10 @@ import msgspec
 
 from runner.engine.calls import Attempt
 from runner.engine.engine import Engine
+from runner.engine.loop import run_loop
 from runner.engine.shared import Listener, Shared
 from runner.providers.base import Provider
 from runner.providers.http import open_transport
-from runner.runs.loop import run_loop
 from specs.errors import CallFailed
 from specs.model import Model
 from specs.questions import Choice

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import resource
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -322,3 +323,27 @@ class CapacitySearch:
             self._rest -= 1
             return this.limit
         return this.limit + 1 + this.limit // 10
+
+
+class OpenFiles:
+    """Each call in flight needs a descriptor, and many systems start a process with only 1,024."""
+
+    SPARE = 200
+
+    def __init__(self) -> None:
+        self._granted = 0
+
+    def grant(self, wanted: int) -> int:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        needed = self._granted + wanted + self.SPARE
+        if soft != resource.RLIM_INFINITY and soft < needed:
+            asked = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+            while asked > soft:
+                try:
+                    resource.setrlimit(resource.RLIMIT_NOFILE, (asked, hard))
+                    soft = asked
+                except (ValueError, OSError):
+                    asked = asked * 3 // 4  # macOS has a ceiling below the hard limit it states.
+            wanted = min(wanted, max(8, soft - self.SPARE - self._granted))
+        self._granted += wanted
+        return wanted

@@ -11,15 +11,14 @@ from runner.engine.budget import Budget, UsageForecast
 from runner.engine.calls import Attempt, Call, CallOutcome, FatalError, call_key
 from runner.engine.channel import Channel
 from runner.engine.engine import Engine
-from runner.engine.limits import FIRST_LIMIT
+from runner.engine.limits import FIRST_LIMIT, OpenFiles
 from runner.engine.live import PROBE_STEP, LiveChannel, Patience, Probe
 from runner.engine.shared import Listener, Pauses, Shared
 from runner.providers.base import Provider, Transport
 from runner.providers.http import open_transport
 from runner.runs.halt import Halt, Stopped
-from runner.runs.models import OpenFiles, RunModels
 from runner.runs.replay import Memory, request_identity
-from runner.runs.settings import Settings
+from runner.runs.settings import RunModels, Settings
 from specs.model import Model
 
 

@@ -16,16 +16,15 @@ from runner.engine.budget import Budget
 from runner.engine.calls import Attempt
 from runner.engine.engine import Engine
 from runner.engine.limits import HEADROOM
+from runner.engine.loop import run_loop
 from runner.engine.shared import Listener
 from runner.providers.base import Reply
 from runner.providers.batches import BATCH_PRICE_FACTOR
 from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Lane
-from runner.runs.loop import run_loop
-from runner.runs.models import RunModels
 from runner.runs.run import Run, Work
-from runner.runs.settings import Settings
+from runner.runs.settings import RunModels, Settings
 from specs.errors import UserError
 
 SAMPLE_ITEMS = 200

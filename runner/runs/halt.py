@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Literal
 
-from runner.runs.loop import is_in_a_loop
+from runner.engine.loop import is_in_a_loop
 
 GRACE_S = 8.0
 """How long paid calls in flight may take after a signal. Container runtimes allow ten."""

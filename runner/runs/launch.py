@@ -12,11 +12,11 @@ import anyio
 
 from db.journal import JournalFull
 from db.store import Store, StoreError
+from runner.engine.loop import EventLoop, LagMeter
 from runner.runs import tuning
 from runner.runs.estimate import Rehearsed, rehearse
 from runner.runs.halt import GRACE_S, halt_on_signals
 from runner.runs.keeping import Keeper
-from runner.runs.loop import EventLoop, LagMeter
 from runner.runs.names import note_store, run_name
 from runner.runs.run import Run, Work
 from runner.runs.settings import Settings

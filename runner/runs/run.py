@@ -9,18 +9,17 @@ import msgspec
 from db.database import Database
 from db.store import Store
 from runner.engine.shared import Listener, Pauses
+from runner.output.progress import ProgressDisplay
 from runner.providers.batches import batch_size
+from runner.providers.secrets import keys_at_hand
 from runner.runs.halt import Halt
 from runner.runs.keeping import Keeper
 from runner.runs.lane import Lane, Recorder, Unfinished
 from runner.runs.ledger import Ledger
-from runner.runs.models import RunModels
 from runner.runs.names import find_run
-from runner.runs.progress import ProgressDisplay
 from runner.runs.records import RunRecord, earlier_record
 from runner.runs.replay import Memory, carry_over, has_answers, load_reusable, recall
-from runner.runs.secrets import keys_at_hand
-from runner.runs.settings import Settings
+from runner.runs.settings import RunModels, Settings
 from specs.answers import Answer
 from specs.errors import UserError
 from specs.files.study import DataSpec

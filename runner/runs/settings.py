@@ -1,17 +1,24 @@
 """How a run is carried out. Unlike what it asks, all of this may change on a resume."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
+from runner.providers.base import Provider
+from runner.providers.batches import batch_size
 from runner.providers.catalog import Catalog, load_catalog
+from runner.runs.lane import Lane
 from specs.errors import UserError
 from specs.extras import require
-from specs.model import DEFAULT_TIME_SCALE, MAX_CALLS, Model, NonNegative
+from specs.model import DEFAULT_TIME_SCALE, MAX_CALLS, MOST_FOUND_CONCURRENCY, Model, NonNegative
 from specs.options import Count, Flag, Fraction, ModelsFile, Options, Seconds
 
 MAX_CONCURRENCY = 20_000
+DEFAULT_WORKERS = 64
+SHORTEST_SIMULATED_TIMEOUT_S = 10.0
+"""A timeout scaled further would measure this machine's load."""
 
 Concurrency: TypeAlias = Annotated[
     Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] | None,
@@ -118,3 +125,74 @@ class Settings(Options, frozen=True, kw_only=True):
     @property
     def models_path(self) -> Path | None:
         return Path(self.models_file) if self.models_file else None
+
+
+class RunModels:
+    """The catalog's entries under a run's settings."""
+
+    def __init__(self, catalog: Catalog, settings: Settings, *, shares: int = 1) -> None:
+        """`shares` processes each open the models with an equal part of their limits."""
+        self.catalog = catalog
+        self.settings = settings
+        self._shares = shares
+        self.simulator_url: str | None = None
+
+    def get(self, name: str) -> Model:
+        model, settings = self.catalog.get(name), self.settings
+        if settings.budget is not None and model.price is None:
+            raise UserError(
+                f"{name} has no price, so it cannot run under --budget: give it one in models.toml"
+            )
+        changes: dict[str, float] = {}
+        if settings.concurrency:
+            changes["concurrency"] = settings.concurrency
+        if settings.concurrency or settings.simulate or settings.is_distributed:
+            changes["finds_capacity"] = False
+        if settings.rpm is not None:
+            changes["rpm"] = settings.rpm
+        if settings.rpm == 0:
+            changes.update(input_tpm=0, output_tpm=0)
+        if settings.tpm is not None:
+            changes["input_tpm"] = settings.tpm
+        if settings.timeout:
+            changes["timeout_s"] = settings.timeout
+        elif settings.simulate:
+            scaled_s = model.timeout_s / settings.scale
+            changes["timeout_s"] = max(scaled_s, SHORTEST_SIMULATED_TIMEOUT_S)
+        return msgspec.structs.replace(model, **changes)
+
+    def check_keys(self, models: Iterable[Model]) -> None:
+        if not self.settings.simulate:
+            for model in models:
+                self.catalog.open(model)
+
+    def open(self, name: str) -> tuple[Model, Provider]:
+        assert self.simulator_url or not self.settings.simulate
+        model = self.get(name)
+        return model, self.catalog.open(model, simulator_url=self.simulator_url)
+
+    def share(self, model: Model) -> Model:
+        """The model with this process's part of its limits."""
+        shares = self._shares
+        if model.finds_capacity and not (model.rpm or model.input_tpm or model.output_tpm):
+            return msgspec.structs.replace(model, concurrency=MOST_FOUND_CONCURRENCY)
+        if shares == 1:
+            return model
+        return msgspec.structs.replace(
+            model,
+            concurrency=max(1, model.concurrency // shares),
+            # Whole requests, or each process would round its own minute up.
+            rpm=model.rpm // shares or model.rpm / shares,
+            input_tpm=model.input_tpm / shares,
+            output_tpm=model.output_tpm / shares,
+        )
+
+    def is_batched(self, model: Model) -> bool:
+        return bool(self.settings.batch_api and batch_size(model))
+
+    def pool_size(self, lane: Lane, slots_of: Callable[[str], int] | None = None) -> int:
+        """Enough workers to fill the slots of every model that the lane asks."""
+        names = set(lane.models)
+        slots = sum(slots_of(name) if slots_of else self.get(name).concurrency for name in names)
+        size = slots or self.settings.concurrency or DEFAULT_WORKERS
+        return max(1, min(size, lane.workers or size, lane.total - lane.done))

@@ -15,9 +15,9 @@ from db import files
 from db.journal import Journal, JournalFull, Row
 from db.store import Store, StoreError
 from runner.engine.shared import Listener
+from runner.providers.secrets import keys_at_hand
 from runner.runs.names import run_name
 from runner.runs.records import RunRecord
-from runner.runs.secrets import keys_at_hand
 from runner.service.log_folder import LogFolder, LogOwner
 from runner.work.cases.rows import CaseRow, StudyRow, unit_of
 from specs.errors import UserError

@@ -17,9 +17,9 @@ from runner.arms.build import build_arm
 from runner.arms.deployment import load_shipped, outside_code
 from runner.arms.python import PythonAnswerer
 from runner.arms.recorded import RecordedAnswerer
+from runner.engine.loop import run_loop
 from runner.providers.catalog import load_catalog
 from runner.providers.entries import place_of_key
-from runner.runs.loop import run_loop
 from runner.runs.records import earlier_record
 from runner.work.cases.recheck import MeasuredRun
 from runner.work.study.plan import StudyPlan

@@ -16,7 +16,7 @@ FEW, MANY = 5_000, 45_000
 TIMED_RUNNER = """
 import time
 from runner.cli import main
-from runner.runs.loop import EventLoop
+from runner.engine.loop import EventLoop
 
 run, loop_s = EventLoop.run, 0
 

@@ -7,10 +7,10 @@ from contextlib import aclosing
 
 import orjson
 
+from runner.engine.loop import run_loop
 from runner.providers import open_provider
 from runner.providers.catalog import load_catalog
 from runner.providers.http import open_transport
-from runner.runs.loop import run_loop
 from scripts.benchmarks.server import server
 from specs.questions import Noul, Request
 

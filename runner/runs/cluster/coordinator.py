@@ -17,9 +17,9 @@ from anyio.abc import TaskGroup
 
 from db.journal import JournalFull
 from runner.engine.budget import Hold
-from runner.runs.cluster import messages, shard
+from runner.runs.cluster import shard
 from runner.runs.cluster.client import connect, direct_line
-from runner.runs.cluster.messages import ShardBlock, ShardBrief, ToShard
+from runner.runs.cluster.shard import ShardBlock, ShardBrief, ToShard
 from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
 from runner.runs.run import Run
@@ -112,7 +112,7 @@ class _Coordinator:
         self._feeders: list[_Feeder] = []
         self._tickets = count()
         self._losses = 0
-        self._tune: messages.Tune | None = None
+        self._tune: shard.Tune | None = None
         self.is_ending = False
         slots = [run.models.get(name).concurrency for lane in run.lanes for name in lane.models]
         shares = min([len(client.nthreads()), *slots])
@@ -151,7 +151,7 @@ class _Coordinator:
         return any(link.address and (is_halted or link.orders) for link in self._links)
 
     def retune(self, settings: Settings, *, is_held: bool) -> None:
-        self._run.models.settings, self._tune = settings, messages.Tune(settings, is_held)
+        self._run.models.settings, self._tune = settings, shard.Tune(settings, is_held)
         for link in self._links:
             link.outbox.append(self._tune)
 
@@ -177,7 +177,7 @@ class _Coordinator:
             link.orders[ticket] = (feeder, item)
         units = () if replay.is_empty else (item.unit for item in items)
         known = {unit: entries for unit in units if (entries := replay.entries(unit))}
-        link.outbox.append(messages.Perform(feeder.number, by_ticket, known))
+        link.outbox.append(shard.Perform(feeder.number, by_ticket, known))
 
     async def _keep_linked(self, link: _Link) -> None:
         halt = self._run.halt
@@ -257,7 +257,7 @@ class _Coordinator:
             link.outbox.insert(0, self._tune)
         while True:
             if halt.status or self.is_ending:
-                link.outbox.append(messages.Wind(at_once=halt.out_of_time))
+                link.outbox.append(shard.Wind(at_once=halt.out_of_time))
             sent, link.outbox = link.outbox, []
             async with asyncio.timeout(EXCHANGE_TIMEOUT_S):
                 block: ShardBlock = pickle.loads(await exchange(pickle.dumps(sent)))
@@ -287,13 +287,13 @@ class _Coordinator:
         run = self._run
         for event in block.events:
             match event:
-                case messages.Opened():
+                case shard.Opened():
                     run.opened(run.models.get(event.model))
-                case messages.Simulated():
+                case shard.Simulated():
                     run.saw_simulator()
-                case messages.Notice():
+                case shard.Notice():
                     run.notify(event.text)
-                case messages.Stopping():
+                case shard.Stopping():
                     run.halt.stop(event.reason)
         run.ledger.settle(None, block.unleased_usd, sent=True)
         for lease, usd in block.settled.items():
@@ -318,7 +318,7 @@ class _Coordinator:
                     holds[wanted.popleft()[0]] = hold
                 link.holds |= holds
                 reservations = ledger.reserve_all(list(holds.values()))
-                link.outbox.append(messages.Grant(dict(zip(holds, reservations, strict=True))))
+                link.outbox.append(shard.Grant(dict(zip(holds, reservations, strict=True))))
         except Stopped:
             wanted.clear()
         except JournalFull as error:

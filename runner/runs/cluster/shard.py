@@ -1,15 +1,19 @@
-"""A run's engine on one Dask worker, in a thread with its own event loop."""
+"""A run's engine on one Dask worker, in a thread with its own event loop.
+
+Its messages travel in blocks, since the coordinator's time for each call is what limits a cluster.
+"""
 
 import asyncio
 import pickle
 import threading
 import time
 import traceback
-from collections import deque
+from collections import Counter, deque
 from contextlib import ExitStack, closing
 from copy import deepcopy
+from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import anyio
 import msgspec
@@ -19,15 +23,14 @@ from db.journal import Row, RowEncoder
 from runner.engine.budget import Budget, Hold
 from runner.engine.calls import Attempt
 from runner.engine.engine import Engine
+from runner.engine.loop import LagMeter, run_loop
 from runner.engine.shared import Listener, Pauses
-from runner.runs.cluster import messages
-from runner.runs.cluster.messages import ShardBlock, ShardBrief, ToShard
+from runner.providers.catalog import Catalog
 from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Item, Task
-from runner.runs.loop import LagMeter, run_loop
-from runner.runs.models import RunModels
 from runner.runs.replay import Memory
+from runner.runs.settings import RunModels, Settings
 from runner.runs.workers import simulator
 from specs.answers import Answer
 from specs.context import Context
@@ -38,6 +41,100 @@ GATHER_S = 0.015
 QUIET_GATHERS = 10
 SILENCE_S = 5.0
 """A shard that hears nothing for this long stops, since no one would store what it pays for."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ShardBrief:
+    """All that a shard needs, since it has no shared disk. It holds no key."""
+
+    run: str
+    settings: Settings
+    catalog: Catalog
+    shares: int
+    tasks: list[Task]
+    caps: list[int | None]
+    shares_calls: bool
+    simulator_url: str | None
+    worst_input_ratios: dict[str, float]
+    had_simulated: bool | None
+
+
+class Perform(NamedTuple):
+    lane: int
+    items: dict[int, Item]
+    """The items by ticket."""
+    replay: dict[str, list[tuple[str, bytes]]]
+    """What is already known of their units."""
+
+
+class Grant(NamedTuple):
+    reservations: dict[int, str]
+    """The reservations by lease. Each is in the journal already."""
+
+
+class Wind(NamedTuple):
+    """Send nothing more, and end when the calls in flight have, or `at_once`."""
+
+    at_once: bool
+
+
+class Tune(NamedTuple):
+    settings: Settings
+    is_held: bool
+
+
+class Opened(NamedTuple):
+    model: str
+
+
+class Simulated(NamedTuple):
+    """A reply came from a simulator."""
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+class Stopping(NamedTuple):
+    """The whole run must stop."""
+
+    reason: str
+
+
+ToShard: TypeAlias = Perform | Grant | Wind | Tune
+Event: TypeAlias = Opened | Simulated | Notice | Stopping
+
+
+@dataclass(slots=True)
+class ShardBlock:
+    """All that a shard has done since the last exchange."""
+
+    lines: dict[str, bytearray] = field(
+        default_factory=lambda: {"attempts": bytearray(), "calls": bytearray()}
+    )
+    """Journal lines by table. Attempts come first, so that no result is stored without them."""
+    private: list[tuple[str, str, dict[str, Answer] | None]] = field(default_factory=list)
+    results: dict[int, Any] = field(default_factory=dict)
+    """Results by ticket. An item's lines share the block, so it is stored whole or done again."""
+    attempts: int = 0
+    unpriced: int = 0
+    answered: Counter[str] = field(default_factory=Counter)
+    failed: list[tuple[str, str | None]] = field(default_factory=list)
+    """With `answered`, how each model's calls have ended."""
+    leases: dict[int, Hold] = field(default_factory=dict)
+    """The money that is asked for."""
+    settled: dict[int, float | None] = field(default_factory=dict)
+    """What each lease was charged. None if its call was never sent."""
+    unleased_usd: float = 0.0
+    """Spent with no budget."""
+    events: list[Event] = field(default_factory=list)
+    is_last: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        others = (self.results, self.leases, self.settled, self.events, self.is_last)
+        return not (any(self.lines.values()) or any(others))
+
 
 _shards: dict[str, "Shard"] = {}
 
@@ -124,20 +221,20 @@ class Shard(Listener, Budget):
                     self.append("samples", sample)
                 while self.inbox:
                     match message := self.inbox.popleft():
-                        case messages.Perform():
+                        case Perform():
                             self._begin(group, engine, caps[message.lane], message)
-                        case messages.Grant():
+                        case Grant():
                             self._take(message)
-                        case messages.Tune():
+                        case Tune():
                             self.is_capped = message.settings.budget is not None
                             engine.retune(message.settings, is_held=message.is_held)
-                        case messages.Wind():
+                        case Wind():
                             self._wind_down(at_once=message.at_once)
                 if time.monotonic() - self.heard_at > SILENCE_S:
                     self._wind_down(at_once=False)
                 if halt.reason and not self._is_told_to_end:
                     self._is_told_to_end = True
-                    self._tell(messages.Stopping(halt.reason))
+                    self._tell(Stopping(halt.reason))
             # Arms whose last call has just ended still have their result to record.
             await asyncio.sleep(0.05)
             group.cancel_scope.cancel()
@@ -148,7 +245,7 @@ class Shard(Listener, Budget):
         self._halt.stop("told to end")
 
     def _begin(
-        self, group: TaskGroup, engine: Engine, cap: asyncio.Semaphore, order: messages.Perform
+        self, group: TaskGroup, engine: Engine, cap: asyncio.Semaphore, order: Perform
     ) -> None:
         for unit, entries in order.replay.items():
             self._memory.replay.add(unit, entries)
@@ -182,18 +279,18 @@ class Shard(Listener, Budget):
             self.notify(line)
         reason = f"a worker failed with {type(error).__name__}"
         self._halt.stop(reason)
-        self._tell(messages.Stopping(reason))
+        self._tell(Stopping(reason))
 
     def notify(self, message: str) -> None:
-        self._tell(messages.Notice(message))
+        self._tell(Notice(message))
 
     def opened(self, model: Model) -> None:
-        self._tell(messages.Opened(model.name))
+        self._tell(Opened(model.name))
 
     def saw_simulator(self) -> None:
-        self._tell(messages.Simulated())
+        self._tell(Simulated())
 
-    def _tell(self, event: messages.Event) -> None:
+    def _tell(self, event: Event) -> None:
         with self.lock:
             self.block.events.append(event)
 
@@ -230,7 +327,7 @@ class Shard(Listener, Budget):
         self._leases[reservation] = lease
         return Hold(model, usd, reservation)  # The coordinator journalled it before granting it.
 
-    def _take(self, grant: messages.Grant) -> None:
+    def _take(self, grant: Grant) -> None:
         for lease, reservation in grant.reservations.items():
             if not (awaited := self._awaited_grants.pop(lease)).done():
                 awaited.set_result(reservation)

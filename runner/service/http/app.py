@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
-from runner.runs.secrets import keys_at_hand
+from runner.providers.secrets import keys_at_hand
 from runner.service.audit import LOGGER
 from runner.service.decision import PolicyDecision, State
 from runner.service.http import guard, openapi, systemone

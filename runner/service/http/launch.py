@@ -17,8 +17,8 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 
-from runner.runs.models import OpenFiles
-from runner.runs.secrets import SHORTEST_KEY
+from runner.engine.limits import OpenFiles
+from runner.providers.secrets import SHORTEST_KEY
 from runner.service.audit import LOGGER
 from runner.service.http import Listening, ServerSettings
 from runner.service.http.app import PolicyServer

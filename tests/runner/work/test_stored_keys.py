@@ -29,7 +29,7 @@ def measure_as_the_release_did(tmp_path, field, **options):
     (tmp_path / "models.toml").write_text(f"[jev]\n{field}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("runner.providers.catalog.place_of_key", lambda model: None)
-        patch.setattr("runner.runs.secrets.keys_in", lambda headers: [])
+        patch.setattr("runner.providers.secrets.keys_in", lambda headers: [])
         return measure("old", **options)
 
 

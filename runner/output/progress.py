@@ -5,14 +5,22 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from html import escape
-from typing import Any
+from typing import Any, Protocol
 
 from runner.output import figures
 from runner.output.tables import printable
-from runner.runs.lane import Lane
 
 FIRST_LINE_S = 2
 SLOWEST_LINE_S = 60
+
+
+class LaneCounts(Protocol):
+    name: str
+    state: str
+    total: int
+    done: int
+    under_way: int
+    errors: int
 
 
 class ProgressDisplay:
@@ -22,14 +30,14 @@ class ProgressDisplay:
         self._label = f"{run} (simulated)" if simulated else run
         self._shown = shown
         self.state = ""
-        self._bars: list[tuple[Lane, Any]] = []
+        self._bars: list[tuple[LaneCounts, Any]] = []
         self._heading: Any = None
         self._notebook: NotebookBars | None = None
-        self._lanes: Sequence[Lane] = ()
+        self._lanes: Sequence[LaneCounts] = ()
         self._began = time.monotonic()
         self._next_line_s: float = FIRST_LINE_S
 
-    def start(self, lanes: Sequence[Lane]) -> None:
+    def start(self, lanes: Sequence[LaneCounts]) -> None:
         self._lanes = lanes
         if not self._shown:
             return
@@ -108,7 +116,7 @@ def in_a_notebook() -> bool:
 
 
 class NotebookBars:
-    def __init__(self, lanes: Sequence[Lane]) -> None:
+    def __init__(self, lanes: Sequence[LaneCounts]) -> None:
         self._lanes = lanes
         display = sys.modules["IPython.display"].display
         self._output: Any = display(self._drawn(""), raw=True, display_id=True)
