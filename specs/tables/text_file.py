@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -16,6 +17,10 @@ _SAMPLE_LINES = 1_000
 _SAMPLE_LINE_BYTES = 2_000
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _ACCENTS_FOR_EACH_BAD_BYTE = 2
+_WESTERN = "Windows-1252"
+_CLEAR_LEAD = 2
+"""In a line or two of English, chardet finds a lone £ about as likely to be a Cyrillic letter."""
+_NO_CONFIDENCE = 0.002
 _FENCE = "```"
 _BAD_BYTE = "\udcff"
 """Stands for bytes that the encoding cannot read. No decoded text has it otherwise."""
@@ -36,8 +41,7 @@ class TextFile:
     def open(cls, path: Path, encoding: str | None) -> "TextFile":
         note_input(path)
         if encoding is None:
-            if (encoding := _encoding_of(path)) is None:
-                raise UserError(f"{path} is not text: save it as UTF-8")
+            encoding = _encoding_of(path)
             if not encoding.lower().startswith("utf"):
                 warn_once(
                     f"{path} is not UTF-8, and was read as {encoding}. If that is wrong, give "
@@ -61,9 +65,10 @@ class TextFile:
 
     def bad_byte(self, where: str) -> BadByte:
         fix = "correct it there, or give --encoding if the whole file is in another"
-        likeliest = _encoding_of(self.path)
-        if likeliest and codecs.lookup(likeliest).name != codecs.lookup(self.encoding).name:
-            fix = f"try --encoding {likeliest.lower()}"
+        with suppress(UserError):
+            likeliest = _encoding_of(self.path)
+            if codecs.lookup(likeliest).name != codecs.lookup(self.encoding).name:
+                fix = f"try --encoding {likeliest.lower()}"
         return BadByte(f"{self.path} {where} has a byte that is not {self.encoding}: {fix}")
 
     def decoded(
@@ -104,15 +109,37 @@ def _inside_fence(lines: Iterator[str]) -> Iterator[str]:
             yield line
 
 
-def _encoding_of(path: Path) -> str | None:
-    from chardet import EncodingEra, detect
+def _encoding_of(path: Path) -> str:
+    from chardet import EncodingEra, detect_all
 
     sample = _lines_beyond_ascii(path)
     if _is_mostly_utf8(sample):
         return "utf-8-sig" if sample.startswith(codecs.BOM_UTF8) else "utf-8"
     # A line that begins with "BMW" or "ID3" would pass for a picture or a song.
     sample = b" " + sample if sample[:2].isalpha() else sample
-    return detect(sample, encoding_era=EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+    best, *others = detect_all(
+        sample, ignore_threshold=True, encoding_era=EncodingEra.MODERN_WEB, prefer_superset=True
+    )
+    if (encoding := best["encoding"]) is None:
+        raise UserError(f"{path} is not text: save it as UTF-8")
+    if best["confidence"] < _NO_CONFIDENCE:
+        raise UserError(f"{path} is in an unknown encoding: save it as UTF-8, or give --encoding")
+    western = max(
+        (each["confidence"] for each in others if each["encoding"] == _WESTERN), default=0
+    )
+    if best["confidence"] <= _CLEAR_LEAD * western:
+        _refuse_two_readings(path, sample, encoding)
+    return encoding
+
+
+def _refuse_two_readings(path: Path, sample: bytes, encoding: str) -> None:
+    for word in sample.split():
+        western, other = (word.decode(each, "replace") for each in (_WESTERN, encoding))
+        if western != other:
+            raise UserError(
+                f"{path} has too few accents to show its encoding: {western[:40]!r} in "
+                f"{_WESTERN} is {other[:40]!r} in {encoding}. Save it as UTF-8, or give --encoding"
+            )
 
 
 def _lines_beyond_ascii(path: Path) -> bytes:

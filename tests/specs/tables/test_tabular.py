@@ -131,6 +131,21 @@ def test_a_code_page_is_recognised_and_announced(read, encoding, text, english_r
     assert "is not UTF-8, and was read as" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text", "cause"),
+    [
+        ("cp1252", "It’s £5 – “déjà vu”", "'£5' in Windows-1252 is 'Ј5' in Windows-1251"),
+        ("cp1252", "Perché è bloccata?", "too few accents"),
+        ("cp932", "返金してください", "an unknown encoding"),
+    ],
+)
+def test_a_code_page_that_is_in_doubt_is_asked_for(read, encoding, text, cause):
+    content = f"id,text,team\r\n0,{text},billing\r\n".encode(encoding)
+    with pytest.raises(UserError, match=f"{cause}.* give --encoding"):
+        read(content)
+    assert values(read(content, encoding=encoding))[0]["text"] == text
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("name", ["BMW", "ID3", "MZ-1"])
 def test_a_row_that_begins_as_a_binary_format_does_is_text(read, name, encoding):
