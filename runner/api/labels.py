@@ -14,7 +14,7 @@ from runner.output.commands import command_line
 from runner.report.display import Displayed
 from runner.report.document import Section, counted, listed
 from runner.work.cases.rows import OUTCOMES
-from runner.work.labels.added import read_labels, usual_label_set
+from runner.work.labels.added import read_labels
 from runner.work.labels.questions import StoredStudy
 from specs.cases.case_file import GOLD
 from specs.options import Encoding, Flag, Sheet, takes_options
@@ -61,7 +61,11 @@ def add_labels(
     *,
     label_set: Annotated[
         str | None,
-        Flag("What to call them.", "NAME", default=f"{GOLD}, or {OUTCOMES} in a service's log"),
+        Flag(
+            "What to call them.",
+            "NAME",
+            default=f"{GOLD}, or {OUTCOMES} for a part of a log, an apply or an import",
+        ),
     ] = None,
     id: Annotated[str | None, Flag("The column of ids.", "COL", default="case_id or id")] = None,
     label: Annotated[
@@ -86,7 +90,6 @@ def add_labels(
         stored = StoredStudy.find(database, run.run, study, question)
         needed = [id or "id", "case_id", label or "label", *stored.wording.text_columns]
         given = read_rows(table, needed=needed, encoding=encoding, sheet=sheet)
-        label_set = label_set or usual_label_set(stored, given)
         rows, strays = read_labels(
             database,
             stored,
@@ -102,7 +105,7 @@ def add_labels(
     new = Counter(row.label for row in rows if row.label and stored.is_new(row.question, row.label))
     return LabelsAdded(
         run=run.run,
-        label_set=label_set,
+        label_set=rows[0].label_set,
         labels=len(rows),
         unknown_ids=strays,
         new_labels=dict(new.most_common()),

@@ -1,4 +1,4 @@
-"""What a service's log has beside its decisions: versions, the live audit and outcomes."""
+"""What comes after the decisions: a log's versions and live audit, outcomes and new labels."""
 
 from db.database import IN_STUDY
 from runner.report.document import Section, counted, listed
@@ -10,7 +10,7 @@ def add(study: ReportedStudy, section: Section) -> None:
     _new_labels(study, section)
     if study.plan["purpose"] == "log":
         _versions(study, section)
-        _outcomes(study, section)
+    _outcomes(study, section)
 
 
 def _versions(study: ReportedStudy, section: Section) -> None:
@@ -36,14 +36,16 @@ def _outcomes(study: ReportedStudy, section: Section) -> None:
     for row in study.rows(f"""
         SELECT question, count(*) AS cases,
             count(*) FILTER (answer IS DISTINCT FROM label) AS misses
-        FROM _added_labels JOIN _applied USING (run, study, case_id, question)
+        FROM _added_labels LEFT JOIN _applied USING (run, study, case_id, question)
         WHERE {IN_STUDY} AND picked = 'outcome' GROUP BY question ORDER BY question"""):
         on = f" on {row['question']}" if len(study.plan["questions"]) > 1 else ""
+        missed = ""
+        if study.plan["purpose"]:
+            missed = f", and the policy had missed {row['misses']:,} of them"
         command = study.source.command("label", "--run", study.run, "--by", "random")
         section.note(
-            f"Outcomes{on} came back for {counted(row['cases'], 'case')}, and the policy had "
-            f"missed {row['misses']:,} of them. Mistakes come back more often, so that is no "
-            f"accuracy. Label a fair sample: {command}"
+            f"Outcomes{on} came back for {counted(row['cases'], 'case')}{missed}. Mistakes come "
+            f"back more often, so that is no accuracy. Label a fair sample: {command}"
         )
 
 

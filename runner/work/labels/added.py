@@ -1,10 +1,12 @@
 """Reads a file of labels for the cases of a stored run, and checks all of it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
-from db.database import Database
+from db.database import IN_STUDY, Database
 from runner.work.cases.rows import OUTCOMES, LabelRow
 from runner.work.labels.matching import CaseMatcher
 from runner.work.labels.questions import StoredStudy
@@ -15,7 +17,13 @@ from specs.errors import UserError, shortened
 from specs.tables import label_studio
 from specs.tables.tabular import Rows
 
+_NEARLY_ALL = 0.99
 _LABEL_COLUMNS = ("label", "truth", "true_label")
+
+
+class _Given(NamedTuple):
+    label: str
+    picked: str | None
 
 
 def refuse_taken(database: Database, run: str, study: str, label_set: str) -> None:
@@ -32,9 +40,18 @@ def refuse_taken(database: Database, run: str, study: str, label_set: str) -> No
         )
 
 
-def usual_label_set(study: StoredStudy, rows: Rows) -> str:
-    """What comes back to a service is mostly mistakes, unless the file says how it was picked."""
-    return OUTCOMES if study.is_log and not rows.has("picked") else GOLD
+def _usual_label_set(
+    database: Database, study: StoredStudy, rows: Rows, labelled: Collection[tuple[str, str]]
+) -> str:
+    """Labels for only some of the answers that were acted on are mostly corrections."""
+    if rows.has("picked") or not (study.is_at_work or study.is_imported):
+        return GOLD
+    cases = database.value(
+        f"SELECT count(*) FROM _cases WHERE {IN_STUDY}", run=study.run, study=study.name
+    )
+    fewest = min(Counter(question for _, question in labelled).values())
+    # A log goes on growing.
+    return GOLD if fewest >= _NEARLY_ALL * cases and not study.is_log else OUTCOMES
 
 
 def read_labels(
@@ -43,26 +60,20 @@ def read_labels(
     rows: Rows,
     *,
     questions: Sequence[str],
-    label_set: str,
+    label_set: str | None,
     id_column: str | None,
     label_column: str | None,
 ) -> tuple[list[LabelRow], list[str]]:
     """The rows to store, and the ids that the run does not have."""
-    refuse_taken(database, study.run, study.name, label_set)
     columns = {
         question: columns_named(rows, [name], takes_several=bool(study.questions[question].nouls))
         for question, name in _column_names(rows, questions, label_column).items()
     }
     cells = {question: as_one_column(rows, own) for question, own in columns.items()}
     picked = rows.find("picked")
-    usual_pick = None
-    if label_set == "review":
-        usual_pick = "review"  # The queue counts these, even if the file has lost its column.
-    elif study.is_log and label_set == GOLD and not picked:
-        usual_pick = "named"  # Else the view `_given_labels` takes them for outcomes.
     answer_columns = [column for own in columns.values() for column in own]
     matcher = CaseMatcher(database, study, rows, id_column=id_column, answer_columns=answer_columns)
-    found: dict[tuple[str, str], LabelRow] = {}
+    found: dict[tuple[str, str], _Given] = {}
     new_spellings: dict[str, str] = {}
     # Every row is matched first, since a wrong id explains whatever else is wrong.
     for row, case_ids in list(matcher):
@@ -75,14 +86,7 @@ def read_labels(
                 continue
             if study.is_new(question, label):
                 label = new_spellings.setdefault(label_key(label), label)
-            own = LabelRow(
-                study=study.name,
-                case_id=case_id,
-                question=question,
-                label_set=label_set,
-                label=label,
-                picked=(picked and row.values[picked]) or usual_pick,
-            )
+            own = _Given(label, picked and row.values[picked])
             if found.setdefault((case_id, question), own).label != label:
                 raise UserError(
                     f"{rows.path} row {row.number} gives case {case_id!r} a second label: keep one"
@@ -92,13 +96,31 @@ def read_labels(
             f"{rows.path} has no label for any case of run {study.run!r}: check its ids, or "
             "give --id"
         )
-    new = {row.label or "" for row in found.values() if study.is_new(row.question, row.label or "")}
-    if len(new) > 1 and not study.is_imported and all(row.label in new for row in found.values()):
+    new = {own.label for (_, question), own in found.items() if study.is_new(question, own.label)}
+    if len(new) > 1 and not study.is_imported and all(own.label in new for own in found.values()):
         raise UserError(
             f"none of the labels in {rows.path} is an option ({shortened(sorted(new))}): name the "
             "right column with --label"
         )
-    return list(found.values()), matcher.unknown
+    label_set = label_set or _usual_label_set(database, study, rows, found)
+    refuse_taken(database, study.run, study.name, label_set)
+    usual_pick = None
+    if label_set == "review":
+        usual_pick = "review"  # The queue counts these, even if the file has lost its column.
+    elif study.is_log and label_set == GOLD and not picked:
+        usual_pick = "named"  # Else the view `_given_labels` takes them for outcomes.
+    labels = [
+        LabelRow(
+            study=study.name,
+            case_id=case_id,
+            question=question,
+            label_set=label_set,
+            label=own.label,
+            picked=own.picked or usual_pick,
+        )
+        for (case_id, question), own in found.items()
+    ]
+    return labels, matcher.unknown
 
 
 def _column_names(rows: Rows, questions: Sequence[str], typed: str | None) -> dict[str, str]:

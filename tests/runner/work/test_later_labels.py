@@ -1,6 +1,7 @@
 """Labels and dispositions that come after a run land on the right cases, or not at all."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -119,3 +120,29 @@ def test_labels_and_dispositions_are_read_alike(run, tmp_path):
     path.write_text("id,question,disposition,body\n1,team,billing,technical fault\n")
     with pytest.raises(UserError, match="row 2: the body is not"):
         run.sheet(dispositions=path)
+
+
+def applied():
+    cases = [{"id": n, "body": f"billing {n}"} for n in range(10)]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
+    asked = {"text": "body", "id": "id", "options": ["billing", "technical"], "arms": "keywords"}
+    return runner.apply(cases="cases.jsonl", output="out.csv", progress=False, **asked)
+
+
+def imported():
+    answers = ["billing"] * 9 + ["technical"]
+    rows = [{"id": n, "text": f"billing {n}", "answer": each} for n, each in enumerate(answers)]
+    return runner.import_results(rows)
+
+
+@pytest.mark.parametrize("decided", [applied, imported])
+def test_corrections_alone_give_no_accuracy(decided, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = decided()
+    corrected = [{"id": n, "label": "technical" if n < 2 else None} for n in range(10)]
+    assert run.add_labels(corrected).label_set == "outcomes"
+    assert run.sql("FROM accuracy WHERE n > 0") == []
+    assert "Outcomes came back for 2 cases" in str(runner.open_run(run.run))
+    whole = [row | {"label": row["label"] or "billing"} for row in corrected]
+    assert run.add_labels(whole).label_set == "gold"
+    assert [row["n"] for row in run.sql("FROM accuracy WHERE label_set = 'gold'")] == [10]
