@@ -77,6 +77,11 @@ class Decision:
         return replace(decision, **changes) if changes else decision
 
 
+def cell_text(cell: Any) -> str:
+    """A table's cell without the spaces around it, and empty where it is null."""
+    return "" if cell is None else answer_text(cell).strip()
+
+
 def answer_text(value: Any) -> str:
     """An answer or label as it is stored and compared."""
     if type(value) is str:

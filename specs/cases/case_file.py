@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from specs.cases.label_columns import label_columns
-from specs.decision import answer_text
+from specs.decision import cell_text
 from specs.errors import UserError
 from specs.files.study import Names, StudyFile, listed
 from specs.questions import Image, Json, image_format
@@ -128,18 +128,20 @@ class CaseFile:
         return lambda cells: {name: cells[column] for name, column in pairs}
 
     def group_of(self, record: Record) -> str | None:
-        return _text(record.cells[self.group_column]) or None if self.group_column else None
+        return cell_text(record.cells[self.group_column]) or None if self.group_column else None
 
     def images(self, record: Record, columns: Sequence[str]) -> list[Image]:
         cells = (record.cells[column] for column in columns)
         names = (name for cell in cells for name in (cell if isinstance(cell, list) else [cell]))
-        return [self._image(record, _text(name)) for name in names if _text(name)]
+        return [self._image(record, cell_text(name)) for name in names if cell_text(name)]
 
     def facts(self, record: Record) -> Json:
         names = self._study.cases.facts
         if not isinstance(names, str):
             cells = self.getter(names)(record.cells)
-            return {name: cell for name, cell in cells.items() if _text(cell)} if names else None
+            return (
+                {name: cell for name, cell in cells.items() if cell_text(cell)} if names else None
+            )
         facts = record.cells[self.column(names)] or None
         if isinstance(facts, str):
             try:
@@ -212,7 +214,7 @@ class CaseFile:
         spec = self._study.cases
 
         def required(name: str | None) -> str:
-            text = fold(_text(record.cells[self.column(name)])) if name else ALL
+            text = fold(cell_text(record.cells[self.column(name)])) if name else ALL
             if not text:
                 raise UserError(f"{self.path} row {record.row} has no {name}: fill it in")
             return text
@@ -221,16 +223,12 @@ class CaseFile:
         for name in listed(spec.slices):
             cell = record.cells[self.column(name)]
             prefix = "" if isinstance(spec.slices, str) else f"{name}="
-            values = cell if isinstance(cell, list) else _text(cell).split(";")
-            slices += [prefix + fold(_text(value)) for value in values if _text(value)]
-        disputed = _text(record.cells[self.column(spec.disputed)]) if spec.disputed else ""
+            values = cell if isinstance(cell, list) else cell_text(cell).split(";")
+            slices += [prefix + fold(cell_text(value)) for value in values if cell_text(value)]
+        disputed = cell_text(record.cells[self.column(spec.disputed)]) if spec.disputed else ""
         try:
             is_disputed = bool(disputed) and parse_bool(disputed)
         except ValueError as error:
             raise UserError(f"{self.path} row {record.row}: {spec.disputed}: {error}") from None
         split = drawn or split_name(required(spec.split))
         return Stratum(split, required(spec.cohort), tuple(sorted(set(slices))), is_disputed)
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None else answer_text(cell).strip()

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from specs.cases.spellings import written_labels
-from specs.decision import answer_text
+from specs.decision import cell_text
 from specs.errors import UserError
 from specs.files.study import StudyFile, listed
 from specs.tables.cells import yes_or_no
@@ -59,7 +59,7 @@ def as_one_column(rows: Rows, columns: Sequence[str]) -> str:
     """Each of several columns says whether the label in its heading applies, or names a label."""
     if len(columns) == 1:
         return columns[0]
-    cells = (_text(row.values[column]) for row in rows for column in columns)
+    cells = (cell_text(row.values[column]) for row in rows for column in columns)
     are_ticks = any(yes_or_no(cell) is not None for cell in cells)
     is_one_heading = set(rows.repeats_of(columns[0])).issuperset(columns)
     if are_ticks and not is_one_heading:
@@ -78,7 +78,7 @@ def _training_only(study: StudyFile, rows: Rows) -> list[tuple[str, str, list[st
 
 
 def _ticked(path: str, columns: Sequence[str], row: Row) -> list[str] | None:
-    cells = {column: text for column in columns if (text := _text(row.values[column]))}
+    cells = {column: text for column in columns if (text := cell_text(row.values[column]))}
     for column, text in cells.items():
         if yes_or_no(text) is None:
             raise UserError(
@@ -90,7 +90,3 @@ def _ticked(path: str, columns: Sequence[str], row: Row) -> list[str] | None:
 
 def _gathered(columns: Sequence[str], row: Row) -> list[str] | None:
     return [label for column in columns for label in written_labels(row.values[column])] or None
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None else answer_text(cell).strip()

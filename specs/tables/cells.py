@@ -76,7 +76,7 @@ def _own_mark(digits: str) -> str | None:
     return marks[-1]
 
 
-def parse_date(text: str, *, day_first: bool | None = None) -> date:
+def parse_date(text: str) -> date:
     """Read 2026-03-04, 2026/3/4, 2026年3月4日, 4 March 2026 or 4.3.2026, with or without a time."""
     folded = fold(text)
     with suppress(ValueError):
@@ -87,7 +87,6 @@ def parse_date(text: str, *, day_first: bool | None = None) -> date:
     months = [n for n, name in enumerate(_MONTHS, 1) for w in words if w[2:] and name.startswith(w)]
     if len(words) == len(months) == 1 and len(numbers) == 2:
         numbers.insert(1, str(months[0]))
-        day_first = True
     elif words or len(numbers) != 3:
         raise ValueError(f"{text!r} is not a date: write it like 2026-03-31")
     first, second, third = map(int, numbers)
@@ -95,14 +94,10 @@ def parse_date(text: str, *, day_first: bool | None = None) -> date:
         year, month, day = first, second, third
     elif len(numbers[2]) != 4:
         raise ValueError(f"{text!r} has no four-digit year: write it like 2026-03-31")
+    elif not words and "." not in folded and first != second and max(first, second) <= 12:
+        raise Ambiguous(f"{text!r} could have the day or the month first: write it like 2026-03-31")
     else:
-        if day_first is None:
-            if "." not in folded and first != second and max(first, second) <= 12:
-                raise Ambiguous(
-                    f"{text!r} could have the day or the month first: write it like 2026-03-31"
-                )
-            day_first = second <= 12
-        year, month, day = (third, second, first) if day_first else (third, first, second)
+        year, month, day = (third, second, first) if second <= 12 else (third, first, second)
     try:
         return date(year, month, day)
     except (ValueError, OverflowError):

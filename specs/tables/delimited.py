@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from specs.errors import UserError
 from specs.tables.base import MAX_ROW_CHARACTERS, MB, Original, Row
@@ -19,6 +19,15 @@ from specs.tables.text_file import BadByte, TextFile
 _SEPARATORS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _DECIMAL = re.compile(r"[+-]?\d+([.,' ]\d{3})*[.,]\d+ ?[%€]?")
+
+
+class _Reading(NamedTuple):
+    """The top of a file, as one separator divides it."""
+
+    fit: tuple[int, float, int]
+    """The needed names that it finds, the share of rows as wide as the header, and that width."""
+    separator: str
+    header: Header
 
 
 class Delimited:
@@ -34,12 +43,12 @@ class Delimited:
         ]
         if not readings:
             raise UserError(f"{file.path} is empty: it needs a header and rows")
-        _, separator, self.header = max(readings, key=lambda reading: reading[0])
+        _, separator, self.header = max(readings, key=lambda reading: reading.fit)
         later = self.header.cells[1:]
         spaced = bool(later) and all(cell.startswith(" ") for cell in later)
         self.dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced}
         if spaced:
-            _, _, self.header = self._try(top, separator, needed, spaced=True) or readings[0]
+            self.header = (self._try(top, separator, needed, spaced=True) or readings[0]).header
         below = csv.reader(top, **self.dialect)
         rows = [
             cells for number, cells in _sample(enumerate(below, 1)) if number > self.header.number
@@ -67,8 +76,7 @@ class Delimited:
 
     def _try(
         self, lines: list[str], separator: str, needed: Sequence[str], *, spaced: bool = False
-    ) -> tuple[tuple[int, float, int], str, Header] | None:
-        """How well a separator explains the top of the file, and the header that it gives."""
+    ) -> _Reading | None:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced)
         if not (sample := _sample(enumerate(reader, 1))):
             return None
@@ -76,12 +84,9 @@ class Delimited:
             return None
         header = find_header(self.file.path, sample, needed)
         width = len(header.names)
-        regular = sum(len(cells) == len(header.cells) for _, cells in sample) / len(sample)
-        return (
-            (header.matches, regular if width > 1 or header.matches else 0, width),
-            separator,
-            header,
-        )
+        regular = [cells for _, cells in sample if len(cells) == len(header.cells)]
+        share = len(regular) / len(sample) if width > 1 or header.matches else 0
+        return _Reading((header.matches, share, width), separator, header)
 
     def _is_quoted(self) -> bool:
         """Whether quotes pair up, and never around cells that are whole rows without them."""
@@ -138,7 +143,8 @@ def _top_lines(file: TextFile) -> list[str]:
     for line in file.lines(strict=False):
         lines.append(line)
         size += len(line)
-        filled += bool(line.strip(_SEPARATORS + " \n"))
+        if line.strip(_SEPARATORS + " \n"):
+            filled += 1
         if filled >= 10 * SAMPLE_ROWS or size > MB:
             break
     return lines

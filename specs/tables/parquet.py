@@ -3,8 +3,9 @@
 import glob
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -43,24 +44,12 @@ class Parquet:
         }
 
     def __iter__(self) -> Iterator[Row]:
-        texts = ", ".join(_as_text(f"#{n}", kind) for n, kind in enumerate(self.types, 1))
-        nested = [c for c, kind in zip(self.columns, self.types, strict=True) if _is_nested(kind)]
-        number = 0
-        with self._connect() as connection:
-            connection.execute(f"SELECT {texts} FROM {_SCAN}", self.parameters)
-            while batch := connection.fetchmany(256):
-                for cells in batch:
-                    number += 1
-                    values = dict(zip(self.columns, cells, strict=True))
-                    try:
-                        for column in nested:
-                            values[column] = nested_value(values[column] or "null")
-                    except RecursionError:
-                        raise too_deep(self.path, number) from None
-                    for column in self._class_names:
-                        values[column] = self._named(column, values[column], number)
-                    if any(cells):
-                        yield Row(number, values)
+        for number, cells in self._read(_as_text):
+            values = dict(zip(self.columns, cells, strict=True))
+            for column in self._class_names:
+                values[column] = self._named(column, values[column], number)
+            if any(cell not in (None, "") for cell in cells):
+                yield Row(number, values)
 
     def _named(self, column: str, cell: Any, number: int) -> Any:
         """Hugging Face stores a class as its number, and -1 where a row has none."""
@@ -77,38 +66,48 @@ class Parquet:
         return names[int(cell)]
 
     def original(self) -> Original:
+        rows = self._read(_as_value)
         return Original(
-            headings=self.columns, names=self.columns, rows=self._typed(), parquet_file=self.path
+            headings=self.columns, names=self.columns, rows=rows, parquet_file=self.path
         )
 
-    def _typed(self) -> Iterator[tuple[int, list[Any]]]:
-        values = ", ".join(_as_value(f"#{n}", kind) for n, kind in enumerate(self.types, 1))
+    def _read(self, expression: Callable[[str, str], str]) -> Iterator[tuple[int, list[Any]]]:
+        """`expression` gives the SQL that reads a column of a type."""
+        values = ", ".join(expression(f"#{n}", kind) for n, kind in enumerate(self.types, 1))
         nested = [place for place, kind in enumerate(self.types) if _is_nested(kind)]
-        number = 0
         with self._connect() as connection:
             connection.execute(f"SELECT {values} FROM {_SCAN}", self.parameters)
-            while batch := connection.fetchmany(256):
-                for cells in map(list, batch):
-                    number += 1
+            rows = chain.from_iterable(iter(lambda: connection.fetchmany(256), []))
+            for number, cells in enumerate(map(list, rows), 1):
+                try:
                     for place in nested:
                         cells[place] = nested_value(cells[place] or "null")
-                    yield number, cells
+                except RecursionError:
+                    raise too_deep(self.path, number) from None
+                yield number, cells
 
     @contextmanager
     def _connect(self) -> Iterator[Any]:
         import duckdb
 
         try:
-            with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as db:
-                # In a notebook without ipywidgets the bar is off, and setting it is an error.
-                if db.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (
-                    True,
-                ):
-                    db.execute("SET enable_progress_bar = false")
-                yield db
+            with connect() as connection:
+                yield connection
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]
             raise UserError(f"{self.path} is not readable Parquet: {cause}") from None
+
+
+def connect(**config: Any) -> Any:
+    """A DuckDB in memory, which fetches no extension and draws no progress bar."""
+    import duckdb
+
+    config |= {"threads": 1, "autoinstall_known_extensions": False}
+    connection = duckdb.connect(config=config)
+    # In a notebook without ipywidgets the bar is off, and setting it is an error.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchone() == (True,):
+        connection.execute("SET enable_progress_bar = false")
+    return connection
 
 
 def metadata_of(connection: Any, path: Path) -> dict[str, bytes]:

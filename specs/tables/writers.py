@@ -18,7 +18,7 @@ import msgspec
 
 from specs.errors import UserError
 from specs.tables.base import ABSENT, MAX_ROW_CHARACTERS, Original, SpeltNumber, warn_once
-from specs.tables.parquet import metadata_of
+from specs.tables.parquet import connect, metadata_of
 
 MAX_WORKBOOK_ROWS = 1_048_575
 MAX_WORKBOOK_CHARACTERS = 32_767
@@ -247,9 +247,8 @@ def _write_parquet(path: Path, table: WidenedTable) -> None:
             columns = f"own.*, {columns}"
             rows = f"read_parquet($own, hive_partitioning = false) own POSITIONAL JOIN {rows}"
             parameters["own"] = glob.escape(str(source.resolve()))
-        config: dict[str, Any] = {"threads": 1, "temp_directory": scratch}
         try:
-            with duckdb.connect(config=config | {"autoinstall_known_extensions": False}) as db:
+            with connect(temp_directory=scratch) as db:
                 options = "FORMAT parquet, COMPRESSION zstd, USE_TMP_FILE false"
                 if source and (metadata := _lasting_metadata(db, source)):
                     options += f", KV_METADATA {metadata}"

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from db.database import IN_STUDY, Database
 from runner.work.labels.matching import CaseMatcher
 from runner.work.labels.questions import StoredStudy
-from specs.decision import answer_text
+from specs.decision import cell_text
 from specs.errors import UserError, unknown
 from specs.tables.tabular import decimal_mark, fold, parse_number, read_rows
 
@@ -29,12 +29,12 @@ def dispositions(
     for case_id, arm in database.stream(decided, run=study.run, study=study.name):
         arms_of[case_id].add(arm)
     minutes = columns["minutes"]
-    mark = decimal_mark(_text(row.values[minutes]) for row in rows) if minutes else None
+    mark = decimal_mark(cell_text(row.values[minutes]) for row in rows) if minutes else None
     answer_columns = [disposition, *filter(None, columns.values())]
     matcher = CaseMatcher(database, study, rows, id_column=None, answer_columns=answer_columns)
     now, found = datetime.now(UTC), {}
     for row, case_ids in matcher:
-        cells = {name: _text(column and row.values[column]) for name, column in columns.items()}
+        cells = {name: cell_text(column and row.values[column]) for name, column in columns.items()}
         try:
             if not case_ids or not all(case_id in arms_of for case_id in case_ids):
                 raise UserError(
@@ -101,7 +101,3 @@ def _amount(text: str, mark: str | None = None) -> float:
     if amount < 0:
         raise UserError(f"{text!r} is negative: minutes and bills cannot be")
     return amount
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None else answer_text(cell).strip()

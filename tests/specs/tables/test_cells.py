@@ -70,7 +70,7 @@ def test_every_date_survives_every_unambiguous_spelling(day):
 
 def test_a_date_with_slashes_is_read_only_when_its_order_is_certain():
     assert parse_date("31/03/2026") == parse_date("3/31/2026") == date(2026, 3, 31)
-    assert parse_date("03/04/2026", day_first=True) == date(2026, 4, 3)
+    assert parse_date("3 April 2026") == parse_date("3.4.2026") == date(2026, 4, 3)
     with pytest.raises(ValueError, match="day or the month first"):
         parse_date("03/04/2026")
 
