@@ -11,7 +11,7 @@ from db import schema
 from db.store import Store
 from runner.api.launch import GivenSettings, LaunchOptions, RunName
 from runner.cli import cli
-from runner.cli.flags import flags_of, format_option
+from runner.cli.flags import command, format_option
 
 DOCS = Path(__file__).parent.parent / "docs" / "reference"
 GENERATED = "<!-- Written by scripts/reference.py. -->"
@@ -22,7 +22,7 @@ def _calls_models(*, run: RunName = None, how: LaunchOptions, settings: GivenSet
 
 
 def commands_page() -> str:
-    shared = click.command("")(flags_of(_calls_models)(format_option(lambda: 0)))
+    shared = command(lambda: _calls_models)(format_option(lambda: 0))()
     root = click.Context(cli, info_name="runner", terminal_width=100, max_content_width=100)
     lines = [
         f"# Commands\n\n{GENERATED}\n",
@@ -41,10 +41,9 @@ def commands_page() -> str:
     ]
     shared_names = {option.name for option in shared.params}
     for context in _contexts(cli, root):
-        command = context.command
-        usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+        usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])
         lines += [f"## {context.command_path}\n", f"```text\n{usage}\n\n{_help(context)}\n```\n"]
-        options = command.params
+        options = context.command.params
         if calls_models := "dry_run" in {option.name for option in options}:
             options = [option for option in options if option.name not in shared_names]
         lines += _options_table(options, context)
@@ -57,10 +56,10 @@ def commands_page() -> str:
 
 def _contexts(group: click.Group, parent: click.Context) -> Iterator[click.Context]:
     for name in group.list_commands(parent):
-        command = group.get_command(parent, name)
-        assert command
-        context = click.Context(command, parent, name)
-        yield from _contexts(command, context) if isinstance(command, click.Group) else [context]
+        found = group.get_command(parent, name)
+        assert found
+        context = click.Context(found, parent, name)
+        yield from _contexts(found, context) if isinstance(found, click.Group) else [context]
 
 
 def _help(context: click.Context) -> str:

@@ -6,7 +6,7 @@
     @takes_options
     def grade(run: StoredRun, *, options: GradeOptions) -> Grades: ...
 
-Python callers write `grade(run, threads=2)`, and `runner.cli.flags.flags_of(grade)` gives the
+Python callers write `grade(run, threads=2)`, and `runner.cli.flags.command` gives the
 command its `--threads`. The field's type is the only check that either goes through.
 """
 

@@ -97,7 +97,8 @@ def test_the_commands_hold_no_sql_and_no_unchecked_options():
     for path in (ROOT / "runner" / "cli").glob("*.py"):
         source = path.read_text()
         assert "database." not in source, path.name
-        assert "flags_of(" in source or not re.search(r"\*\*\w+: Any", source), path.name
+        for decorator, parameters in re.findall(r"(?sm)^(@command.*?)^def (.*?)->", source):
+            assert "lambda: " in decorator or "**" not in parameters, parameters
 
 
 def test_help_and_the_start_of_a_run_import_nothing_heavy():

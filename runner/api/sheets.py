@@ -1,13 +1,14 @@
 """`Result.sheet`: the result sheet and its verdict, and what people add to them afterwards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from runner.api.options import OneStudy
 from runner.api.stored import StoredRun, store_at
+from runner.output.tables import FOR_PEOPLE, Table
 from runner.report.display import Displayed
-from runner.report.document import Section
+from runner.report.document import Exhibit, Section
 from runner.report.study import sheet as exhibit
 from runner.report.study.reading import studies_of
 from runner.report.summary import result_sheet
@@ -35,6 +36,11 @@ class Sheet(Displayed):
 
     def summary(self) -> Section:
         return self._shown
+
+    def written_as(self, output_format: str) -> Section:
+        if output_format in FOR_PEOPLE:
+            return self._shown
+        return replace(self._shown, exhibits=[Exhibit("Sheet", table=Table.of("Sheet", self.rows))])
 
 
 @takes_options

@@ -5,7 +5,7 @@ import gc
 import sys
 import warnings
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -59,14 +59,20 @@ SECTIONS = {
     },
 }
 COMMANDS = {name: text for section in SECTIONS.values() for name, text in section.items()}
-_MODULES = {"eval": "evaluate", "import": "imports"}
-
-
-def _load(name: str) -> click.Command:
-    if name not in COMMANDS:
-        raise unknown("command", name, COMMANDS)
-    command: click.Command = import_module(f"runner.cli.{_MODULES.get(name, name)}").command
-    return command
+# Each module of this package, with its commands.
+_MODULES = {
+    "preparing": ("init", "freeze", "plan", "models"),
+    "running": ("eval", "games", "batch", "resume", "apply"),
+    "label": ("label",),
+    "analyses": (
+        *("verdict", "calibrate", "route", "compare", "errors", "judges"),
+        *("sheet", "grade", "drift", "ship", "learn"),
+    ),
+    "stores": ("runs", "tune", "delete", "check", "sql", "report", "export"),
+    "imports": ("import",),
+    "serve": ("serve",),
+    "simulate": ("simulate",),
+}
 
 
 class _Commands(click.Group):
@@ -74,7 +80,11 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        return _load(cmd_name)
+        for module, names in _MODULES.items():
+            if cmd_name in names:
+                build = getattr(import_module(f"runner.cli.{module}"), f"{cmd_name}_command")
+                return cast(click.Command, build())
+        raise unknown("command", cmd_name, COMMANDS)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(len(name) for name in COMMANDS)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, TypeAlias
 
 import click
@@ -14,32 +14,47 @@ from runner.output.tables import FORMATS
 from specs.errors import UserError
 from specs.options import PYTHON_ONLY, Option, checked, in_words, options_of, range_in_words
 
-Command: TypeAlias = Callable[..., int]
-Decorator: TypeAlias = Callable[[Command], Command]
+Body: TypeAlias = Callable[..., int | None]
+"""What a command does. It returns the exit status, where None is 0."""
+Decorator: TypeAlias = Callable[[Body], Body]
+FunctionOf: TypeAlias = Callable[[], Callable[..., object]]
+"""A lambda that gives a function of the API, so that only the command in use imports its own."""
+Declaration: TypeAlias = Callable[[Body], Callable[[], click.Command]]
 
 
-def flags_of(function: Callable[..., object], *, first: Sequence[str] = ()) -> Decorator:
-    """Give a command these flags. It gets those that were typed, as the function's keywords."""
-    options = {each.name: each for each in options_of(function) if each.flag is not PYTHON_ONLY}
+def command(*functions: FunctionOf, first: Sequence[str] = (), **settings: Any) -> Declaration:
+    """Declare a command with the flags of these functions. Calling what it gives builds it.
 
-    def decorate(command: Command) -> Command:
-        @wraps(command)
+    The body gets the flags that were typed, as keywords. The help lists those in `first` first.
+    """
+
+    def build(body: Body) -> click.Command:
+        options = [
+            option
+            for function in functions
+            for option in options_of(function())
+            if option.flag is not PYTHON_ONLY
+        ]
+
+        @wraps(body)
         def with_those_typed(**values: Any) -> int:
-            for name, option in options.items():
-                if values[name] is None:
-                    del values[name]
-                elif option.flag.alone and "" in values[name]:
-                    values[option.flag.alone] = values[name].pop("")
+            for option in options:
+                if values[option.name] is None:
+                    del values[option.name]
+                elif option.flag.alone and "" in values[option.name]:
+                    values[option.flag.alone] = values[option.name].pop("")
                 elif option.flag.from_typed:
-                    values[name] = option.flag.from_typed(values[name])
-            return command(**values)
+                    values[option.name] = option.flag.from_typed(values[option.name])
+            return body(**values) or 0
 
-        flagged: Command = with_those_typed
-        for name in reversed(dict.fromkeys([*first, *options])):
-            flagged = flag_for(options[name])(flagged)
-        return flagged
+        for option in reversed(options):
+            flag_for(option)(with_those_typed)
+        built: click.Command = click.command(**settings)(with_those_typed)
+        places: dict[str | None, int] = {name: place for place, name in enumerate(first)}
+        built.params.sort(key=lambda each: places.get(each.name, len(first)))
+        return built
 
-    return decorate
+    return lambda body: cache(lambda: build(body))
 
 
 def flag_for(option: Option) -> Decorator:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from runner.api.labelling import Labelling, label_cases
-from runner.cli.flags import flags_of, format_option
+from runner.cli.flags import command, format_option
 from runner.cli.output import present, say
 from runner.output.commands import command_line
 
@@ -15,11 +15,10 @@ _OF_THE_TABLE = ("cases", "text", "id", "instructions", "encoding", "sheet")
 _OF_THE_SITTING = ("arm", "pick", "by", "seed", "output")
 
 
-@click.command("label")
+@command(lambda: label_cases)
 @click.argument("study", required=False)
-@flags_of(label_cases)
 @format_option
-def command(study: str | None, output_format: str, **keywords: Any) -> int:
+def label_command(study: str | None, output_format: str, **keywords: Any) -> int:
     """Label cases yourself, in a local page that shows no label and no model's answer.
 
     Give a table, or a run whose cases need labels. With just a STUDY or its run, your answers and

@@ -4,15 +4,14 @@ from typing import Any
 
 import click
 
-from runner.api.serving import serve
-from runner.cli.flags import flags_of
+import runner
+from runner.cli.flags import command
 from runner.service.http import Listening
 
 
-@click.command("serve")
+@command(lambda: runner.serve, first=("port", "host", "workers"))
 @click.argument("policy")
-@flags_of(serve, first=("port", "host", "workers"))
-def command(policy: str, **keywords: Any) -> int:
+def serve_command(policy: str, **keywords: Any) -> None:
     """Serve a shipped policy over HTTP, until Ctrl-C or SIGTERM.
 
     POST /decide takes a case as a JSON object. /openapi.json describes every route. SIGHUP loads
@@ -30,5 +29,4 @@ def command(policy: str, **keywords: Any) -> int:
         for each in server.warnings:
             click.echo(f"Warning: {each}", err=True)
 
-    serve(policy, on_ready=announce, **keywords)
-    return 0
+    runner.serve(policy, on_ready=announce, **keywords)

@@ -6,14 +6,12 @@ from typing import Any
 import click
 
 from runner.api.simulation import USUAL_PORT, Address, Simulator, simulate
-from runner.cli.flags import flags_of
+from runner.cli.flags import command
 from specs.model import DEFAULT_TIME_SCALE
 
 
-@click.command()
-@flags_of(simulate)
-@flags_of(Simulator.serve)
-def command(port: int = USUAL_PORT, **keywords: Any) -> int:
+@command(lambda: simulate, lambda: Simulator.serve)
+def simulate_command(port: int = USUAL_PORT, **keywords: Any) -> None:
     """Serve the simulator for other programs, until Ctrl-C.
 
     It speaks every provider's format on one loopback port, and prints the variables that point
@@ -24,7 +22,6 @@ def command(port: int = USUAL_PORT, **keywords: Any) -> int:
       runner simulate --time-scale 1
       runner simulate --latency 100 --rpm 0 --faults 0.05 --fault-kinds 429,reset
     """
-
     time_scale = keywords.get("time_scale", DEFAULT_TIME_SCALE)
 
     def announce(server: Address) -> None:
@@ -37,4 +34,3 @@ def command(port: int = USUAL_PORT, **keywords: Any) -> int:
     simulator = simulate(**keywords)
     with suppress(KeyboardInterrupt):
         simulator.serve(announce, port=port)
-    return 0

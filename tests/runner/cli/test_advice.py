@@ -5,6 +5,7 @@ import html
 import random
 import re
 import shlex
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,8 @@ SPEAKS_FOR = {
     "specs/files/thresholds": ["eval", "apply"],
     "specs/files/policy_folder": ["apply", "serve"],
     "runner/cli/flags": [],
+    "runner/cli/imports": ["import results"],
+    "runner/cli/label": ["label"],
     "runner/analysis/comparison": ["compare"],
     "runner/analysis/drift": ["drift"],
     "runner/analysis/error_costs": ["errors"],
@@ -107,9 +110,9 @@ A_COMMAND = re.compile(rf"\brunner ({'|'.join(sorted(FLAGS, key=len, reverse=Tru
 A_FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*[a-z]\b")
 
 
-def messages(path):
+def messages(tree):
     """Each text in the source, with {} for what is filled in. Not docstrings, nor flags' help."""
-    tree, passed = ast.parse(path.read_text()), set()
+    passed = set()
     for node in ast.walk(tree):
         is_help = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Flag"
         if is_help or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
@@ -123,27 +126,33 @@ def messages(path):
             yield node.value
 
 
-def sources():
-    for package in ("db", "games", "policy", "specs", "runner"):
-        yield from (each for each in (ROOT / package).rglob("*.py") if "bundled" not in each.parts)
+@cache
+def statements():
+    """Those at the top of each module, with its path."""
+    return [
+        (path.relative_to(ROOT).as_posix(), statement)
+        for package in ("db", "games", "policy", "specs", "runner")
+        for path in (ROOT / package).rglob("*.py")
+        if "bundled" not in path.parts
+        for statement in ast.parse(path.read_text()).body
+    ]
 
 
-def commands_of(module):
-    if module.startswith("runner/cli/") and module != "runner/cli/flags.py":
-        name = module.removeprefix("runner/cli/").removesuffix(".py").replace("_", " ")
-        return [{"evaluate": "eval"}.get(name, name)]
+def commands_of(module, statement):
+    name = getattr(statement, "name", "").removesuffix("_command")
+    if module.startswith("runner/cli/") and name in FLAGS:
+        return [name]
     return next((own for start, own in SPEAKS_FOR.items() if module.startswith(start)), None)
 
 
 def test_each_flag_that_a_message_names_is_one_of_its_commands():
     """Or of another command that the message names."""
     wrong = []
-    for path in sources():
-        module = path.relative_to(ROOT).as_posix()
-        for message in set(messages(path)) - OF_ANOTHER_COMMAND:
+    for module, statement in statements():
+        for message in set(messages(statement)) - OF_ANOTHER_COMMAND:
             named = set().union(*(FLAGS[each] for each in A_COMMAND.findall(message)))
             for flag in set(A_FLAG.findall(message)) - named:
-                if (commands := commands_of(module)) is None:
+                if (commands := commands_of(module, statement)) is None:
                     wrong.append(f"{module} names {flag}: add the module to SPEAKS_FOR")
                 elif lacking := [each for each in commands if flag not in FLAGS[each]]:
                     wrong.append(f"{module}: {', '.join(lacking)} has no {flag}: {message}")
@@ -153,9 +162,9 @@ def test_each_flag_that_a_message_names_is_one_of_its_commands():
 def test_a_command_that_is_ready_to_run_is_made_by_command_line():
     """Only that adds the store."""
     by_hand = [
-        f"{path.name}: {quoted}"
-        for path in sources()
-        for message in messages(path)
+        f"{module}: {quoted}"
+        for module, statement in statements()
+        for message in messages(statement)
         for quoted in re.findall("`runner [^`]*`", message)
         if "{}" in quoted and "--store" in FLAGS[A_COMMAND.search(quoted)[1]]
     ]
@@ -164,13 +173,13 @@ def test_a_command_that_is_ready_to_run_is_made_by_command_line():
 
 def test_each_command_line_is_given_the_store():
     lacking = [
-        f"{path.name} line {node.lineno}"
-        for path in sources()
-        for node in ast.walk(ast.parse(path.read_text()))
+        getattr(statement, "name", module)
+        for module, statement in statements()
+        for node in ast.walk(statement)
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "command_line"
         if node.args and not node.keywords
     ]
-    assert [each.split()[0] for each in lacking] == ["init.py"], "only it has no store"
+    assert lacking == ["init_command"], "only it has no store"
 
 
 STORE = "our store"

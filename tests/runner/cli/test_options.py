@@ -4,12 +4,11 @@ import inspect
 from pathlib import Path
 from typing import Annotated
 
-import click
 import numpy as np
 import pytest
 
 import runner
-from runner.cli.flags import flags_of
+from runner.cli.flags import command
 from runner.providers.catalog import load_catalog
 from runner.work.study.typed_arms import read_arms
 from specs.errors import UserError
@@ -37,8 +36,8 @@ def sample(*, asked: Sample):
 
 
 def typed(*arguments):
-    command = click.command()(flags_of(sample)(lambda **keywords: sample(**keywords)))
-    return command.main(list(arguments), standalone_mode=False)
+    build = command(lambda: sample)(lambda **keywords: sample(**keywords))
+    return build().main(list(arguments), standalone_mode=False)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from db.store import Store
-from runner.cli.imports import command
+from runner.cli import cli
 from specs.errors import UserError
 from tests.support import shared_data
 
@@ -20,11 +20,9 @@ def bring(tmp_path, monkeypatch):
         files = files if isinstance(files, dict) else {"answers.csv": files}
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        arguments = ["results", *files, *options]
+        arguments = ["import", "results", *files, *options]
         return (
-            CliRunner()
-            .invoke(command, arguments, catch_exceptions=False, standalone_mode=False)
-            .output
+            CliRunner().invoke(cli, arguments, catch_exceptions=False, standalone_mode=False).output
         )
 
     return bring
