@@ -22,6 +22,7 @@ import msgspec
 from msgspec import inspect as kinds
 
 from specs.errors import UserError, unknown
+from specs.model import NonNegative
 from specs.safeguards import as_one_command
 
 Returned = TypeVar("Returned")
@@ -70,6 +71,16 @@ Sheet: TypeAlias = Annotated[str | None, Flag("The workbook's sheet, if not dete
 ModelsFile: TypeAlias = Annotated[
     str | None, Flag("Models to add or override.", "FILE", default="models.toml")
 ]
+RequestsAMinute: TypeAlias = Annotated[
+    NonNegative | None, Flag("Requests a minute per model. 0 lifts token limits too.")
+]
+TokensAMinute: TypeAlias = Annotated[NonNegative | None, Flag("Input tokens a minute per model.")]
+TimeScale: TypeAlias = Annotated[
+    float,
+    msgspec.Meta(gt=0, le=1e6),
+    Flag("How many times faster than real the simulator runs."),
+]
+FaultShare: TypeAlias = Annotated[Fraction, Flag("The share of simulated attempts that fail.")]
 
 
 @dataclass(frozen=True)

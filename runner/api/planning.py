@@ -13,7 +13,7 @@ from runner.output import figures
 from runner.output.tables import Shown, Table
 from runner.report.display import Displayed
 from runner.report.document import Section
-from runner.runs.settings import Concurrency, RequestsAMinute, Settings, TokensAMinute
+from runner.runs.settings import Concurrency, Settings
 from runner.work.othello.player_settings import PlayerSettings
 from specs.errors import UserError
 from specs.lists import listed
@@ -25,6 +25,8 @@ from specs.options import (
     Names,
     OpenFraction,
     Options,
+    RequestsAMinute,
+    TokensAMinute,
     names_in,
     takes_options,
 )

@@ -60,9 +60,12 @@ class _Rehearsal(Listener):
     """Stands in for both the network and the journal."""
 
     def __init__(self, settings: Settings) -> None:
+        from runner.simulator.launch import SimulatorOptions
         from runner.simulator.service import Service  # A real run starts sooner without it.
 
-        self._service = Service(time_scale=1, rpm=0, models_file=settings.models_path)
+        self._service = Service(
+            SimulatorOptions(time_scale=1, rpm=0, models_file=settings.models_file)
+        )
         self._delay_s = 0.0
         self.attempts: list[Attempt] = []
 

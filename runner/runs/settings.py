@@ -13,7 +13,17 @@ from runner.runs.lane import Lane
 from specs.errors import UserError
 from specs.extras import require
 from specs.model import DEFAULT_TIME_SCALE, MAX_CALLS, MOST_FOUND_CONCURRENCY, Model, NonNegative
-from specs.options import Count, Flag, Fraction, ModelsFile, Options, Seconds
+from specs.options import (
+    Count,
+    FaultShare,
+    Flag,
+    ModelsFile,
+    Options,
+    RequestsAMinute,
+    Seconds,
+    TimeScale,
+    TokensAMinute,
+)
 
 MAX_CONCURRENCY = 20_000
 DEFAULT_WORKERS = 64
@@ -24,19 +34,9 @@ Concurrency: TypeAlias = Annotated[
     Annotated[int, msgspec.Meta(ge=1, le=MAX_CONCURRENCY)] | None,
     Flag("Calls in flight per model."),
 ]
-RequestsAMinute: TypeAlias = Annotated[
-    NonNegative | None, Flag("Requests a minute per model. 0 lifts token limits too.")
-]
-TokensAMinute: TypeAlias = Annotated[NonNegative | None, Flag("Input tokens a minute per model.")]
 Budget: TypeAlias = Annotated[
     NonNegative | None, Flag("A cap on the whole run's spend, across resumes.", "USD")
 ]
-TimeScale: TypeAlias = Annotated[
-    float,
-    msgspec.Meta(gt=0, le=1e6),
-    Flag("How many times faster than real the simulator runs."),
-]
-Faults: TypeAlias = Annotated[Fraction, Flag("The share of simulated attempts that fail.")]
 Workers: TypeAlias = Annotated[
     Annotated[int, msgspec.Meta(ge=1, le=1024)] | None,
     Flag("Spread the work over local processes."),
@@ -51,7 +51,7 @@ class Settings(Options, frozen=True, kw_only=True):
 
     simulate: Annotated[bool, Flag("Ask a local simulator, with no key and no cost.")] = False
     time_scale: TimeScale = DEFAULT_TIME_SCALE
-    faults: Faults = 0.0
+    faults: FaultShare = 0.0
     concurrency: Concurrency = None
     rpm: RequestsAMinute = None
     tpm: TokensAMinute = None

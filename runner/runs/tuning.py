@@ -13,9 +13,9 @@ from db import files
 from db.segments import run_key
 from db.store import Store
 from runner.runs.run import Run
-from runner.runs.settings import Budget, Concurrency, RequestsAMinute
+from runner.runs.settings import Budget, Concurrency
 from specs.errors import UserError
-from specs.options import Flag
+from specs.options import Flag, RequestsAMinute
 
 WAIT_S = 20.0
 _LIMITS = ("concurrency", "rpm", "budget")

@@ -69,15 +69,17 @@ async def perform_here(run: Run) -> AsyncIterator[Performer]:
 
 
 def simulator(settings: Settings, batch_folder: Path | None = None) -> AbstractContextManager[str]:
-    from runner.simulator.launch import serve
+    from runner.simulator.launch import SimulatorOptions, serve
 
     return serve(
-        time_scale=settings.time_scale,
-        faults=settings.faults,
-        rpm=settings.rpm,
-        tpm=settings.tpm,
-        models_file=settings.models_path,
-        batch_folder=batch_folder,
+        SimulatorOptions(
+            time_scale=settings.time_scale,
+            faults=settings.faults,
+            rpm=settings.rpm,
+            tpm=settings.tpm,
+            models_file=settings.models_file,
+            batch_folder=str(batch_folder) if batch_folder else None,
+        )
     )
 
 

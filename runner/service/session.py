@@ -80,9 +80,9 @@ class PolicySession:
                 settings.daily_budget, self._budget_file(), deadline_s=settings.deadline_s
             )
             if settings.simulate:
-                from runner.simulator.launch import serve
+                from runner.simulator.launch import SimulatorOptions, serve
 
-                self._simulator_url = resources.enter_context(serve(time_scale=1))
+                self._simulator_url = resources.enter_context(serve(SimulatorOptions(time_scale=1)))
             self.put_to_work(version)
             self._resources = resources.pop_all()
 

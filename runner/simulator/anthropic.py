@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from math import ceil
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
@@ -12,9 +11,16 @@ import msgspec
 from runner.simulator import schemas
 from runner.simulator.images import IMAGE_TOKENS, image_bytes
 from runner.simulator.limits import Meter, Shortage
-from runner.simulator.llm import Completion, complete
-from runner.simulator.prompt_cache import CachedPrefixes, CacheUse, PromptPart
-from runner.simulator.wire import BAD_KEY, Incoming, ModelReply, Rejected, count_tokens, parse_json
+from runner.simulator.llm import CachedPrefixes, CacheUse, Completion, PromptPart, complete
+from runner.simulator.wire import (
+    BAD_KEY,
+    Incoming,
+    ModelReply,
+    Rejected,
+    SimulatedApi,
+    count_tokens,
+    parse_json,
+)
 
 VERSIONS = ("2026-10-21", "2023-06-01")
 CONTEXT_TOKENS = 1_000_000
@@ -83,34 +89,44 @@ class _MessagesBody(msgspec.Struct, forbid_unknown_fields=True):
     tools: Any = None
 
 
-class MessagesApi:
+class MessagesApi(SimulatedApi):
     path = re.compile(f"/v1/messages$|{_CLOUD_PATH}")
-    providers: tuple[str, ...] = ("anthropic", "claude-cli")
+    providers = ("anthropic", "claude-cli")
     request_id_header = "request-id"
 
-    def __init__(self) -> None:
+    def __init__(self, is_configured: Callable[[SimulatedApi, str], bool]) -> None:
+        super().__init__(is_configured)
         self._cache = CachedPrefixes(SHORTEST_CACHED_TOKENS)
         self._missed: set[str] = set()
 
-    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> ModelReply:
-        authenticate(incoming)
-        try:
-            body = _read_body(incoming)
-            if not body.model.startswith("claude-") and not configured(body.model):
-                raise anthropic_error(incoming, 404, "not_found_error", f"model: {body.model}")
-            answered = _answer(body, self._cache)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise anthropic_error(incoming, 400, "invalid_request_error", str(error)) from None
+    def authenticate(self, incoming: Incoming) -> None:
+        key = incoming.headers.get("x-api-key") or incoming.bearer
+        if key == BAD_KEY and incoming.path.endswith("/invoke"):
+            raise Rejected(403, {"message": "Bearer Token has expired"})
+        if key in ("", BAD_KEY):
+            raise anthropic_error(incoming, 401, "authentication_error", "invalid x-api-key")
+        if key == WORKSPACES_KEY and "anthropic-workspace-id" not in incoming.headers:
+            message = "anthropic-workspace-id is required with this key"
+            raise self.invalid(incoming, message)
+
+    def answer(self, incoming: Incoming) -> ModelReply:
+        body = _read_body(incoming)
+        if not body.model.startswith("claude-") and not self.is_configured(body.model):
+            raise anthropic_error(incoming, 404, "not_found_error", f"model: {body.model}")
+        answered = _answer(body, self._cache)
         if MISS_THE_SCHEMA.encode() in incoming.body and answered.body["id"] not in self._missed:
             self._missed.add(answered.body["id"])
             answered.body |= {"content": [], "stop_reason": "schema_enforcement_failed"}
         return answered
 
+    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+        return anthropic_error(incoming, 400, "invalid_request_error", message)
+
     def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
         message = f"This request would exceed your rate limit on {shortage.resource} per minute."
-        rejection = anthropic_error(incoming, 429, "rate_limit_error", message)
-        rejection.headers = retry_after(shortage)
-        return rejection
+        return anthropic_error(incoming, 429, "rate_limit_error", message).with_retry_after(
+            shortage
+        )
 
     def overloaded(self, incoming: Incoming) -> Rejected:
         return anthropic_error(incoming, 529, "overloaded_error", "Overloaded")
@@ -132,17 +148,6 @@ class MessagesApi:
         return headers
 
 
-def authenticate(incoming: Incoming) -> None:
-    key = incoming.headers.get("x-api-key") or incoming.bearer
-    if key == BAD_KEY and incoming.path.endswith("/invoke"):
-        raise Rejected(403, {"message": "Bearer Token has expired"})
-    if key in ("", BAD_KEY):
-        raise anthropic_error(incoming, 401, "authentication_error", "invalid x-api-key")
-    if key == WORKSPACES_KEY and "anthropic-workspace-id" not in incoming.headers:
-        message = "anthropic-workspace-id is required with this key"
-        raise anthropic_error(incoming, 400, "invalid_request_error", message)
-
-
 def _read_body(incoming: Incoming) -> _MessagesBody:
     fields = msgspec.convert(parse_json(incoming.body), dict[str, Any])
     version, where = incoming.headers.get("anthropic-version"), "anthropic-version: the header"
@@ -154,12 +159,6 @@ def _read_body(incoming: Incoming) -> _MessagesBody:
     if version not in VERSIONS:
         raise ValueError(f"{where} must be {' or '.join(VERSIONS)}")
     return msgspec.convert(fields, _MessagesBody)
-
-
-def retry_after(shortage: Shortage) -> dict[str, str]:
-    """Real time, and finer than the providers' whole seconds, which a time scale would swamp."""
-    wait_ms = ceil(shortage.wait_s * 1000)
-    return {"retry-after": f"{wait_ms / 1000:g}", "retry-after-ms": str(wait_ms)}
 
 
 def _answer(body: _MessagesBody, cache: CachedPrefixes) -> ModelReply:
@@ -201,7 +200,7 @@ def _block_tokens(block: _Block) -> int:
 
 
 def _check_schema(root: dict[str, Any]) -> None:
-    optional = unions = references = 0
+    optional = unions = 0
     for schema in schemas.subschemas(root):
         if unsupported := schema.keys() & _UNSUPPORTED_KEYWORDS:
             raise ValueError(f"output_config.format.schema: {min(unsupported)} is not supported")
@@ -209,21 +208,20 @@ def _check_schema(root: dict[str, Any]) -> None:
             raise ValueError("output_config.format.schema: minItems must be 0 or 1")
         if schemas.is_object(schema) and schema.get("additionalProperties") is not False:
             raise ValueError("output_config.format.schema: additionalProperties must be false")
-        if "$ref" in schema:
-            references += 1
         if "properties" in schema:
             properties = msgspec.convert(schema["properties"], dict[str, dict[str, Any]])
             required = msgspec.convert(schema.get("required", []), set[str])
             optional += len(properties.keys() - required)
             unions += sum(
-                "anyOf" in child or isinstance(child.get("type"), list)
+                1
                 for child in properties.values()
+                if "anyOf" in child or isinstance(child.get("type"), list)
             )
     if optional > MAX_OPTIONAL_PROPERTIES:
         raise ValueError("output_config.format.schema: more than 24 optional properties")
     if unions > MAX_UNION_PROPERTIES:
         raise ValueError("output_config.format.schema: more than 16 properties with union types")
-    if references and schemas.is_recursive(root):
+    if schemas.is_recursive(root):
         raise ValueError("output_config.format.schema: recursion is not supported")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 import orjson
 
-from runner.simulator.anthropic import anthropic_error, authenticate
+from runner.simulator.anthropic import anthropic_error
 from runner.simulator.batches import DAY_S, Batches, SimulatedBatch, SimulatedResult
 from runner.simulator.wire import Incoming
 
@@ -25,21 +25,12 @@ class _InlineBatchBody(msgspec.Struct, forbid_unknown_fields=True):
     requests: Annotated[list[_Request], msgspec.Meta(min_length=1, max_length=100_000)]
 
 
-def handle(batches: Batches, method: str, incoming: Incoming) -> bytes:
-    """The body of a 200. Raises `Rejected`."""
-    authenticate(incoming)
-    try:
-        return _handle(batches, method, incoming)
-    except (ValueError, msgspec.MsgspecError) as error:
-        raise anthropic_error(incoming, 400, "invalid_request_error", str(error)) from None
-
-
-def _handle(batches: Batches, method: str, incoming: Incoming) -> bytes:
+def handle(batches: Batches, method: str, incoming: Incoming) -> bytes | dict[str, Any]:
+    """The body of a 200."""
     found = PATH.search(incoming.path)
     assert found is not None
     if found["id"] is None:
-        reply = _create(batches, incoming) if method == "POST" else _list(batches, incoming)
-        return orjson.dumps(reply)
+        return _create(batches, incoming) if method == "POST" else _list(batches, incoming)
     batch = batches.find(_API, found["id"])
     if batch is None:
         raise anthropic_error(incoming, 404, "not_found_error", "No such batch.")
@@ -56,12 +47,12 @@ def _handle(batches: Batches, method: str, incoming: Incoming) -> bytes:
             if batch.ended_at is None:
                 raise ValueError("A batch can be deleted only once it has ended.")
             batches.delete(batch, "batch")
-            return orjson.dumps({"id": batch.id, "type": "message_batch_deleted"})
+            return {"id": batch.id, "type": "message_batch_deleted"}
         case "GET", None:
             pass
         case _:
             raise anthropic_error(incoming, 405, "invalid_request_error", "Method Not Allowed")
-    return orjson.dumps(_shown(batch, incoming))
+    return _shown(batch, incoming)
 
 
 def _create(batches: Batches, incoming: Incoming) -> dict[str, Any]:

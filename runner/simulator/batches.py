@@ -9,7 +9,7 @@ import secrets
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,13 +20,12 @@ import orjson
 
 from db.files import write_whole
 from runner.simulator.faults import Faults
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.wire import Incoming, Rejected, SimulatedApi
 
 BATCH_S = 300.0
 """How long a batch takes at time scale 1."""
 DAY_S = 86_400
-QUEUE_REQUESTS = 200_000
-"""As at Anthropic's lowest tier."""
 
 _NO_CREDIT: dict[str, tuple[int, Any]] = {
     "anthropic": (
@@ -68,24 +67,15 @@ class SimulatedResult:
 
 
 class Batches:
-    """`configured` says whether a route serves a model that it does not know."""
-
     def __init__(
-        self,
-        *,
-        folder: Path | None,
-        duration_s: float,
-        queue_requests: int,
-        faults: Faults,
-        routes: dict[str, SimulatedApi],
-        configured: Callable[[SimulatedApi, str], bool],
+        self, options: SimulatorOptions, faults: Faults, routes: dict[str, SimulatedApi]
     ) -> None:
-        self._given_folder = folder
-        self._duration_s = duration_s
-        self._queue_requests = queue_requests
+        self._given_folder = folder = Path(options.batch_folder) if options.batch_folder else None
+        fixed_ms = options.latency
+        self._duration_s = BATCH_S / options.time_scale if fixed_ms is None else fixed_ms / 1000
+        self._queue_requests = options.batch_queue
         self.faults = faults
         self._routes = routes
-        self._configured = configured
         self._temporary: tempfile.TemporaryDirectory[str] | None = None
         kept = folder.glob("*.batch") if folder else ()
         batches = (msgspec.json.decode(path.read_bytes(), type=SimulatedBatch) for path in kept)
@@ -120,8 +110,7 @@ class Batches:
         return batch
 
     def has_room(self, api: str, requests: int) -> bool:
-        own = [batch for batch in list(self._batches.values()) if self.find(api, batch.id)]
-        queued = sum(batch.total for batch in own if batch.ended_at is None)
+        queued = sum(batch.total for batch in self._of(api) if batch.ended_at is None)
         return queued + requests <= self._queue_requests
 
     def find(self, api: str, batch_id: str) -> SimulatedBatch | None:
@@ -131,10 +120,12 @@ class Batches:
         self._end_if_due(batch)
         return batch
 
+    def _of(self, api: str) -> list[SimulatedBatch]:
+        return [batch for batch in self._batches.values() if self.find(api, batch.id)]
+
     def page(self, api: str, after: str | None, limit: int) -> tuple[list[SimulatedBatch], bool]:
         """Some batches, newest first, and whether more follow."""
-        listed = [batch for batch in self._batches.values() if self.find(api, batch.id)]
-        listed.sort(key=lambda batch: batch.created_at, reverse=True)
+        listed = sorted(self._of(api), key=lambda batch: batch.created_at, reverse=True)
         ids = [batch.id for batch in listed]
         start = ids.index(after) + 1 if after in ids else 0
         return listed[start : start + limit], start + limit < len(listed)
@@ -208,7 +199,8 @@ class Batches:
         headers = {"authorization": "Bearer batch", "anthropic-version": "2026-10-21"}
         incoming = Incoming("", headers, orjson.dumps(body), f"req_{custom_id}")
         try:
-            answered = route.answer(incoming, lambda model: self._configured(route, model))
+            with route.checking(incoming):
+                answered = route.answer(incoming)
             fault = self.faults.draw()
             if fault in ("429", "529", "html"):
                 raise route.overloaded(incoming)

@@ -84,7 +84,7 @@ class Body(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def check_field(name: str, field: dict[str, Any]) -> None:
-    """Raises `ValueError`, or msgspec's `ValidationError`, for a field that Clairic refuses."""
+    """Raises `ValueError` for a field that Clairic refuses."""
     kind = str(field.get("type"))
     if kind not in _OPTIONS:
         raise UnknownType(f"{kind} is not one of {', '.join(_OPTIONS)} at '/{name}/type'")

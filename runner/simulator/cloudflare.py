@@ -1,22 +1,22 @@
 """Cloudflare Workers AI: Clef, Clairic and hosted Jev, under POST /accounts/ID/ai/run."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from runner.simulator import clairic, decisions, latency
+from runner.simulator import clairic, decisions, latency, systemone
 from runner.simulator.images import IMAGE_TOKENS, data_url_bytes, image_bytes
 from runner.simulator.judges import judge_for
-from runner.simulator.limits import Meter, Shortage
-from runner.simulator.systemone import SystemOneApi
+from runner.simulator.limits import Shortage
 from runner.simulator.wire import (
     BAD_KEY,
     Incoming,
     ModelReply,
     Rejected,
+    SimulatedApi,
     count_tokens,
     fingerprint,
     parse_json,
@@ -72,14 +72,16 @@ class _JevBody(msgspec.Struct):
     input: dict[str, Any]
 
 
-class WorkersAiApi:
+class WorkersAiApi(SimulatedApi):
     path = re.compile(r"/accounts/.*/ai/run")
-    providers: tuple[str, ...] = ("cloudflare", "clairic")
+    providers = ("cloudflare", "clairic")
     request_id_header = "cf-ray"
 
-    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> ModelReply:
+    def authenticate(self, incoming: Incoming) -> None:
         if incoming.bearer in ("", BAD_KEY):
             raise _error(401, 10000, "Authentication error")
+
+    def answer(self, incoming: Incoming) -> ModelReply:
         if len(incoming.body) > MAX_BODY_BYTES:
             raise self.too_large(incoming)
         try:
@@ -87,17 +89,17 @@ class WorkersAiApi:
         except ValueError:
             raise _error(400, 6003, "Request body is not valid JSON") from None
         if not isinstance(request, dict):
-            raise _error(400, 5006, "AiError: Bad input: the body must be an object")
-        try:
-            if incoming.path.endswith("/ai/run"):
-                answered = _run_jev(request, incoming)
-            else:
-                answered = _run_own(request, incoming.path, configured)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise _error(400, 5006, f"AiError: Bad input: {error}") from None
+            raise ValueError("the body must be an object")
+        if incoming.path.endswith("/ai/run"):
+            answered = _run_jev(request, incoming)
+        else:
+            answered = _run_own(request, incoming.path, self.is_configured)
         answered.body = {"result": answered.body, "success": True, "errors": [], "messages": []}
         answered.headers["cf-ai-req-id"] = incoming.request_id
         return answered
+
+    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+        return _error(400, 5006, f"AiError: Bad input: {message}")
 
     def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
         return _error(429, 3040, "Capacity temporarily exceeded, please try again.")
@@ -108,9 +110,6 @@ class WorkersAiApi:
     def too_large(self, incoming: Incoming) -> Rejected:
         return _error(413, 3006, "Request is too large")
 
-    def limit_headers(self, meter: Meter) -> Mapping[str, str]:
-        return {}
-
 
 def _run_jev(request: dict[str, Any], incoming: Incoming) -> ModelReply:
     body = msgspec.convert(request, _JevBody)
@@ -118,7 +117,7 @@ def _run_jev(request: dict[str, Any], incoming: Incoming) -> ModelReply:
         raise _error(400, 5007, f"No such model {body.model}")
     version = "jev-latest" if body.model == "typesafe/jev" else body.model.partition("/")[2]
     try:
-        answered = SystemOneApi().decide(body.input | {"model": version}, incoming, lambda _: False)
+        answered = systemone.decide(body.input | {"model": version}, incoming, lambda _: False)
     except Rejected as rejection:
         raise ValueError(rejection.body["detail"]) from None
     _check_context(JEV_CONTEXT_TOKENS, answered.input_tokens)
@@ -197,7 +196,7 @@ def _extract(name: str, hosted: _Hosted, request: dict[str, Any]) -> ModelReply:
             clairic.check_field(field_name, field)
         except clairic.UnknownType:
             raise
-        except (ValueError, msgspec.ValidationError) as error:
+        except ValueError as error:
             raise _error(422, 3030, f"AiError: field {field_name!r}: {error}") from None
     _check_context(hosted.context_tokens, count_tokens([body.state, body.fields]))
 

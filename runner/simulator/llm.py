@@ -1,4 +1,4 @@
-"""What a simulated LLM writes, whichever route it is asked on."""
+"""What a simulated LLM writes and caches, whichever route it is asked on."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -23,6 +23,9 @@ EFFORT_FACTORS = {
     "max": 4.0,
 }
 
+MOST_BREAKPOINTS = 4
+
+_MOST_PREFIXES = 100_000
 _UNLIKELY = -9999.0
 
 Odds: TypeAlias = dict[str, dict[str | bool, float]]
@@ -134,3 +137,40 @@ def _answer_questions(model: str, prompt: dict[str, Any]) -> tuple[TextJudge, st
             reader = reader or Reader(state, date.fromisoformat(reference) if reference else None)
             answers[name] = reader.value(name, {"instructions": instructions} | question["field"])
     return judge, orjson.dumps(answers).decode(), odds
+
+
+@dataclass(frozen=True, slots=True)
+class PromptPart:
+    content: Any
+    tokens: int
+    is_marked: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CacheUse:
+    read: int
+    written: int
+
+
+class CachedPrefixes:
+    """A marked start of a prompt is written once, and can be read at once. Nothing expires."""
+
+    def __init__(self, shortest_tokens: int) -> None:
+        self._shortest_tokens = shortest_tokens
+        self._known: set[tuple[int, int]] = set()
+
+    def use(self, model: str, parts: list[PromptPart]) -> CacheUse:
+        """Raises `ValueError` for too many marks."""
+        if len([part for part in parts if part.is_marked]) > MOST_BREAKPOINTS:
+            raise ValueError(f"at most {MOST_BREAKPOINTS} cache breakpoints may be given")
+        if len(self._known) > _MOST_PREFIXES:
+            self._known.clear()
+        digest, tokens, read, cached = fingerprint(model), 0, 0, 0
+        for part in parts:
+            digest, tokens = fingerprint(part.content, digest), tokens + part.tokens
+            if part.is_marked and tokens >= self._shortest_tokens:
+                if (digest, tokens) in self._known:
+                    read = tokens
+                self._known.add((digest, tokens))
+                cached = tokens
+        return CacheUse(read, cached - read)

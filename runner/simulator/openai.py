@@ -8,12 +8,25 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from runner.simulator import schemas
-from runner.simulator.anthropic import retry_after
 from runner.simulator.images import IMAGE_TOKENS, data_url_bytes
 from runner.simulator.limits import Meter, Shortage
-from runner.simulator.llm import Completion, complete, token_logprobs
-from runner.simulator.prompt_cache import CachedPrefixes, CacheUse, PromptPart
-from runner.simulator.wire import BAD_KEY, Incoming, ModelReply, Rejected, count_tokens, parse_json
+from runner.simulator.llm import (
+    CachedPrefixes,
+    CacheUse,
+    Completion,
+    PromptPart,
+    complete,
+    token_logprobs,
+)
+from runner.simulator.wire import (
+    BAD_KEY,
+    Incoming,
+    ModelReply,
+    Rejected,
+    SimulatedApi,
+    count_tokens,
+    parse_json,
+)
 
 CONTEXT_TOKENS = 1_000_000
 MAX_PROPERTIES = 5000
@@ -80,26 +93,30 @@ class _ChatBody(msgspec.Struct):
     service_tier: str = "auto"
 
 
-class ChatApi:
+class ChatApi(SimulatedApi):
     path = re.compile(r"/chat/completions$")
-    providers: tuple[str, ...] = ("openai",)
+    providers = ("openai",)
     request_id_header = "x-request-id"
 
-    def __init__(self) -> None:
+    def __init__(self, is_configured: Callable[[SimulatedApi, str], bool]) -> None:
+        super().__init__(is_configured)
         self._cache = CachedPrefixes(SHORTEST_CACHED_TOKENS)
 
-    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> ModelReply:
-        authenticate(incoming)
-        try:
-            return _answer(msgspec.convert(parse_json(incoming.body), _ChatBody), self._cache)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise openai_error(400, str(error)) from None
+    def authenticate(self, incoming: Incoming) -> None:
+        """Azure takes its key in a header of its own."""
+        if (incoming.headers.get("api-key") or incoming.bearer) in ("", BAD_KEY):
+            raise openai_error(401, "Incorrect API key provided.", code="invalid_api_key")
+
+    def answer(self, incoming: Incoming) -> ModelReply:
+        return _answer(msgspec.convert(parse_json(incoming.body), _ChatBody), self._cache)
+
+    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+        return openai_error(400, message)
 
     def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
         message = f"Rate limit reached on {shortage.resource} per minute."
         rejection = openai_error(429, message, shortage.resource.split()[-1], "rate_limit_exceeded")
-        rejection.headers = retry_after(shortage)
-        return rejection
+        return rejection.with_retry_after(shortage)
 
     def overloaded(self, incoming: Incoming) -> Rejected:
         return openai_error(
@@ -117,12 +134,6 @@ class ChatApi:
                 headers[f"x-ratelimit-remaining-{name}"] = str(bucket.remaining)
                 headers[f"x-ratelimit-reset-{name}"] = f"{bucket.full_in_s:.3f}s"
         return headers
-
-
-def authenticate(incoming: Incoming) -> None:
-    """Azure takes its key in a header of its own."""
-    if (incoming.headers.get("api-key") or incoming.bearer) in ("", BAD_KEY):
-        raise openai_error(401, "Incorrect API key provided.", code="invalid_api_key")
 
 
 def _answer(body: _ChatBody, cache: CachedPrefixes) -> ModelReply:

@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from runner.simulator.batches import DAY_S, Batches, SimulatedBatch, SimulatedResult, result_files
-from runner.simulator.openai import authenticate, openai_error
+from runner.simulator.openai import openai_error
 from runner.simulator.wire import Incoming, form_parts
 
 PATH = re.compile(
@@ -36,17 +36,8 @@ class _FileBatchBody(msgspec.Struct, forbid_unknown_fields=True):
     output_expires_after: Any = None
 
 
-def handle(batches: Batches, method: str, incoming: Incoming) -> bytes:
-    """The body of a 200. Raises `Rejected`."""
-    authenticate(incoming)
-    try:
-        reply = _handle(batches, method, incoming)
-    except (ValueError, msgspec.MsgspecError) as error:
-        raise openai_error(400, str(error)) from None
-    return reply if isinstance(reply, bytes) else orjson.dumps(reply)
-
-
-def _handle(batches: Batches, method: str, incoming: Incoming) -> bytes | dict[str, Any]:
+def handle(batches: Batches, method: str, incoming: Incoming) -> bytes | dict[str, Any]:
+    """The body of a 200."""
     found = PATH.search(incoming.path)
     assert found is not None
     match method, found["kind"], found["id"], found["action"]:
@@ -145,7 +136,7 @@ def _create(batches: Batches, body: _FileBatchBody) -> dict[str, Any]:
         raise ValueError(f"Cannot find file {body.input_file_id}.")
     try:
         lines = _read_lines(_content(batches, body.input_file_id))
-    except (ValueError, msgspec.MsgspecError) as error:
+    except ValueError as error:
         lines, details["errors"] = [], _errors("invalid_request", str(error))
     if not batches.has_room(_API, len(lines)):
         lines, details["errors"] = [], _errors("token_limit_exceeded", "The queue is full.")

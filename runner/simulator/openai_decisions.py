@@ -1,7 +1,6 @@
 """OpenAI's decisions: POST /v1/decisions."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,7 +9,7 @@ import orjson
 from runner.simulator import decisions, latency
 from runner.simulator.images import IMAGE_TOKENS, data_url_bytes
 from runner.simulator.judges import TextJudge, judge_for
-from runner.simulator.openai import ChatApi, authenticate, openai_error
+from runner.simulator.openai import ChatApi, openai_error
 from runner.simulator.wire import Incoming, ModelReply, count_tokens, fingerprint, parse_json
 
 MODEL = "gpt-6-luna"
@@ -72,18 +71,14 @@ class _DecisionsBody(msgspec.Struct, forbid_unknown_fields=True):
 
 class DecisionsApi(ChatApi):
     path = re.compile(r"/v1/decisions$")
-    providers: tuple[str, ...] = ("openai-decisions",)
+    providers = ("openai-decisions",)
 
-    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> ModelReply:
-        authenticate(incoming)
-        try:
-            body = msgspec.convert(parse_json(incoming.body), _DecisionsBody)
-            if body.model != MODEL and not configured(body.model):
-                message = f"The model {body.model!r} does not exist."
-                raise openai_error(404, message, code="model_not_found")
-            return _answer(body)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise openai_error(400, str(error)) from None
+    def answer(self, incoming: Incoming) -> ModelReply:
+        body = msgspec.convert(parse_json(incoming.body), _DecisionsBody)
+        if body.model != MODEL and not self.is_configured(body.model):
+            message = f"The model {body.model!r} does not exist."
+            raise openai_error(404, message, code="model_not_found")
+        return _answer(body)
 
 
 def _answer(body: _DecisionsBody) -> ModelReply:

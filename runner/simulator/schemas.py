@@ -110,7 +110,9 @@ class _Builder:
             keys = schema.get("required", []) if depth > 3 else [*properties]
             return {key: self.build(properties.get(key, {}), key, depth + 1) for key in keys}
         if kind == "array":
-            count = min(schema.get("minItems", int(depth < 3)), schema.get("maxItems", MAX_NODES))
+            count = min(
+                schema.get("minItems", 1 if depth < 3 else 0), schema.get("maxItems", MAX_NODES)
+            )
             shapes = schema.get("prefixItems") or [schema.get("items", {})] * count
             return [self.build(shape, name, depth + 1) for shape in shapes]
         if kind == "boolean":

@@ -1,10 +1,12 @@
 """HTTP/1.1 on loopback: llhttp's parser on a bare protocol, since the client shares the CPU."""
 
 import asyncio
+import json
 import resource
 import signal
 import socket
 import struct
+import sys
 import time
 import traceback
 from collections import deque
@@ -15,8 +17,10 @@ from typing import cast
 
 import httptools
 
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
 from runner.simulator.wire import MAX_BODY_BYTES, Response
+from specs.errors import UserError
 
 HOST = "127.0.0.1"
 MAX_HEAD_BYTES = 2**19
@@ -49,7 +53,7 @@ class _ClientConnection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self._timer:
             self._timer.cancel()
-        self._service.stats.in_flight -= sum(counted for _, _, counted in self._waiting)
+        self._service.stats.in_flight -= sum(1 for _, _, counted in self._waiting if counted)
         self._waiting.clear()
         self._parser = None
 
@@ -130,9 +134,10 @@ class _ClientConnection(asyncio.Protocol):
             self._enqueue(response, keep_open=False, counted=False)
 
     def _enqueue(self, response: Response, *, keep_open: bool, counted: bool) -> None:
-        stats = self._service.stats
-        stats.in_flight += counted
-        stats.peak_in_flight = max(stats.peak_in_flight, stats.in_flight)
+        if counted:
+            stats = self._service.stats
+            stats.in_flight += 1
+            stats.peak_in_flight = max(stats.peak_in_flight, stats.in_flight)
         self._waiting.append((response, keep_open, counted))
         if len(self._waiting) == 1:
             self._schedule()
@@ -230,3 +235,12 @@ def _allow_many_connections() -> None:
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+if __name__ == "__main__":  # As `launch.serve` starts it. Its one line is a URL or an error.
+    try:
+        launched = Service(SimulatorOptions(**json.loads(sys.argv[1])))
+    except UserError as error:
+        print(error)
+        sys.exit(2)
+    run_server(launched, 0, lambda url: print(url, flush=True), lifeline=sys.stdin.fileno())

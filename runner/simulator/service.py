@@ -2,20 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from types import ModuleType
+from typing import Any
 from urllib.parse import parse_qsl
 
 import orjson
 
 from runner.providers.catalog import load_catalog
-from runner.simulator import anthropic_batches, openai_batches
+from runner.simulator import anthropic_batches, openai_batches, systemone
 from runner.simulator.anthropic import MessagesApi
-from runner.simulator.batches import BATCH_S, QUEUE_REQUESTS, Batches
+from runner.simulator.batches import Batches
 from runner.simulator.cloudflare import WorkersAiApi
 from runner.simulator.faults import FAULT_KINDS, HTML_PAGE, Faults, oversized_body
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.limits import Meter, Shortage
 from runner.simulator.openai import ChatApi
 from runner.simulator.openai_decisions import DecisionsApi
@@ -31,78 +32,38 @@ from runner.simulator.wire import (
     SimulatedApi,
 )
 from specs.errors import UserError
-from specs.model import DEFAULT_TIME_SCALE, Model
-
-__all__ = ["Response", "Service", "SimulatorOptions"]
+from specs.lists import listed
+from specs.model import Model
 
 REFUSAL_S = 0.02
 MAX_MODEL_NAMES = 1000
 _APIS = (SystemOneApi, MessagesApi, ChatApi, WorkersAiApi, DecisionsApi)
-
-
-class SimulatorOptions(TypedDict, total=False):
-    """The keywords of `Service`."""
-
-    time_scale: float
-    faults: float
-    fault_kinds: Sequence[str]
-    seed: int
-    rpm: float | None
-    tpm: float | None
-    latency_ms: float | None
-    models_file: Path | str | None
-    any_model: bool
-    batch_folder: Path | str | None
-    batch_queue: int
+_BATCH_APIS: dict[type[SimulatedApi], ModuleType] = {
+    MessagesApi: anthropic_batches,
+    ChatApi: openai_batches,
+}
 
 
 class Service:
-    """Every provider at its real path.
-
-    `rpm` and `tpm` replace each model's limits. An `rpm` of 0 lifts the token limits too, unless
-    `tpm` is given. `latency_ms` is a fixed real delay in place of the models' own. `any_model`
-    also serves ids that are in no models.toml, as `systemone/ID` and `anthropic/ID` need.
-    Batches are kept in `batch_folder`, where a later simulator finds them.
-    """
+    """Every provider at its real path."""
 
     def __init__(
-        self,
-        *,
-        time_scale: float = DEFAULT_TIME_SCALE,
-        faults: float = 0.0,
-        fault_kinds: Sequence[str] = FAULT_KINDS,
-        seed: int = 0,
-        rpm: float | None = None,
-        tpm: float | None = None,
-        latency_ms: float | None = None,
-        models_file: Path | str | None = None,
-        any_model: bool = True,
-        batch_folder: Path | str | None = None,
-        batch_queue: int = QUEUE_REQUESTS,
-        clock: Callable[[], float] = time.monotonic,
+        self, options: SimulatorOptions, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.stats = Stats()
-        self._time_scale = time_scale
-        self._faults = Faults(faults, fault_kinds, seed)
-        self._rpm, self._tpm = rpm, tpm
-        self._latency_ms = latency_ms
-        self._any_model = any_model
+        self._options, self._time_scale = options, options.time_scale
         self._clock = clock
-        self._catalog = load_catalog(Path(models_file) if models_file else None)
+        kinds = listed(options.fault_kinds) or FAULT_KINDS
+        self._faults = Faults(options.faults, kinds, options.seed)
+        self._catalog = load_catalog(Path(options.models_file) if options.models_file else None)
         self._models = self._catalog.listed()
         self._groups: dict[tuple[SimulatedApi, str], str] = {}
         self._meters: dict[str, Meter] = {}
         self._request_count = 0
-        self._headers = {"content-type": "application/json", "x-simulated": f"{time_scale:g}"}
-        self._apis: dict[type, SimulatedApi] = {api: api() for api in _APIS}
-        self.batches = Batches(
-            folder=Path(batch_folder) if batch_folder else None,
-            duration_s=BATCH_S / time_scale if latency_ms is None else latency_ms / 1000,
-            queue_requests=batch_queue,
-            faults=self._faults,
-            routes={"anthropic": self._apis[MessagesApi], "openai": self._apis[ChatApi]},
-            configured=self._is_configured,
-        )
+        self._headers = {"content-type": "application/json", "x-simulated": f"{self._time_scale:g}"}
+        self._apis: dict[type, SimulatedApi] = {api: api(self._is_configured) for api in _APIS}
+        routes = {"anthropic": self._apis[MessagesApi], "openai": self._apis[ChatApi]}
+        self.batches = Batches(options, self._faults, routes)
 
     def handle(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Response:
         """Answer one request. It never waits: the caller decides what to do with `delay_s`."""
@@ -112,7 +73,7 @@ class Service:
         incoming = Incoming(path, lowered, body, f"req_simulated{self._request_count:012d}")
         if batch_api := _batch_api(path):
             incoming.query = dict(parse_qsl(query))
-            return self._handle_batch(self._apis[batch_api], method, incoming)
+            return self._handle_batch(batch_api, method, incoming)
         if method != "POST":
             return self._look_up(method, incoming)
         self.stats.count_request()
@@ -122,7 +83,8 @@ class Service:
                 raise Rejected(404, {"detail": "Not Found"})
             if len(body) > MAX_BODY_BYTES:
                 raise route.too_large(incoming)
-            answered = route.answer(incoming, partial(self._is_configured, route))
+            with route.checking(incoming):
+                answered = route.answer(incoming)
         except Rejected as rejection:
             self.stats.refused += 1
             response = self._refusal(rejection)
@@ -142,23 +104,20 @@ class Service:
         route = self._route(path.partition("?")[0]) or self._apis[SystemOneApi]
         return self._refusal(route.too_large(Incoming(path, {}, b"", "req_simulated")))
 
-    def _handle_batch(self, route: SimulatedApi, method: str, incoming: Incoming) -> Response:
+    def _handle_batch(self, api: type[SimulatedApi], method: str, incoming: Incoming) -> Response:
         """A fault that is not a refusal strikes the reply, so what was asked is done even so."""
-        fault = self._faults.draw()
-        handle = (
-            anthropic_batches.handle if isinstance(route, MessagesApi) else openai_batches.handle
-        )
+        route, fault = self._apis[api], self._faults.draw()
         try:
-            if fault == "429":
-                raise route.rate_limited(incoming, Shortage("requests", 1 / self._time_scale))
-            if fault == "529":
-                raise route.overloaded(incoming)
-            response = Response(200, self._headers.copy(), handle(self.batches, method, incoming))
+            if refusal := self._refusal_for(fault, route, incoming):
+                raise refusal
+            with route.checking(incoming):
+                reply = _BATCH_APIS[api].handle(self.batches, method, incoming)
+            response = self._json(200, reply)
         except Rejected as rejection:
             response = self._refusal(rejection)
         response.headers[route.request_id_header] = incoming.request_id
         if fault in ("html", "oversized"):
-            return Response(502, self._headers | {"content-type": "text/html"}, HTML_PAGE)
+            return self._bad_gateway(0.0)
         response.fault = fault
         return response
 
@@ -171,7 +130,8 @@ class Service:
             return self._json(200, report)
         if incoming.path == "/v1/models" and method == "GET":
             try:
-                response = self._json(200, SystemOneApi().list_models(incoming))
+                self._apis[SystemOneApi].authenticate(incoming)
+                response = self._json(200, systemone.LISTED_MODELS)
             except Rejected as rejection:
                 response = self._refusal(rejection)
             response.headers[SystemOneApi.request_id_header] = incoming.request_id
@@ -216,23 +176,27 @@ class Service:
     def _faulty(
         self, fault: str, route: SimulatedApi, incoming: Incoming, answered: ModelReply
     ) -> Response:
-        if fault == "429":
-            shortage = Shortage("requests", 1 / self._time_scale)
-            return self._refusal(route.rate_limited(incoming, shortage))
-        if fault == "529":
-            return self._refusal(route.overloaded(incoming))
+        if refusal := self._refusal_for(fault, route, incoming):
+            return self._refusal(refusal)
         response = self._success(answered)
-        if fault == "html":
-            headers = self._headers | {"content-type": "text/html"}
-            return Response(502, headers, HTML_PAGE, response.delay_s)
         if fault == "oversized":
             response.body = oversized_body()
-        return response
+        return self._bad_gateway(response.delay_s) if fault == "html" else response
+
+    def _refusal_for(
+        self, fault: str | None, route: SimulatedApi, incoming: Incoming
+    ) -> Rejected | None:
+        if fault == "429":
+            return route.rate_limited(incoming, Shortage("requests", 1 / self._time_scale))
+        return route.overloaded(incoming) if fault == "529" else None
+
+    def _bad_gateway(self, delay_s: float) -> Response:
+        return Response(502, self._headers | {"content-type": "text/html"}, HTML_PAGE, delay_s)
 
     def _success(self, answered: ModelReply) -> Response:
         response = self._json(200, answered.body)
         response.headers.update(answered.headers)
-        fixed_ms = self._latency_ms
+        fixed_ms = self._options.latency
         scaled_s = answered.latency_s / self._time_scale
         response.delay_s = scaled_s if fixed_ms is None else fixed_ms / 1000
         return response
@@ -244,12 +208,13 @@ class Service:
         return response
 
     def _json(self, status: int, body: Any) -> Response:
-        return Response(status, self._headers.copy(), orjson.dumps(body))
+        written = body if type(body) is bytes else orjson.dumps(body)
+        return Response(status, self._headers.copy(), written)
 
     def _is_configured(self, route: SimulatedApi, model_id: str) -> bool:
         # No other host has Cloudflare's paths, or a Jev that TypeSafe lacks.
         may_be_elsewhere = (
-            self._any_model
+            self._options.any_model
             and not isinstance(route, WorkersAiApi)
             and not model_id.startswith("jev")
         )
@@ -262,7 +227,9 @@ class Service:
             for provider in route.providers
             for model in self._models
             if model.provider == provider
-            and (model_id == model.id or (not model.host and model_id == _unprefixed(model.id)))
+            and (
+                model_id == model.id or (not model.host and model_id == model.id.rpartition("/")[2])
+            )
         ]
 
     def _group(self, route: SimulatedApi, model_id: str) -> str:
@@ -295,18 +262,13 @@ class Service:
         rpm, input_tpm, output_tpm = (
             (model.rpm, model.input_tpm, model.output_tpm) if model else (0.0, 0.0, 0.0)
         )
-        if self._rpm == 0 or self._tpm == 0:
+        given = self._options
+        if given.rpm == 0 or given.tpm == 0:
             input_tpm = output_tpm = 0.0
-        return rpm if self._rpm is None else self._rpm, self._tpm or input_tpm, output_tpm
+        return rpm if given.rpm is None else given.rpm, given.tpm or input_tpm, output_tpm
 
 
 def _batch_api(path: str) -> type[SimulatedApi] | None:
     if "/batches" not in path and "/files" not in path:
         return None
-    if anthropic_batches.PATH.search(path):
-        return MessagesApi
-    return ChatApi if openai_batches.PATH.search(path) else None
-
-
-def _unprefixed(model_id: str) -> str:
-    return model_id.rpartition("/")[2]
+    return next((api for api, batches in _BATCH_APIS.items() if batches.PATH.search(path)), None)

@@ -3,19 +3,20 @@
 import re
 import zlib
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from runner.simulator import decisions, latency
 from runner.simulator.images import IMAGE_TOKENS, image_bytes, image_sides
 from runner.simulator.judges import judge_for
-from runner.simulator.limits import Meter, Shortage
+from runner.simulator.limits import Shortage
 from runner.simulator.wire import (
     BAD_KEY,
     MAX_BODY_BYTES,
     Incoming,
     ModelReply,
     Rejected,
+    SimulatedApi,
     count_tokens,
     fingerprint,
     form_parts,
@@ -23,6 +24,13 @@ from runner.simulator.wire import (
 )
 
 ALIASES = {"jev-latest": "jev-1.14.0", "jev-preview": "jev-1.14.0"}
+LISTED_MODELS = {
+    "models": [
+        {"name": alias, "description": f"Simulated {target}", "release_date": "2026-10-14"}
+        for alias, target in ALIASES.items()
+    ]
+}
+"""Aliases only, as the real service lists them."""
 PROMPT_TOKENS = 300
 REQUEST_TOKENS = 64_000
 QUESTION_TOKENS = 32_000
@@ -36,52 +44,23 @@ _TEXT = (str, dict, list)
 _OPTIONAL_TEXT = (*_TEXT, type(None))
 
 
-class SystemOneApi:
+class SystemOneApi(SimulatedApi):
     path = re.compile(r"/v1/systemone$")
-    providers: tuple[str, ...] = ("systemone",)
+    providers = ("systemone",)
     request_id_header = "x-typesafe-request-id"
 
-    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> ModelReply:
-        _authenticate(incoming)
-        return self.decide(self._document(incoming), incoming, configured)
+    def authenticate(self, incoming: Incoming) -> None:
+        key = incoming.bearer
+        if not key:
+            raise _typed(403, "authentication_error", "No API key was sent.")
+        if key == BAD_KEY:
+            raise _typed(401, "authentication_error", "Cannot authenticate. Check your API key.")
 
-    def decide(
-        self, request: Any, incoming: Incoming, configured: Callable[[str], bool]
-    ) -> ModelReply:
-        """Answer a parsed body, which may have come through another host."""
-        _check_shape(request)
-        model, state, questions = request["model"], request["state"], request["questions"]
-        served = ALIASES.get(model, model)
-        version = _version_behind(served)
-        if not _VERSION.fullmatch(version) and not configured(model):
-            raise _typed(400, "api_usage_error", f"Unknown model {model!r}.")
-        for name, question in questions.items():
-            _check_question(name, question)
-        images = _count_images(request.get("assets"), incoming, version)
-        input_tokens = _count_input(state, questions, images, incoming)
+    def answer(self, incoming: Incoming) -> ModelReply:
+        return decide(self._document(incoming), incoming, self.is_configured)
 
-        judge = judge_for(version, state)
-        answers = {name: decisions.JEV.answer(judge, asked) for name, asked in questions.items()}
-        output_tokens = count_tokens(answers)
-        usage = {"input_tokens": input_tokens, "output_tokens": output_tokens}
-        seed = fingerprint(input_tokens, judge.seed)
-        return ModelReply(
-            model,
-            {"model": served, "answers": answers, "usage": usage},
-            input_tokens,
-            output_tokens,
-            latency.JEV.seconds(seed, len(questions), input_tokens, images),
-        )
-
-    def list_models(self, incoming: Incoming) -> dict[str, Any]:
-        """Aliases only, as the real service lists them."""
-        _authenticate(incoming)
-        return {
-            "models": [
-                {"name": alias, "description": f"Simulated {target}", "release_date": "2026-10-14"}
-                for alias, target in ALIASES.items()
-            ]
-        }
+    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+        return Rejected(400, {"detail": f"Invalid request body: {message}"})
 
     def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
         return _typed(429, "rate_limit_error", f"Rate limit on {shortage.resource} exceeded.")
@@ -92,25 +71,49 @@ class SystemOneApi:
     def too_large(self, incoming: Incoming) -> Rejected:
         return Rejected(413, {"detail": "The request body is larger than 32 MiB."})
 
-    def limit_headers(self, meter: Meter) -> Mapping[str, str]:
-        return {}
-
     def _document(self, incoming: Incoming) -> Any:
         body = incoming.body
         encoding = incoming.headers.get("content-encoding", "identity")
         if encoding not in ("identity", "gzip"):
             raise Rejected(415, {"detail": "The simulator takes gzip or no compression."})
-        try:
-            if encoding == "gzip":
+        if encoding == "gzip":
+            try:
                 body = zlib.decompressobj(wbits=31).decompress(body, MAX_BODY_BYTES + 1)
-                if len(body) > MAX_BODY_BYTES:
-                    raise self.too_large(incoming)
-            content_type = incoming.headers.get("content-type", "")
-            if content_type.startswith("multipart/form-data"):
-                return _join_parts(content_type, body)
-            return parse_json(body)
-        except (ValueError, zlib.error) as error:
-            raise Rejected(400, {"detail": f"Invalid request body: {error}"}) from None
+            except zlib.error as error:
+                raise ValueError(error) from None
+            if len(body) > MAX_BODY_BYTES:
+                raise self.too_large(incoming)
+        content_type = incoming.headers.get("content-type", "")
+        if content_type.startswith("multipart/form-data"):
+            return _join_parts(content_type, body)
+        return parse_json(body)
+
+
+def decide(request: Any, incoming: Incoming, is_configured: Callable[[str], bool]) -> ModelReply:
+    """Answer a parsed body, which may have come through another host."""
+    _check_shape(request)
+    model, state, questions = request["model"], request["state"], request["questions"]
+    served = ALIASES.get(model, model)
+    version = _version_behind(served)
+    if not _VERSION.fullmatch(version) and not is_configured(model):
+        raise _typed(400, "api_usage_error", f"Unknown model {model!r}.")
+    for name, question in questions.items():
+        _check_question(name, question)
+    images = _count_images(request.get("assets"), incoming, version)
+    input_tokens = _count_input(state, questions, images, incoming)
+
+    judge = judge_for(version, state)
+    answers = {name: decisions.JEV.answer(judge, asked) for name, asked in questions.items()}
+    output_tokens = count_tokens(answers)
+    usage = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+    seed = fingerprint(input_tokens, judge.seed)
+    return ModelReply(
+        model,
+        {"model": served, "answers": answers, "usage": usage},
+        input_tokens,
+        output_tokens,
+        latency.JEV.seconds(seed, len(questions), input_tokens, images),
+    )
 
 
 def _version_behind(model: str) -> str:
@@ -149,14 +152,6 @@ def _check_shape(request: Any) -> None:
         raise _misshapen("too_short", "At least one question is required", "questions")
     if extra := request.keys() - _KEYS:
         raise _typed(400, "api_usage_error", f"Unknown field {min(extra)!r}.")
-
-
-def _authenticate(incoming: Incoming) -> None:
-    key = incoming.bearer
-    if not key:
-        raise _typed(403, "authentication_error", "No API key was sent.")
-    if key == BAD_KEY:
-        raise _typed(401, "authentication_error", "Cannot authenticate. Check your API key.")
 
 
 def _check_question(name: str, question: Any) -> None:

@@ -2,10 +2,14 @@
 
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email import message_from_bytes
-from typing import Any, Protocol
+from functools import partial
+from math import ceil
+from typing import Any, ClassVar, Self
 
 import orjson
 
@@ -34,10 +38,16 @@ class Response:
 class Rejected(Exception):
     """The real service would refuse this request."""
 
-    def __init__(self, status: int, body: Any, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, status: int, body: Any) -> None:
         self.status = status
         self.body = body
-        self.headers = headers or {}
+        self.headers: dict[str, str] = {}
+
+    def with_retry_after(self, shortage: Shortage) -> Self:
+        """In real time, and finer than the providers' whole seconds, which a scale would swamp."""
+        wait_ms = ceil(shortage.wait_s * 1000)
+        self.headers = {"retry-after": f"{wait_ms / 1000:g}", "retry-after-ms": str(wait_ms)}
+        return self
 
 
 @dataclass(slots=True)
@@ -70,29 +80,49 @@ class ModelReply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
-class SimulatedApi(Protocol):
+class SimulatedApi(ABC):
     """One provider's wire format."""
 
-    path: re.Pattern[str]
+    path: ClassVar[re.Pattern[str]]
     """Found anywhere in a path, since other hosts put the same format under other prefixes."""
-    providers: tuple[str, ...]
+    providers: ClassVar[tuple[str, ...]]
     """The `provider` values of models.toml that are served here."""
-    request_id_header: str
+    request_id_header: ClassVar[str]
 
-    def answer(self, incoming: Incoming, configured: Callable[[str], bool]) -> ModelReply:
-        """Raises `Rejected`. `configured` says whether a model that it does not know is served."""
+    def __init__(self, is_configured: Callable[["SimulatedApi", str], bool]) -> None:
+        self.is_configured = partial(is_configured, self)
+        """Whether it serves a model id that the real provider does not have."""
 
-    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
-        """The provider's 429."""
+    @contextmanager
+    def checking(self, incoming: Incoming) -> Iterator[None]:
+        """Refuse a bad key, and then whatever the block raises a `ValueError` for."""
+        self.authenticate(incoming)
+        try:
+            yield
+        except ValueError as error:
+            raise self.invalid(incoming, str(error)) from None
 
-    def overloaded(self, incoming: Incoming) -> Rejected:
-        """The provider's 529, or what it sends in place of one."""
+    @abstractmethod
+    def authenticate(self, incoming: Incoming) -> None: ...
 
-    def too_large(self, incoming: Incoming) -> Rejected:
-        """The provider's 413."""
+    @abstractmethod
+    def answer(self, incoming: Incoming) -> ModelReply: ...
+
+    @abstractmethod
+    def invalid(self, incoming: Incoming, message: str) -> Rejected: ...
+
+    @abstractmethod
+    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected: ...
+
+    @abstractmethod
+    def overloaded(self, incoming: Incoming) -> Rejected: ...
+
+    @abstractmethod
+    def too_large(self, incoming: Incoming) -> Rejected: ...
 
     def limit_headers(self, meter: Meter) -> Mapping[str, str]:
         """What the provider says about the remaining quota."""
+        return {}
 
 
 def parse_json(body: bytes) -> Any:

@@ -2,14 +2,17 @@
 
 import tempfile
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from scripts.benchmarks.measure import run_runner
 
 TARGET_MB = 300
 
 
 def main(games: int = 1000) -> None:
-    with serve(latency_ms=100, rpm=0) as url, tempfile.TemporaryDirectory() as folder:
+    with (
+        serve(SimulatorOptions(latency=100, rpm=0)) as url,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         measured = run_runner(
             *("games", "--pairing", "python-atomic:strategy", "--games", games, "--rpm", 0),
             env={"TYPESAFE_BASE_URL": url, "TYPESAFE_API_KEY": "simulated"},

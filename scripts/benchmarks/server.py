@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from scripts.benchmarks.measure import run_runner
 
 SERVER_CORE, CLIENT_CORE = 0, 1
@@ -37,11 +37,11 @@ class Server:
 
 
 @contextmanager
-def server(**options: Any) -> Iterator[Server]:
+def server(latency_ms: float | None = None, **options: Any) -> Iterator[Server]:
     """The simulator, on a core of its own."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {SERVER_CORE})
-    with serve(**options) as url:
+    with serve(SimulatorOptions(latency=latency_ms, **options)) as url:
         os.sched_setaffinity(0, cores)
         yield Server(url)
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from tests.mock import Mock, answer, refuse
 
 CALL_USD = 400 * 0.042 / 1e6
@@ -80,7 +80,7 @@ def test_a_dry_run_of_sorted_cases_is_near_the_truth(cli, mock):
 def test_a_moved_server_is_named_and_a_simulator_never_joins_real_answers(cli, mock):
     cli(*QUICK, "--run", "real", *TEN_CALLS, status=3)
     decided = cli.value("SELECT count(*) FROM decisions")
-    with serve(time_scale=1000, rpm=0) as url:
+    with serve(SimulatorOptions(time_scale=1000, rpm=0)) as url:
         simulator = {"TYPESAFE_BASE_URL": url}
         stderr = cli("resume", "real", "--budget", 1, env=simulator, status=3).stderr
         assert f"jev was at {mock.url} in this run, and is now at {url}" in stderr

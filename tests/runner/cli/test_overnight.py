@@ -10,7 +10,7 @@ import zlib
 import duckdb
 import pytest
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from tests.mock import Mock, Response, answer, refuse
 from tests.support import Cli, wait_until
 
@@ -231,7 +231,7 @@ def test_a_bad_query_gets_one_line(clean, query, fix):
 
 
 def test_a_run_against_a_served_simulator_is_marked_as_simulated(cli):
-    with serve(time_scale=1000, rpm=0) as url:
+    with serve(SimulatorOptions(time_scale=1000, rpm=0)) as url:
         env = {"TYPESAFE_BASE_URL": url, "TYPESAFE_API_KEY": "any"}
         done = cli("games", "--pairing", "basic:random", "--games", 1, "--rpm", 0, env=env)
     assert "These results are simulated" in done.stdout

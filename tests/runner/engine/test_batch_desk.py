@@ -19,6 +19,7 @@ from runner.runs.batches import desk, rounds, sender
 from runner.runs.run import Run
 from runner.simulator.batches import SimulatedResult
 from runner.simulator.faults import BATCH_FAULT_KINDS, FAULT_KINDS, Faults
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
 
 CASES = 24
@@ -75,7 +76,9 @@ class Night(ThreadingHTTPServer):
         self.provide()
 
     def provide(self, latency_ms=20, **options):
-        self.service = Service(latency_ms=latency_ms, rpm=0, batch_folder="provider", **options)
+        self.service = Service(
+            SimulatorOptions(latency=latency_ms, rpm=0, batch_folder="provider", **options)
+        )
         self.batches = self.service.batches
 
     def always(self, *kinds):
@@ -228,7 +231,7 @@ def test_results_that_are_gone_are_written_off_and_a_resume_asks_again(night, mo
 def test_a_batch_that_another_key_could_not_see_is_still_collected(night):
     night.provide(latency_ms=300)
     night.start("haiku", batches="leave")
-    own, night.service = night.service, Service()
+    own, night.service = night.service, Service(SimulatorOptions())
     assert "change it back" in night.start("haiku").reason
     night.service = own
     assert night.start("haiku").status == "done"

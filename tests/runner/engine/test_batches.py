@@ -8,7 +8,7 @@ import httpx
 import openai
 import pytest
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from tests import mock
 from tests.inline import InlineCli
 from tests.support import unpack, wait_until
@@ -48,7 +48,9 @@ def simulator(cli, request):
     lines = (f"text {n},{'ab'[n % 2]}" for n in range(60))
     (cli.folder / "cases.csv").write_text("\n".join(["text,label", *lines]))
     (cli.folder / "models.toml").write_text(MODELS)
-    with serve(**{"time_scale": 1000, "rpm": 0} | getattr(request, "param", {})) as url:
+    with serve(
+        SimulatorOptions(**{"time_scale": 1000, "rpm": 0} | getattr(request, "param", {}))
+    ) as url:
         for name, path in (("ANTHROPIC", ""), ("TYPESAFE", ""), ("OPENAI", "/v1")):
             cli.env |= {f"{name}_BASE_URL": url + path, f"{name}_API_KEY": "key"}
         yield url

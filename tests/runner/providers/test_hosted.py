@@ -8,7 +8,7 @@ import pytest
 from runner.providers import open_provider
 from runner.providers.catalog import load_catalog
 from runner.providers.http.httpx_transport import HttpxTransport
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from specs.questions import Field, Noul, Request
 from tests.runner.providers.wire import PNG, REQUEST, VALUES, good_reply, values
 
@@ -44,7 +44,7 @@ def pointed(server, configured, monkeypatch):
 
 @pytest.fixture(scope="module")
 def simulated():
-    with serve(time_scale=1000, rpm=0) as url:
+    with serve(SimulatorOptions(time_scale=1000, rpm=0)) as url:
         yield lambda name: open_provider(load_catalog().get(name), simulator_url=url)
 
 

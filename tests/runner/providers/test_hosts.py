@@ -15,7 +15,7 @@ from runner.providers.batches.base import BatchError
 from runner.providers.catalog import load_catalog
 from runner.providers.http import open_transport
 from runner.simulator.anthropic import WORKSPACES_KEY
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from runner.simulator.service import Service
 from runner.simulator.wire import BAD_KEY
 from specs.errors import UserError
@@ -106,7 +106,7 @@ async def test_a_request_is_the_official_sdks(server, monkeypatch, name, variabl
 
     ours, theirs = server.seen
     assert request(ours) == request(theirs)
-    simulated = Service().handle("POST", ours.path, ours.headers, ours.body)
+    simulated = Service(SimulatorOptions()).handle("POST", ours.path, ours.headers, ours.body)
     assert len(values(opened.decode(REQUEST, Reply(200, {}, simulated.body)))) == 3
 
 
@@ -173,7 +173,7 @@ def test_what_would_fail_every_case_stops_and_names_its_cure(tmp_path, toml, key
     catalog = load_catalog(tmp_path / "models.toml")
     opened = catalog.open(catalog.get("mine"), simulator_url=NOWHERE)
     headers = opened.headers | {"x-api-key": key}
-    reply = Service().handle("POST", opened.url, headers, opened.encode(REQUEST))
+    reply = Service(SimulatorOptions()).handle("POST", opened.url, headers, opened.encode(REQUEST))
     reading = opened.decode(REQUEST, Reply(reply.status, reply.headers, reply.body))
     assert reading.verdict == "stop"
     assert cure in reading.error
@@ -294,7 +294,7 @@ def test_a_batch_api_renews_its_token_too(cli, monkeypatch):
     monkeypatch.chdir(cli.folder)
     first_is_bad = f"print({BAD_KEY!r} if runs.read_text() == 'x' else "
     with_command(cli.folder, PRINTS_THE_NEXT_TOKEN.replace("print(", first_is_bad), name="haiku")
-    with serve(time_scale=1e4) as url:
+    with serve(SimulatorOptions(time_scale=1e4)) as url:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
         catalog = load_catalog()
         with closing(AnthropicBatches(catalog.open(catalog.get("haiku")), timeout_s=10)) as api:

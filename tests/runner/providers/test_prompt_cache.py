@@ -8,6 +8,7 @@ import runner
 from runner.providers.base import Reply
 from runner.providers.catalog import load_catalog
 from runner.simulator.anthropic import MISS_THE_SCHEMA
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
 from specs.questions import Choice, Request
 from tests.mock import Mock, Response
@@ -23,7 +24,7 @@ MODELS = ["haiku", "openai/gpt-6-luna"]
 @pytest.fixture
 def host(cli, monkeypatch):
     """The simulator behind a server that keeps each request."""
-    service = Service(rpm=0)
+    service = Service(SimulatorOptions(rpm=0))
 
     def respond(seen):
         path = "/v1/messages" if "x-api-key" in seen.headers else "/v1/chat/completions"
@@ -178,7 +179,7 @@ def test_a_batch_is_cached_too_and_sends_a_missed_schema_again(cli, monkeypatch)
 def test_the_tier_that_the_reply_names_is_billed(name, options, factor):
     opened = provider(name)
     body = json.dumps(json.loads(opened.encode(REQUEST)) | options).encode()
-    reply = Service().handle("POST", opened.url, opened.headers, body)
+    reply = Service(SimulatorOptions()).handle("POST", opened.url, opened.headers, body)
     reading = opened.decode(REQUEST, Reply(reply.status, reply.headers, reply.body))
     listed = opened.model.price.cost_usd(reading.input_tokens, reading.output_tokens)
     assert reading.cost_usd == pytest.approx(factor * listed)

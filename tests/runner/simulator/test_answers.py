@@ -6,7 +6,7 @@ import httpx
 import orjson
 import pytest
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from tests.runner.simulator.samples import (
     BODIES,
     CHAT,
@@ -89,7 +89,10 @@ def test_a_reply_names_its_model_its_request_and_the_simulator(
 
 
 def test_answers_are_the_same_in_another_process_with_another_seed_and_order(service):
-    with serve(time_scale=1e4, rpm=0, seed=9) as url, httpx.Client(base_url=url) as client:
+    with (
+        serve(SimulatorOptions(time_scale=1e4, rpm=0, seed=9)) as url,
+        httpx.Client(base_url=url) as client,
+    ):
         for path, body in reversed(BODIES.items()):
             there = client.post(path, headers=HEADERS, content=orjson.dumps(body))
             assert there.content == post(service, path).body

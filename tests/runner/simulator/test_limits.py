@@ -5,6 +5,7 @@ import pytest
 
 from runner.providers.catalog import load_catalog
 from runner.simulator.faults import FAULT_KINDS
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
 from runner.simulator.stats import BusiestMinute
 from tests.runner.simulator.samples import BODIES, CHAT, CLEF, MESSAGES, SYSTEM_ONE, post, turn
@@ -36,7 +37,7 @@ class Clock:
 
 def timed(**options):
     clock = Clock()
-    return Service(clock=clock, **options), clock
+    return Service(SimulatorOptions(**options), clock), clock
 
 
 def statuses(service, clock, path, times, **changes):
@@ -111,13 +112,15 @@ def test_a_users_models_are_served_at_their_path_and_share_their_groups_limit(tm
 def test_the_time_scale_divides_latency_and_a_fixed_latency_replaces_it(service):
     for path in BODIES:
         real_s = post(service, path).delay_s
-        assert post(Service(time_scale=40), path).delay_s == pytest.approx(real_s / 40)
-        assert post(Service(time_scale=40, latency_ms=100), path).delay_s == 0.1
+        assert post(Service(SimulatorOptions(time_scale=40)), path).delay_s == pytest.approx(
+            real_s / 40
+        )
+        assert post(Service(SimulatorOptions(time_scale=40, latency=100)), path).delay_s == 0.1
 
 
 def test_faults_follow_the_seed_and_never_change_an_answer(service):
     def attempts(seed):
-        faulty = Service(rpm=0, faults=0.2, seed=seed)
+        faulty = Service(SimulatorOptions(rpm=0, faults=0.2, seed=seed))
         return [post(faulty, SYSTEM_ONE) for _ in range(500)]
 
     first = attempts(1)

@@ -9,6 +9,7 @@ import pytest
 from runner.providers import open_provider
 from runner.providers.base import Reply
 from runner.providers.catalog import load_catalog
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
 from specs.questions import Choice, Field, Image, Noul, Request, Score
 from tests.runner.simulator.samples import PNG
@@ -50,7 +51,7 @@ BUNDLED = [model.name for model in load_catalog().listed()]
 def ask(tmp_path_factory):
     path = tmp_path_factory.mktemp("models") / "models.toml"
     path.write_text(MODELS)
-    service, catalog = Service(rpm=0, models_file=path), load_catalog(path)
+    service, catalog = Service(SimulatorOptions(rpm=0, models_file=str(path))), load_catalog(path)
 
     class Direct:
         async def post(self, url, headers, body):

@@ -4,6 +4,7 @@ import random
 import orjson
 import pytest
 
+from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
 from runner.simulator.wire import BAD_KEY, MAX_BODY_BYTES
 from tests.runner.simulator.samples import (
@@ -176,7 +177,7 @@ def test_a_form_that_lacks_a_part_is_refused(service, name):
 
 
 def test_unlisted_models_are_served_only_on_request(service):
-    careful = Service(any_model=False)
+    careful = Service(SimulatorOptions(any_model=False))
     assert [post(careful, path, model="x").status for path in (SYSTEM_ONE, MESSAGES)] == [400, 404]
     assert [post(service, path, model="x").status for path in (SYSTEM_ONE, MESSAGES)] == [200, 200]
 

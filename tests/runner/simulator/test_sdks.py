@@ -9,7 +9,7 @@ import pydantic
 import pytest
 import typesafe_sdk as typesafe
 
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from runner.simulator.wire import BAD_KEY
 from tests.runner.simulator.samples import PNG, QUESTIONS, STATE, closed, turn
 
@@ -29,7 +29,7 @@ class Order(pydantic.BaseModel):
 
 @pytest.fixture(scope="module")
 def url():
-    with serve(time_scale=10_000, rpm=0) as url:
+    with serve(SimulatorOptions(time_scale=10_000, rpm=0)) as url:
         yield url
 
 
@@ -120,5 +120,5 @@ def test_the_sdks_recognise_a_bad_key_and_a_bad_request(url):
     ],
 )
 def test_the_sdks_recognise_rate_limits_and_overload(kind, expected):
-    with serve(faults=1, fault_kinds=[kind]) as url:
+    with serve(SimulatorOptions(faults=1, fault_kinds=[kind])) as url:
         assert errors_of(url) == expected

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from runner.providers.base import MAX_REPLY_BYTES
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 from runner.simulator.wire import MAX_BODY_BYTES
 from specs.errors import UserError
 from tests.runner.simulator.samples import BODIES, HEADERS, MESSAGES, SYSTEM_ONE
@@ -25,10 +25,10 @@ HEAD = b"POST /v1/systemone HTTP/1.1\r\nauthorization: Bearer k\r\n"
 REQUEST = HEAD + b"content-length: %d\r\n\r\n%s" % (len(BODY), BODY)
 PARENT = """
 import resource, signal, time
-from runner.simulator.launch import serve
+from runner.simulator.launch import SimulatorOptions, serve
 signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-with serve(faults=1, fault_kinds=["hang"], rpm=0) as url:
+with serve(SimulatorOptions(faults=1, fault_kinds=["hang"], rpm=0)) as url:
     print(url, flush=True)
     time.sleep(120)
 """
@@ -36,7 +36,7 @@ with serve(faults=1, fault_kinds=["hang"], rpm=0) as url:
 
 @pytest.fixture(scope="module")
 def url():
-    with serve(time_scale=1000, rpm=0) as url:
+    with serve(SimulatorOptions(time_scale=1000, rpm=0)) as url:
         yield url
 
 
@@ -114,7 +114,7 @@ def test_a_client_that_streams_too_much_still_reads_the_providers_413(url, clien
     ],
 )
 def test_connection_faults_reach_the_client(client, kind, error, message):
-    with serve(faults=1, fault_kinds=[kind]) as url:
+    with serve(SimulatorOptions(faults=1, fault_kinds=[kind])) as url:
         with pytest.raises(error, match=message):
             client.post(url + SYSTEM_ONE, content=BODY, timeout=0.3 if kind == "hang" else 60)
         wait_until(lambda: client.get(f"{url}/stats").json()["faults"] == {kind: 1})
@@ -123,7 +123,7 @@ def test_connection_faults_reach_the_client(client, kind, error, message):
 
 def test_reply_faults_reach_the_client_and_a_retry_can_succeed(client):
     kinds = ["429", "529", "html", "oversized"]
-    with serve(faults=0.7, fault_kinds=kinds, time_scale=1000, rpm=0) as url:
+    with serve(SimulatorOptions(faults=0.7, fault_kinds=kinds, time_scale=1000, rpm=0)) as url:
         replies = [client.post(url + SYSTEM_ONE, content=BODY) for _ in range(30)]
     assert {
         (reply.status_code, reply.headers["content-type"], len(reply.content) > MAX_REPLY_BYTES)
@@ -162,5 +162,8 @@ def test_it_has_no_keys_outlives_ctrl_c_and_dies_with_a_killed_parent(parent, cl
 def test_a_bad_models_file_is_the_users_error(tmp_path):
     path = tmp_path / "models.toml"
     path.write_text("[")
-    with pytest.raises(UserError, match=r"models\.toml"), serve(models_file=path):
+    with (
+        pytest.raises(UserError, match=r"models\.toml"),
+        serve(SimulatorOptions(models_file=str(path))),
+    ):
         pass
