@@ -25,8 +25,8 @@ class Channel(ABC):
         self.shared = shared
         self.forecast = forecast
         self._knows_server = False
-        is_cached = model.prompt_layout == "questions-first" and provider.cache_lifetime_s()
-        self.prompt_cache = PromptCache(provider) if is_cached else None
+        mark = provider.cache_mark() if model.prompt_layout == "questions-first" else None
+        self.prompt_cache = PromptCache(mark) if mark else None
 
     @abstractmethod
     def call(self, call: Call) -> Awaitable[CallOutcome]:

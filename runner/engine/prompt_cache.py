@@ -12,7 +12,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from runner.engine.calls import Call
-from runner.providers.base import Provider
+from runner.providers.base import CacheMark
+from runner.providers.llm import prompt_prefixes, with_breakpoints
 
 _MOST_PREFIXES = 4096
 
@@ -27,19 +28,18 @@ class _Prefix:
 
 
 class PromptCache:
-    def __init__(self, provider: Provider) -> None:
-        self._provider = provider
-        self._lifetime_s = provider.cache_lifetime_s()
+    def __init__(self, mark: CacheMark) -> None:
+        self._mark = mark
         self._prefixes: dict[int, _Prefix] = {}
 
     def mark(self, call: Call) -> list[_Prefix]:
         """Change the call's body, if it pays. Its hash stays, so a resume still finds it."""
         noted = [
             (text, self._note(hash(text), call.request_hash))
-            for text in self._provider.cacheable_prefixes(call.request)
+            for text in prompt_prefixes(call.request)
         ]
         if shared := {text: prefix for text, prefix in noted if prefix.is_shared}:
-            call.body = self._provider.marked_for_caching(call.body, list(shared))
+            call.body = with_breakpoints(call.body, list(shared), self._mark)
         return list(shared.values())
 
     @asynccontextmanager
@@ -60,7 +60,7 @@ class PromptCache:
     def _note(self, key: int, request_hash: str) -> _Prefix:
         now = time.monotonic()
         prefix = self._prefixes.pop(key, None)
-        if prefix is None or now - prefix.seen_at > self._lifetime_s:
+        if prefix is None or now - prefix.seen_at > self._mark.lifetime_s:
             prefix = _Prefix(request_hash, now)
         prefix.seen_at = now
         prefix.is_shared = prefix.is_shared or request_hash != prefix.first_request

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 from urllib.parse import quote
 
+from runner.providers.base import CacheMark
 from runner.providers.billing import Bill, messages_bill
 from runner.providers.decoding import Unusable, mapping, parse_object, sequence, shown, text
 from runner.providers.encoding import base64_of
@@ -11,12 +12,10 @@ from runner.providers.hosts import CLAUDE_FIELDS, CLAUDE_MAX_TOKENS, Host
 from runner.providers.llm import (
     SYSTEM_PROMPT,
     in_order,
-    prompt_prefixes,
     read_text,
     reply_schema,
     split_for_llm,
     user_prompt,
-    with_breakpoints,
 )
 from specs.answers import Answer
 from specs.model import Model, PromptLayout
@@ -26,8 +25,7 @@ MAX_UNIONS = 16
 
 _API_VERSION = "2026-10-21"
 _API_KEY_START = "sk-ant-api"
-CACHE_LIFETIME_S = 300
-CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+CACHE_MARK = CacheMark({"cache_control": {"type": "ephemeral"}}, lifetime_s=300)
 
 
 class AnthropicMessages(HostedProvider):
@@ -38,13 +36,12 @@ class AnthropicMessages(HostedProvider):
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         "ANTHROPIC_CUSTOM_HEADERS",
     )
-    is_llm = has_batches = True
+    is_llm = True
+    batch_format: ClassVar[str | None] = "anthropic"
     family: ClassVar = CLAUDE_FIELDS
+    path = "/v1/messages"
     request_id_header = "request-id"
     max_body_bytes = 32_000_000
-
-    def default_path(self) -> str:
-        return "/v1/messages"
 
     def vendor_headers(self) -> dict[str, str]:
         headers = {"anthropic-version": _API_VERSION}
@@ -57,15 +54,9 @@ class AnthropicMessages(HostedProvider):
             return headers | {"authorization": f"Bearer {key}"}
         return headers | {"x-api-key": key}
 
-    def cache_lifetime_s(self) -> float:
+    def cache_mark(self) -> CacheMark | None:
         # As the stand-in for `claude -p`, it may do no more than that program does.
-        return CACHE_LIFETIME_S if self.model.provider == self.name else 0
-
-    def cacheable_prefixes(self, request: Request) -> list[bytes]:
-        return prompt_prefixes(request)
-
-    def marked_for_caching(self, body: bytes, prefixes: list[bytes]) -> bytes:
-        return with_breakpoints(body, prefixes, CACHE_MARK)
+        return CACHE_MARK if self.model.provider == self.name else None
 
     def split(self, request: Request) -> list[Request]:
         return split_for_llm(request, self.model.max_questions, MAX_UNIONS)
@@ -115,7 +106,7 @@ class AnthropicMessages(HostedProvider):
 class CloudClaude(AnthropicMessages):
     """A cloud takes the model in the path, and the API's version in the body."""
 
-    has_batches = False
+    batch_format = None
 
     def vendor_headers(self) -> dict[str, str]:
         return {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}

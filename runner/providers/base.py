@@ -72,6 +72,13 @@ class Reading(msgspec.Struct, gc=False):
     """What may mend an invalid reply or a stop. If it does not, the verdict stands."""
 
 
+class CacheMark(msgspec.Struct, frozen=True):
+    """What tells a host to keep a prompt up to the part that has these fields."""
+
+    fields: Mapping[str, object]
+    lifetime_s: float
+
+
 class Provider(ABC):
     """One wire format: its facts, and the requests and replies of one model that speaks it.
 
@@ -82,7 +89,8 @@ class Provider(ABC):
     """The `provider` of an entry in `models.toml`."""
     vendor: ClassVar[Host]
     is_llm: ClassVar[bool] = False
-    has_batches: ClassVar[bool] = False
+    batch_format: ClassVar[str | None] = None
+    """Whose batch API it has, if any: `anthropic` or `openai`."""
     has_logprobs: ClassVar[bool] = False
     family: ClassVar[Entry | None] = None
     """With this, any NAME/ID is a model's name, whose entry has these further fields."""
@@ -146,17 +154,9 @@ class Provider(ABC):
                 text = text.replace(secret, "[key]")
         return text
 
-    def cache_lifetime_s(self) -> float:
-        """How long the host keeps the start of a prompt when told to. 0 if it cannot be told."""
-        return 0
-
-    def cacheable_prefixes(self, request: Request) -> list[bytes]:
-        """The starts of the prompt that other cases may share, the shortest first."""
-        return []
-
-    def marked_for_caching(self, body: bytes, prefixes: list[bytes]) -> bytes:
-        """The same prompt, with the host told to cache these starts of it."""
-        return body
+    def cache_mark(self) -> CacheMark | None:
+        """None if the host cannot be told to cache the start of a prompt."""
+        return None
 
     def renew_key(self, refused_at: datetime) -> bool:
         """Whether there is now a newer key than the one sent then. It may block for a minute.

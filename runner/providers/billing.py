@@ -52,26 +52,23 @@ class Bill(msgspec.Struct, frozen=True, kw_only=True, gc=False):
             return None
         if self.output_tokens is None and price.output:
             return None
-        for_tokens = price.cost_usd(
-            self.input_tokens,
-            self.output_tokens or 0,
-            cache_read=self.cache_read,
-            cache_write=self.cache_write,
-            cache_write_1h=self.cache_write_1h,
-        )
+        for_tokens = self._as_cached_usd(price, self.input_tokens, self.output_tokens or 0)
         return for_tokens * self.factor + self.fee_usd
 
     def saved_by_caching_usd(self, price: Price | None) -> float | None:
         if price is None or self.input_tokens is None:
             return None
-        cached = price.cost_usd(
-            self.input_tokens,
-            0,
+        cached = self._as_cached_usd(price, self.input_tokens, 0)
+        return (price.cost_usd(self.input_tokens, 0) - cached) * self.factor
+
+    def _as_cached_usd(self, price: Price, input_tokens: int, output_tokens: int) -> float:
+        return price.cost_usd(
+            input_tokens,
+            output_tokens,
             cache_read=self.cache_read,
             cache_write=self.cache_write,
             cache_write_1h=self.cache_write_1h,
         )
-        return (price.cost_usd(self.input_tokens, 0) - cached) * self.factor
 
 
 def tier_factor(fields: Mapping[str, Any]) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from runner.providers.cloudflare import WorkersAI
-from runner.providers.decoding import Unusable, is_probability, mapping, shown, text
+from runner.providers.decoding import Unusable, is_probability, mapping, read_each, shown, text
 from runner.providers.encoding import as_text, estimate_tokens, iso_date, to_json, wire_ids
 from runner.providers.fields import check_field, match_option, spec_of, typed_value
 from specs.answers import Answer
@@ -43,15 +43,8 @@ class Clairic(WorkersAI):
         return estimate_tokens(request, body, overhead)
 
     def read_answers(self, request: Request, result: dict[str, Any]) -> dict[str, Answer]:
-        sent = mapping(result.get("answers"))
         ids = wire_ids(request.questions, _FIELD_NAME)
-        answers = {}
-        for wire_id, (name, question) in zip(ids, request.questions.items(), strict=True):
-            try:
-                answers[name] = _read(question, mapping(sent.get(wire_id)))
-            except Unusable as error:
-                raise Unusable(f"question {name!r}: {error}") from None
-        return answers
+        return read_each(request, ids, mapping(result.get("answers")), _read)
 
 
 def _field(name: str, question: Question) -> dict[str, Any]:
@@ -86,8 +79,8 @@ def _level_names(question: Score) -> list[str]:
     return [str(index) for index in range(len(levels))]
 
 
-def _read(question: Question, sent: dict[str, Any]) -> Answer:
-    if "value" not in sent:
+def _read(question: Question, sent: Any) -> Answer:
+    if "value" not in mapping(sent):
         raise Unusable("no answer")
     value, confidence = sent["value"], sent.get("confidence")
     if confidence is not None:

@@ -264,7 +264,4 @@ async def _collect(process: Process, stream: ByteReceiveStream | None, into: byt
 def _kill(process: Process) -> None:
     """The program and whatever it started."""
     with suppress(ProcessLookupError, PermissionError):
-        if hasattr(os, "killpg"):
-            os.killpg(process.pid, signal.SIGKILL)
-        else:
-            process.kill()
+        os.killpg(process.pid, signal.SIGKILL)

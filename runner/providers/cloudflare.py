@@ -5,14 +5,12 @@ import re
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from runner.providers.base import Reply, Verdict
+from runner.providers.base import Verdict
 from runner.providers.decoding import mapping, sequence, tokens
 from runner.providers.encoding import (
     DEFAULT_INSTRUCTIONS,
     MEBIBYTE,
-    check_request,
     data_url,
-    in_parts,
     wire_ids,
 )
 from runner.providers.failures import Failure
@@ -23,7 +21,6 @@ from specs.errors import BadRequest, UserError
 from specs.model import Model
 from specs.questions import Request
 
-_MAX_QUESTIONS = 64
 _MAX_IMAGES = 4
 _QUESTION_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
@@ -43,7 +40,8 @@ class WorkersAI(SystemOne):
     )
     family: ClassVar[Entry | None] = None
     request_id_header = "cf-ai-req-id"
-    has_envelope: ClassVar[bool] = True
+    spare_request_id_header = "cf-ray"
+    envelopes = 1
     max_body_bytes: ClassVar[int] = 13 * MEBIBYTE
 
     def default_path(self) -> str:
@@ -60,13 +58,10 @@ class WorkersAI(SystemOne):
             raise UserError("CLOUDFLARE_ACCOUNT_ID holds more than an id: set it to the id alone")
         return f"/accounts/{account}/ai/run"
 
-    def request_id(self, reply: Reply) -> str | None:
-        return reply.headers.get(self.request_id_header) or reply.headers.get("cf-ray")
-
     def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
-        if document.get("success") is False:
-            return None
-        return super().result_of(mapping(document.get("result")))
+        for _ in range(self.envelopes):
+            document = {} if document.get("success") is False else mapping(document.get("result"))
+        return super().result_of(document)
 
     def classify(self, failure: Failure) -> Verdict:
         errors = sequence(failure.document.get("errors"))
@@ -91,10 +86,7 @@ class WorkersAI(SystemOne):
 
 class Clef(WorkersAI):
     min_options = 2
-
-    def split(self, request: Request) -> list[Request]:
-        check_request(request)
-        return in_parts(request, self.model.max_questions or _MAX_QUESTIONS)
+    most_questions = 64
 
     def payload(self, request: Request) -> dict[str, Any]:
         questions = {}
@@ -119,6 +111,7 @@ class CloudflareJev(WorkersAI):
     """The request goes under `input`, and the reply comes in a second envelope."""
 
     family: ClassVar = {}
+    envelopes = 2
 
     @classmethod
     def serves(cls, model: Model) -> bool:
@@ -140,8 +133,3 @@ class CloudflareJev(WorkersAI):
             )
         inner = super().payload(request)
         return {"model": inner.pop("model"), "input": inner}
-
-    def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
-        if document.get("success") is False:
-            return None
-        return super().result_of(mapping(document.get("result")))

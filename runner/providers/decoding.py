@@ -1,9 +1,13 @@
 """What every wire format needs to read a reply, which may hold anything."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import orjson
+
+from specs.answers import Answer
+from specs.questions import Question, Request
 
 NUMBERS = (float, int)
 """By exact type, since a bool is an int too."""
@@ -32,6 +36,24 @@ def parse_object(body: bytes | str) -> dict[str, Any]:
 def parse_error(body: bytes) -> dict[str, Any]:
     """As `parse_object`, but Gemini puts its error in a list of one."""
     return parse_object(body.strip().removeprefix(b"[").removesuffix(b"]"))
+
+
+def read_each(
+    request: Request,
+    ids: Iterable[str],
+    sent: dict[str, Any],
+    read: Callable[[Question, Any], Answer],
+) -> dict[str, Answer]:
+    """Each question's answer. `ids` are the keys of `sent`, in the order of the questions."""
+    answers = {}
+    for wire_id, (name, question) in zip(ids, request.questions.items(), strict=True):
+        try:
+            if wire_id not in sent:
+                raise Unusable("no answer")
+            answers[name] = read(question, sent[wire_id])
+        except Unusable as error:
+            raise Unusable(f"question {name!r}: {error}") from None
+    return answers
 
 
 def mapping(value: Any) -> dict[str, Any]:

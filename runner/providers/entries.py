@@ -52,7 +52,7 @@ def check_model(model: Model, where: str) -> None:
         raise UserError(f"{where} path must start with / and have no spaces, as /v1/systemone")
     if model.logprobs and not provider_of(model).has_logprobs:
         raise UserError(f'{where} logprobs needs provider = "openai": remove it')
-    if model.batch_size and not provider_of(model).has_batches:
+    if model.batch_size and not provider_of(model).batch_format:
         raise UserError(f"{where} has no batch API: remove batch_size")
     if reserved := sorted(_RESERVED_OPTIONS.intersection(model.options)):
         raise UserError(f"{where} options cannot set {reserved[0]}: remove it")

@@ -23,7 +23,6 @@ from runner.providers.failures import (
     ON_THE_WRONG_ROUTE,
     Failure,
     as_the_host_advises,
-    classify,
     classify_for_llm,
     retry_after_s,
 )
@@ -47,7 +46,11 @@ class WorthAnotherTry(Unusable):
 
 
 class HostedProvider(Provider):
+    path: ClassVar[str]
     request_id_header: ClassVar[str]
+    spare_request_id_header: ClassVar[str] = ""
+    most_questions: ClassVar[int | None] = None
+    """In one request, unless the model's entry says otherwise."""
     max_body_bytes: ClassVar[int] = 32 * MEBIBYTE
     overhead_tokens: ClassVar[int] = 300
 
@@ -111,15 +114,15 @@ class HostedProvider(Provider):
         self._renewed_at = datetime.now(UTC)
         return True
 
-    @abstractmethod
-    def default_path(self) -> str: ...
+    def default_path(self) -> str:
+        return self.path
 
     @abstractmethod
     def payload(self, request: Request) -> dict[str, Any]: ...
 
-    @abstractmethod
     def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
         """The part of a 200 that holds answers and usage. None if this is not such a reply."""
+        return document if "answers" in document or "usage" in document else None
 
     @abstractmethod
     def bill(self, result: dict[str, Any]) -> Bill: ...
@@ -142,14 +145,15 @@ class HostedProvider(Provider):
         return {"authorization": f"Bearer {key}"}
 
     def classify(self, failure: Failure) -> Verdict:
-        return classify_for_llm(failure) if self.is_llm else classify(failure)
+        return classify_for_llm(failure)
 
     def request_id(self, reply: Reply) -> str | None:
-        return reply.headers.get(self.request_id_header)
+        headers = reply.headers
+        return headers.get(self.request_id_header) or headers.get(self.spare_request_id_header)
 
     def split(self, request: Request) -> list[Request]:
         check_request(request)
-        return in_parts(request, self.model.max_questions)
+        return in_parts(request, self.model.max_questions or self.most_questions)
 
     def encode(self, request: Request) -> bytes:
         return check_size(to_json(self.payload(request)), self.max_body_bytes, self.model.name)

@@ -1,12 +1,14 @@
 """How typed questions are put to an LLM, and its answers read, whatever the wire format."""
 
 import re
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import orjson
 
-from runner.providers.decoding import Unusable, is_number, parse_object, shown
+from runner.providers.base import CacheMark
+from runner.providers.decoding import Unusable, is_number, parse_object, read_each, shown
 from runner.providers.encoding import (
     as_text,
     check_request,
@@ -116,7 +118,7 @@ def prompt_prefixes(request: Request) -> list[bytes]:
     return [each for each in prefixes if len(each) >= _SHORTEST_CACHED_BYTES]
 
 
-def with_breakpoints(body: bytes, prefixes: list[bytes], mark: dict[str, Any]) -> bytes:
+def with_breakpoints(body: bytes, prefixes: list[bytes], mark: CacheMark) -> bytes:
     """The user's text is cut into parts after the prefixes, and each but the last gets `mark`."""
     payload = orjson.loads(body)
     message = payload["messages"][-1]
@@ -125,7 +127,7 @@ def with_breakpoints(body: bytes, prefixes: list[bytes], mark: dict[str, Any]) -
     prompt = message["content"][0]["text"].encode()
     cuts = [len(each) for each in prefixes[:-1][: _MOST_BREAKPOINTS - 1] + prefixes[-1:]]
     texts = [prompt[start:end].decode() for start, end in pairwise([0, *cuts, len(prompt)])]
-    marked = [{"type": "text", "text": each, **mark} for each in texts[:-1]]
+    marked = [{"type": "text", "text": each, **mark.fields} for each in texts[:-1]]
     message["content"][:1] = [*marked, {"type": "text", "text": texts[-1]}]
     return orjson.dumps(payload)
 
@@ -159,15 +161,7 @@ def read_text(request: Request, reply_text: str) -> dict[str, Answer]:
 
 
 def read_values(request: Request, values: dict[str, Any]) -> dict[str, Answer]:
-    answers = {}
-    for name, question in request.questions.items():
-        try:
-            if name not in values:
-                raise Unusable("no answer")
-            answers[name] = _read(request, question, values[name])
-        except Unusable as error:
-            raise Unusable(f"question {name!r}: {error}") from None
-    return answers
+    return read_each(request, request.questions, values, partial(_read, request))
 
 
 def _read(request: Request, question: Question, value: Any) -> Answer:

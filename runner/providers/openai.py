@@ -3,7 +3,8 @@
 import re
 from typing import Any, ClassVar
 
-from runner.providers.anthropic import CACHE_LIFETIME_S, CACHE_MARK
+from runner.providers.anthropic import CACHE_MARK
+from runner.providers.base import CacheMark
 from runner.providers.billing import REGIONAL_FACTOR, Bill, chat_bill, tier_factor
 from runner.providers.decoding import Unusable, mapping, sequence, shown, text
 from runner.providers.encoding import data_url
@@ -12,12 +13,10 @@ from runner.providers.hosts import CHAT_FIELDS, Host
 from runner.providers.llm import (
     SYSTEM_PROMPT,
     in_order,
-    prompt_prefixes,
     read_text,
     reply_schema,
     split_for_llm,
     user_prompt,
-    with_breakpoints,
 )
 from runner.providers.logprobs import TOP_LOGPROBS, add_probabilities
 from specs.answers import Answer
@@ -26,8 +25,7 @@ from specs.questions import Choice, Field, Request, Score
 _MAX_ENUM_VALUES = 1000
 _GPT_VERSION = re.compile(r"gpt-(\d+)(?:\.(\d+))?")
 _FIRST_WITH_BREAKPOINTS = (5, 6)
-_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
-_BREAKPOINT_LIFETIME_S = 1800
+_BREAKPOINT = CacheMark({"prompt_cache_breakpoint": {"mode": "explicit"}}, lifetime_s=1800)
 _CUT_SHORT = {"length", "model_length", "max_tokens"}
 _WITHHELD = ("content_filter", "safety", "recitation", "blocklist", "prohibited", "refusal", "spii")
 # OpenRouter, Mistral and Together; DeepSeek; vLLM.
@@ -43,12 +41,11 @@ class OpenAIChat(HostedProvider):
         "OPENAI_CUSTOM_HEADERS",
         {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"},
     )
-    is_llm = has_batches = has_logprobs = True
+    is_llm = has_logprobs = True
+    batch_format = "openai"
     family: ClassVar = CHAT_FIELDS
+    path = "/chat/completions"
     request_id_header = "x-request-id"
-
-    def default_path(self) -> str:
-        return "/chat/completions"
 
     def split(self, request: Request) -> list[Request]:
         return split_for_llm(request, self.model.max_questions)
@@ -89,18 +86,11 @@ class OpenAIChat(HostedProvider):
             return False
         return (int(version[1]), int(version[2] or 0)) >= _FIRST_WITH_BREAKPOINTS
 
-    def cache_lifetime_s(self) -> float:
+    def cache_mark(self) -> CacheMark | None:
         if self._takes_breakpoints():
-            return _BREAKPOINT_LIFETIME_S
+            return _BREAKPOINT
         is_claude = self.model.host == "openrouter" and "anthropic/" in self.model.id
-        return CACHE_LIFETIME_S if is_claude else 0
-
-    def cacheable_prefixes(self, request: Request) -> list[bytes]:
-        return prompt_prefixes(request)
-
-    def marked_for_caching(self, body: bytes, prefixes: list[bytes]) -> bytes:
-        mark = _BREAKPOINT if self._takes_breakpoints() else CACHE_MARK
-        return with_breakpoints(body, prefixes, mark)
+        return CACHE_MARK if is_claude else None
 
     def _response_format(self, request: Request) -> dict[str, Any]:
         if self.endpoint.is_under("api.deepseek.com"):

@@ -5,19 +5,15 @@ from typing import Any, ClassVar
 
 import orjson
 
-from runner.providers.base import Verdict
 from runner.providers.billing import Bill, decision_bill
 from runner.providers.decoding import Unusable, mapping, sequence
 from runner.providers.encoding import (
     DEFAULT_INSTRUCTIONS,
     as_text,
-    check_request,
     data_url,
-    in_parts,
     to_json,
     wire_ids,
 )
-from runner.providers.failures import Failure, classify_for_llm
 from runner.providers.hosted import HostedProvider
 from runner.providers.openai import OpenAIChat, regional_factor
 from runner.providers.systemone import check_question, read_decisions
@@ -25,7 +21,6 @@ from specs.answers import Answer
 from specs.errors import BadRequest
 from specs.questions import Choice, Json, Noul, Question, Request, Score
 
-_MAX_QUESTIONS = 400
 _MAX_IMAGES = 128
 _MIN_OPTIONS = 2
 # The rule for names is not published, so only plain ones are sent.
@@ -39,15 +34,10 @@ class OpenAIDecisions(HostedProvider):
     name = "openai-decisions"
     vendor = OpenAIChat.vendor
     family: ClassVar = {}
+    path = "/decisions"
     request_id_header = "x-request-id"
+    most_questions = 400
     max_body_bytes: ClassVar[int] = 32_000_000
-
-    def default_path(self) -> str:
-        return "/decisions"
-
-    def split(self, request: Request) -> list[Request]:
-        check_request(request)
-        return in_parts(request, self.model.max_questions or _MAX_QUESTIONS)
 
     def payload(self, request: Request) -> dict[str, Any]:
         if len(request.images) > _MAX_IMAGES:
@@ -66,12 +56,6 @@ class OpenAIDecisions(HostedProvider):
             "questions": questions,
             **self.model.options,
         }
-
-    def classify(self, failure: Failure) -> Verdict:
-        return classify_for_llm(failure)
-
-    def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
-        return document if "answers" in document or "usage" in document else None
 
     def bill(self, result: dict[str, Any]) -> Bill:
         return decision_bill(result, regional_factor(self.endpoint.hostname))

@@ -11,7 +11,15 @@ import orjson
 
 from runner.providers.base import Reading, Reply, Transport, Verdict
 from runner.providers.billing import Bill, decision_bill
-from runner.providers.decoding import NUMBERS, Unusable, is_number, is_probability, mapping, shown
+from runner.providers.decoding import (
+    NUMBERS,
+    Unusable,
+    is_number,
+    is_probability,
+    mapping,
+    read_each,
+    shown,
+)
 from runner.providers.encoding import (
     DEFAULT_INSTRUCTIONS,
     as_text,
@@ -69,12 +77,12 @@ class SystemOne(HostedProvider):
     name = "systemone"
     vendor = Host("https://api.typesafe.ai", "TYPESAFE_BASE_URL", ("TYPESAFE_API_KEY",))
     family: ClassVar[Entry | None] = {}
+    path = "/v1/systemone"
     request_id_header = "x-typesafe-request-id"
+    spare_request_id_header = "x-request-id"
     min_options: ClassVar[int] = 1
-    has_envelope: ClassVar[bool] = False
-
-    def default_path(self) -> str:
-        return "/v1/systemone"
+    envelopes: ClassVar[int] = 0
+    """How many a host puts around the reply."""
 
     @cached_property
     def _written(self) -> dict[int, tuple[FixedQuestions, orjson.Fragment]]:
@@ -141,7 +149,7 @@ class SystemOne(HostedProvider):
 
     def decode(self, request: Request, reply: Reply) -> Reading:
         """Most replies are the usual one, whose shape is checked as it is parsed."""
-        if reply.status == 200 and not self.has_envelope:
+        if reply.status == 200 and not self.envelopes:
             try:
                 return self._read_usual(request, reply)
             except (msgspec.DecodeError, UnicodeError, KeyError, Unusable):
@@ -171,14 +179,8 @@ class SystemOne(HostedProvider):
             price_factor=1.0,
         )
 
-    def request_id(self, reply: Reply) -> str | None:
-        return reply.headers.get(self.request_id_header) or reply.headers.get("x-request-id")
-
     def classify(self, failure: Failure) -> Verdict:
         return "fail" if _is_content_block(failure) else classify(failure)
-
-    def result_of(self, document: dict[str, Any]) -> dict[str, Any] | None:
-        return document if "answers" in document or "usage" in document else None
 
     def bill(self, result: dict[str, Any]) -> Bill:
         return decision_bill(result)
@@ -235,14 +237,7 @@ def read_decisions(
     request: Request, ids: Iterable[str], result: dict[str, Any]
 ) -> dict[str, Answer]:
     """`ids` are the questions' ids on the wire, in order."""
-    sent = mapping(result.get("answers"))
-    answers = {}
-    for wire_id, name in zip(ids, request.questions, strict=True):
-        try:
-            answers[name] = _read(request.questions[name], sent.get(wire_id))
-        except Unusable as error:
-            raise Unusable(f"question {name!r}: {error}") from None
-    return answers
+    return read_each(request, ids, mapping(result.get("answers")), _read)
 
 
 def _read(question: Question, sent: Any) -> Answer:

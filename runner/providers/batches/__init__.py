@@ -15,4 +15,4 @@ def batch_size(model: Model) -> int:
     if model.batch_size is not None:
         return model.batch_size
     is_at_vendor = model.host is None and model.base_url is None
-    return DEFAULT_BATCH_SIZE if is_at_vendor and provider_of(model).has_batches else 0
+    return DEFAULT_BATCH_SIZE if is_at_vendor and provider_of(model).batch_format else 0

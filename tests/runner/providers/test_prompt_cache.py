@@ -7,6 +7,7 @@ import pytest
 import runner
 from runner.providers.base import Reply
 from runner.providers.catalog import load_catalog
+from runner.providers.llm import prompt_prefixes, with_breakpoints
 from runner.simulator.anthropic import MISS_THE_SCHEMA
 from runner.simulator.launch import SimulatorOptions
 from runner.simulator.service import Service
@@ -123,7 +124,7 @@ def test_a_mark_changes_no_word_of_the_prompt(name, mark):
     opened = provider(name)
     request = Request({"règle": "é" * 900, 7: 'a "b"', "text": "x"}, QUESTIONS, [PNG])
     body = opened.encode(request)
-    marked = opened.marked_for_caching(body, opened.cacheable_prefixes(request))
+    marked = with_breakpoints(body, prompt_prefixes(request), opened.cache_mark())
     whole, image = json.loads(body)["messages"][-1]["content"]
     *texts, same_image = json.loads(marked)["messages"][-1]["content"]
     assert ("".join(each["text"] for each in texts), same_image) == (whole["text"], image)
@@ -133,7 +134,7 @@ def test_a_mark_changes_no_word_of_the_prompt(name, mark):
 
 @pytest.mark.parametrize("name", ["openai/gpt-5.5", "azure/gpt-6", "gemini/flash", "haiku-cli"])
 def test_a_host_that_may_refuse_a_mark_gets_none(name):
-    assert provider(name).cache_lifetime_s() == 0
+    assert provider(name).cache_mark() is None
     assert b"cache" not in provider(name).encode(REQUEST)
 
 
