@@ -1,7 +1,9 @@
 """What the store raises, and what it warns of."""
 
+from specs.errors import UserError
 
-class StoreError(Exception):
+
+class StoreError(UserError):
     """The store cannot be used as asked. The message is one line for the user."""
 
 

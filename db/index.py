@@ -6,6 +6,7 @@ It is only a cache. An entry holds while the run's files keep their sizes and ti
 import hashlib
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -29,7 +30,8 @@ _SUMMARIES = """
     LEFT JOIN (SELECT run, sum(cost_usd) AS cost_usd FROM costs GROUP BY run) USING (run)"""
 
 
-class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
     """The columns of `runs` with these names. A run that lost its own record has few of them."""
 
     run: str
@@ -41,9 +43,11 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     total: int | None
     cost_usd: float | None
     reason: str | None
+    pending: int | None
+    """The requests in batches that are still out."""
     note: str | None
     lost: str | None
-    pending: int | None
+    """What damage to its files has cost it."""
 
 
 class _Cached(msgspec.Struct, frozen=True):

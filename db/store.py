@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from db import catalog, changes, files, index, losses, manifest, schema
 from db.compaction import compact

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from policy.steps import code_step as code_step
     from runner.api.applying import apply as apply
     from runner.api.evaluation import evaluate as evaluate
-    from runner.api.housekeeping import import_runs as import_runs
     from runner.api.importing import import_games as import_games
     from runner.api.importing import import_results as import_results
     from runner.api.labelling import label_cases as label_cases
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from runner.api.running import resume as resume
     from runner.api.serving import serve as serve
     from runner.api.simulation import simulate as simulate
+    from runner.api.stores import import_runs as import_runs
     from runner.api.stores import open_store as open_store
     from runner.api.studies import freeze as freeze
     from runner.api.studies import init_study as init_study
@@ -65,7 +65,7 @@ _HOMES = {
     "freeze": "runner.api.studies",
     "import_games": "runner.api.importing",
     "import_results": "runner.api.importing",
-    "import_runs": "runner.api.housekeeping",
+    "import_runs": "runner.api.stores",
     "init_study": "runner.api.studies",
     "label_cases": "runner.api.labelling",
     "learn": "runner.api.learning",

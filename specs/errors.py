@@ -2,7 +2,8 @@
 
 RunnerError
 ├── UserError       a mistake that the user can fix; nothing was sent
-│   └── BadRequest  a question or state that cannot be sent
+│   ├── BadRequest  a question or state that cannot be sent
+│   └── StoreError  a store that cannot be used as asked (`db.errors`)
 ├── FailedAfterSending  what would be a UserError, had no call been sent; the answers are stored
 └── CallFailed      one `ask` gave no usable answer; the run goes on
 """

@@ -37,6 +37,7 @@ Seed: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Port: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=65_535)]
 Seconds: TypeAlias = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 Names: TypeAlias = str | list[str]
+PathName: TypeAlias = str | os.PathLike[str]
 
 _REQUIRED = inspect.Parameter.empty
 
@@ -66,6 +67,17 @@ class Flag:
 PYTHON_ONLY = Flag("")
 """Marks a keyword that has no flag."""
 
+# The options that several commands share.
+STORE_FLAG = Flag("The store's folder.", "DIRECTORY", default="RUNNER_STORE, else results")
+StoreFolder: TypeAlias = Annotated[str | None, STORE_FLAG]
+OneStudy: TypeAlias = Annotated[str | None, Flag("One study of the run.", "NAME")]
+NewRun: TypeAlias = Annotated[str | None, Flag("The new run's name.", "NAME", default="generated")]
+SomeRuns: TypeAlias = Annotated[
+    str | list[str] | None, Flag("Only this run. Repeatable.", "NAME", spelt="--run")
+]
+JUnitFile: TypeAlias = Annotated[
+    str | None, Flag("Also write the checks as JUnit XML, for CI.", "FILE")
+]
 Encoding: TypeAlias = Annotated[str | None, Flag("The file's encoding, if not detected.", "NAME")]
 Sheet: TypeAlias = Annotated[str | None, Flag("The workbook's sheet, if not detected.", "NAME")]
 ModelsFile: TypeAlias = Annotated[
@@ -174,6 +186,15 @@ def changed(options: msgspec.Struct) -> Keywords:
 def picked(shape: type[Group], keywords: Mapping[str, Any]) -> Group:
     """From keywords that are already checked, and that may hold other groups' too."""
     return shape(**{name: keywords[name] for name in names_in(shape) if name in keywords})
+
+
+def paths_as_text(sources: Mapping[str, object]) -> dict[str, Any]:
+    """The sources that are given: each a path, or something in memory that stands for a file."""
+    return {
+        name: os.fspath(source) if isinstance(source, os.PathLike) else source
+        for name, source in sources.items()
+        if source is not None
+    }
 
 
 def checked(value: object, annotation: Any, called: str) -> Any:

@@ -11,13 +11,12 @@ from runner.api.applied import Applied
 from runner.api.evaluation import Arms, named_arms, with_runs
 from runner.api.frames import Cases, Frame, in_memory, index_ids, with_columns
 from runner.api.launch import Estimate, GivenSettings, Launch, LaunchOptions, RunName
-from runner.api.options import PathName
 from runner.work import apply as applying
 from runner.work.apply.output import cells_of
 from runner.work.apply.request import ApplyRequest
 from specs.errors import RunnerError
 from specs.files.policy_folder import is_policy_folder, read_policy
-from specs.options import Keywords, takes_options
+from specs.options import Keywords, PathName, takes_options
 from specs.tables.tabular import MEMORY_NAMES
 
 SameFrame = TypeVar("SameFrame", bound=Frame)

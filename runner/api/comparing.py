@@ -6,13 +6,12 @@ import msgspec
 
 from runner.analysis.comparison import Allowance, compare_runs
 from runner.analysis.subject import subjects
-from runner.api.options import JUnitFile
 from runner.api.scope import Scope, names
 from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.output.junit import begin_junit, write_junit
 from runner.report.commands.comparison import Comparison
 from specs.errors import UserError
-from specs.options import Flag, Fraction, Names, takes_options
+from specs.options import Flag, Fraction, JUnitFile, Names, takes_options
 
 
 class CompareOptions(Scope, frozen=True, kw_only=True):

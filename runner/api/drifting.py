@@ -5,17 +5,12 @@ from typing import Annotated, Literal
 
 from runner.analysis.drift import Reference, earlier_run, evidence_in, watch
 from runner.analysis.subject import Subject, only, subjects
-from runner.api.options import JUnitFile, OneStudy, PathName
 from runner.api.scope import names
 from runner.api.stored import StoredRun, run_named, store_at
 from runner.output.junit import begin_junit, write_junit
 from runner.report.commands.drift import Drift
 from specs.files.policy_folder import is_policy_folder
-from specs.options import (
-    Flag,
-    Names,
-    takes_options,
-)
+from specs.options import Flag, JUnitFile, Names, OneStudy, PathName, takes_options
 
 
 @takes_options

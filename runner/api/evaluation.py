@@ -1,34 +1,46 @@
 """`evaluate`: a study, the quick form, or Othello positions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, cast
+from typing import Annotated, Any, Literal, TypeAlias, cast
 
 import msgspec
 import orjson
 
 from policy.baselines.estimator import SklearnEstimator, as_function, is_estimator
 from runner.api.frames import Cases, in_memory, index_ids
-from runner.api.junit_checks import of_run
 from runner.api.launch import Estimate, GivenSettings, Launch, LaunchOptions, RunName, starts_a_run
-from runner.api.options import JUnitFile, PathName, paths_as_text
-from runner.api.positions import PositionSource, is_about_positions, position_works
 from runner.api.result import Result, open_run
 from runner.api.stored import StoredRun, store_at
 from runner.output.junit import Check, begin_junit, write_junit
+from runner.providers.catalog import Catalog
 from runner.runs.launch import STORE_GONE
 from runner.runs.run import Work
 from runner.work import study as studies
 from runner.work.othello.player_settings import PositionsSpec
 from specs.errors import UserError
 from specs.files.study import RunPart, RunRows, StudyRequest
-from specs.options import Keywords
+from specs.lists import comma_separated
+from specs.options import Flag, JUnitFile, Keywords, PathName, names_in, paths_as_text
 from specs.tables.tabular import MEMORY_NAMES
 
 Function: TypeAlias = Callable[..., object]
 Arm: TypeAlias = str | Function | SklearnEstimator
 Arms: TypeAlias = Arm | Sequence[Arm] | Mapping[str, Arm]
 Study: TypeAlias = PathName | Mapping[str, object]
+PositionSource: TypeAlias = Annotated[
+    PathName | None,
+    Flag(
+        "Othello positions as the cases, and players as the arms: an .obf file, a table or a "
+        "recorded run.",
+        "SOURCE",
+    ),
+]
+
+_SOURCES = ("positions", "study", "cases")
+_OF_POSITIONS = names_in(PositionsSpec)
+_OF_ANY_CASES = ("arms", "split", "repeat", "seed", "encoding", "sheet")
+_OUTCOMES: dict[str, Literal["passed", "failure"]] = {"pass": "passed", "miss": "failure"}
 
 
 @starts_a_run
@@ -58,15 +70,15 @@ def evaluate(
     names, functions = named_arms(arms or ())
     sources = {"study": study, "cases": cases, "train": train, "positions": positions}
     spec = request | of_positions | {"arms": names} | with_runs(paths_as_text(sources), launch)
-    if not is_about_positions(spec):
+    if not _is_about_positions(spec):
         works = _study_works(spec, functions, launch)
     elif functions or isinstance(names, dict):
         raise UserError("list the players by name, and your own as in mine.py:choose")
     else:
-        works = position_works(spec, launch.store, launch.catalog)
+        works = _position_works(spec, launch.store, launch.catalog)
     result = launch.start(works, kind="eval")
     if junit and isinstance(result, Result) and result.reason != STORE_GONE:
-        write_junit(junit, "eval", list(of_run(result)), simulated=result.simulated)
+        write_junit(junit, "eval", list(_junit_checks(result)), simulated=result.simulated)
     elif how.dry_run:
         unmade = Check(group="eval", name="finished", outcome="skipped", detail="A dry run.")
         write_junit(junit, "eval", [unmade], simulated=False)
@@ -156,3 +168,75 @@ def named_arms(arms: Arms) -> tuple[list[str] | dict[str, str], dict[str, Functi
             raise UserError('give each arm a name of its own, as in arms={"mine": function}')
         functions[name] = arm
     return names, functions
+
+
+def _is_about_positions(spec: dict[str, Any]) -> bool:
+    sources = [spec[name] for name in _SOURCES if isinstance(spec.get(name), str)]
+    if "positions" in spec or any(source.lower().endswith(".obf") for source in sources):
+        return True
+    if stray := [name for name in _OF_POSITIONS if name in spec]:
+        raise UserError(f"{_flag(stray[0])} is for Othello positions: give --positions")
+    return False
+
+
+def _position_works(
+    spec: dict[str, Any], store: PathName | None, catalog: Catalog
+) -> Sequence[Work]:
+    from runner.work.othello.positions import load  # Here, so that a study loads no game.
+
+    sources = [name for name in _SOURCES if name in spec]
+    if len(sources) > 1:
+        raise UserError("name the positions once, with --positions and no STUDY or --cases")
+    for name, value in spec.items():
+        if value and name not in (*_SOURCES, *_OF_POSITIONS, *_OF_ANY_CASES):
+            raise UserError(f"{_flag(name)} does not apply to Othello positions: leave it out")
+    if not (arms := comma_separated(spec["arms"])):
+        raise UserError("name the players, as in --arms python-atomic,haiku,search")
+    asked = {name: spec[name] for name in (*_OF_POSITIONS, *_OF_ANY_CASES) if name in spec}
+    asked |= {"arms": arms, "split": comma_separated(spec.get("split", []))}
+    return load(asked | _position_source(spec[sources[0]], store), Path.cwd(), catalog)
+
+
+def _position_source(name: str, folder: PathName | None) -> dict[str, str]:
+    """A file comes before a run of the same name."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return {"file": name}
+    try:
+        store = store_at(folder)
+    except UserError as error:
+        raise UserError(f"there is no file {name}, and {error}") from None
+    if not store.has_run(name) and (path.suffix or "/" in name):
+        raise UserError(f"there is no file or run {name}")
+    return {"run": name, "store": str(store.folder)}
+
+
+def _flag(name: str) -> str:
+    return "--threshold" if name == "thresholds" else f"--{name.replace('_', '-')}"
+
+
+def _junit_checks(result: Result) -> Iterator[Check]:
+    is_done = result.status == "done"
+    detail = result.reason or ""
+    yield Check(
+        group="eval", name="finished", outcome="passed" if is_done else "error", detail=detail
+    )
+    with result.reading() as database:
+        rows = database.rows(
+            """SELECT * FROM verdicts ANTI JOIN (
+                FROM arm_totals WHERE saw_truth) USING (run, study, arm)
+            WHERE run = $run ORDER BY study, arm, split, limit_number""",
+            run=result.run,
+        )
+    for row in rows:
+        line = f"<= {row['maximum']:g}" if row["minimum"] is None else f">= {row['minimum']:g}"
+        parts = ("question", "label_set", "split", "cohort", "slice", "label")
+        yield Check(
+            group=f"{row['study']}.{row['arm']}",
+            name=f"{row['measure']} {line} ({', '.join(row[p] for p in parts if row[p])})",
+            outcome=_OUTCOMES.get(row["status"], "error"),
+            detail=f"{row['status']}: {row['value']}, over {row['n']}",
+        )
+    if is_done and not result.passed and all(row["status"] == "pass" for row in rows):
+        detail = "An arm failed on every case, or a limit covers no case."
+        yield Check(group="eval", name="measured", outcome="error", detail=detail)

@@ -9,18 +9,12 @@ from db import export, schema
 from db.catalog import CATALOG
 from db.database import Database
 from db.files import drafting
-from runner.api.options import PathName
 from runner.api.stored import StoredRun, reading
 from runner.output.tables import Table, write_tables
 from runner.runs.names import find_run
 from specs.errors import UserError, unknown
 from specs.lists import listed
-from specs.options import (
-    Flag,
-    Names,
-    Options,
-    takes_options,
-)
+from specs.options import Flag, Names, Options, PathName, takes_options
 from specs.safeguards import refuse_to_write_over_input
 
 ExportFormat: TypeAlias = Literal["duckdb", "parquet", "csv", "transcripts"]

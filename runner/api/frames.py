@@ -6,8 +6,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from runner.api.options import PathName
 from specs.errors import UserError
+from specs.options import PathName
 from specs.tables.tabular import InMemory, fold
 
 _NOT_ROWS = "cases must be a file, a list of dicts or a data frame"

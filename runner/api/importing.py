@@ -8,9 +8,8 @@ from typing import Annotated, Any
 
 from games.game_files import read_games
 from runner.api.frames import Cases, in_memory, index_ids
-from runner.api.options import NewRun, PathName, StoreFolder
 from runner.api.result import Result, open_run
-from runner.api.stored import store_at, store_errors
+from runner.api.stored import store_at
 from runner.providers.catalog import load_catalog
 from runner.report.document import Section
 from runner.runs.records import imported_run
@@ -27,8 +26,11 @@ from specs.options import (
     Flag,
     ModelsFile,
     Names,
+    NewRun,
     Options,
+    PathName,
     Sheet,
+    StoreFolder,
     takes_options,
 )
 from specs.tables.tabular import InMemory
@@ -88,7 +90,7 @@ def import_games(
     if not rows:
         raise UserError(f"{path} has no games: write one a row, such as f5d6c3")
     total = rows - len(illegal)
-    with store_errors(), imported_run(store_at(store, create=True), run, total=total) as journal:
+    with imported_run(store_at(store, create=True), run, total=total) as journal:
         games = read_games(path, encoding=encoding, sheet=sheet)
         record_games((game for game in games if game.row not in illegal), journal)
     return ImportedGames(**vars(open_run(journal.run, store=store)), games=total, skipped=illegal)
@@ -166,7 +168,7 @@ def read_results(
 
 def store_results(recording: Recording, run: str | None, store: PathName | None) -> str:
     total = len(recording.results.replies)
-    with store_errors(), imported_run(store_at(store, create=True), run, total=total) as journal:
+    with imported_run(store_at(store, create=True), run, total=total) as journal:
         recording.write(journal)
     return journal.run
 

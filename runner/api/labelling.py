@@ -7,9 +7,8 @@ from typing import Annotated
 
 import msgspec
 
-from runner.api.options import PathName, StoreFolder, paths_as_text
 from runner.api.result import Result, open_run
-from runner.api.stored import run_named, store_at, store_errors
+from runner.api.stored import run_named, store_at
 from runner.label.label_set import Picking
 from runner.label.picking import By
 from runner.label.sitting import DEFAULT_ARM, Sitting, SittingEnd, names_cases, own_label_set, sit
@@ -17,7 +16,19 @@ from runner.label.target import usual_run_name
 from runner.runs.names import LATEST, run_name
 from specs.files.study import AnswerOptions, IdColumn, Instructions, Multi
 from specs.lists import options_typed
-from specs.options import Count, Encoding, Flag, Keywords, Names, Options, Sheet, takes_options
+from specs.options import (
+    Count,
+    Encoding,
+    Flag,
+    Keywords,
+    Names,
+    Options,
+    PathName,
+    Sheet,
+    StoreFolder,
+    paths_as_text,
+    takes_options,
+)
 
 SUSPECTS = 100
 
@@ -121,7 +132,6 @@ def label_cases(
         open_browser=how.open_browser,
         on_ready=on_ready,
     )
-    with store_errors():
-        end = sit(sitting)
+    end = sit(sitting)
     result = None if end.waiting else open_run(end.run, store=end.store)
     return Labelling(**vars(end), result=result)

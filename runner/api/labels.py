@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from runner.api.frames import Cases, in_memory
-from runner.api.options import OneStudy
 from runner.api.stored import StoredRun, store_at
 from runner.output.commands import command_line
 from runner.report.display import Displayed
@@ -17,7 +16,7 @@ from runner.work.cases.rows import OUTCOMES
 from runner.work.labels.added import read_labels
 from runner.work.labels.questions import StoredStudy
 from specs.cases.case_file import GOLD
-from specs.options import Encoding, Flag, Sheet, takes_options
+from specs.options import Encoding, Flag, OneStudy, Sheet, takes_options
 from specs.tables.tabular import read_rows
 
 

@@ -9,9 +9,7 @@ from typing import Annotated, Any, Literal, Protocol, TypeAlias, cast, overload
 import msgspec
 
 from db.store import Store, StoreError
-from runner.api.options import StoreFolder
 from runner.api.result import Result
-from runner.api.stored import store_errors
 from runner.output import figures
 from runner.output.tables import Table
 from runner.report.display import Displayed
@@ -21,7 +19,7 @@ from runner.runs.records import earlier_record
 from runner.runs.run import Work
 from runner.runs.settings import Settings
 from specs.files.tomlfile import convert
-from specs.options import PYTHON_ONLY, Flag, Keywords, Options, takes_options
+from specs.options import PYTHON_ONLY, Flag, Keywords, Options, StoreFolder, takes_options
 
 GivenSettings: TypeAlias = Annotated[Keywords, Settings]
 RunName: TypeAlias = Annotated[
@@ -152,18 +150,17 @@ class Launch:
         return ()
 
     def start(self, works: Sequence[Work], *, kind: str) -> Result | Estimate:
-        with store_errors():
-            found = start_run(
-                works,
-                kind=kind,
-                settings=self.settings,
-                store=self.store,
-                run=self.run,
-                retry_errors=self._options.retry_errors,
-                dry_run=self._options.dry_run,
-                batches=self._options.batches,
-                progress=self._options.progress,
-            )
+        found = start_run(
+            works,
+            kind=kind,
+            settings=self.settings,
+            store=self.store,
+            run=self.run,
+            retry_errors=self._options.retry_errors,
+            dry_run=self._options.dry_run,
+            batches=self._options.batches,
+            progress=self._options.progress,
+        )
         if isinstance(found, RunEnding):
             result = Result(
                 run=found.run,

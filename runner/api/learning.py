@@ -17,7 +17,6 @@ from runner.api.evaluation import evaluate
 from runner.api.frames import Cases
 from runner.api.importing import ResultsOptions, read_results, store_results
 from runner.api.launch import RunName
-from runner.api.options import PathName, StoreFolder
 from runner.api.stored import StoredRun, run_named, store_at
 from runner.providers.catalog import Catalog, load_catalog
 from runner.report.commands.learning import Learned
@@ -36,7 +35,9 @@ from specs.options import (
     ModelsFile,
     OpenFraction,
     Options,
+    PathName,
     Sheet,
+    StoreFolder,
     takes_options,
 )
 from specs.tables.tabular import MEMORY_NAMES

@@ -7,19 +7,30 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from runner.api.model_check import ModelCheck, check_model
+import msgspec
+
+from runner.engine.calls import Attempt
+from runner.engine.engine import Engine
+from runner.engine.loop import run_loop
+from runner.engine.shared import Listener, Shared
 from runner.output import figures
 from runner.output.tables import Shown, Table
 from runner.providers import open_provider, provider_of
+from runner.providers.base import Provider
 from runner.providers.catalog import FAMILIES, Catalog, load_catalog
+from runner.providers.http import open_transport
 from runner.report.display import Displayed
 from runner.report.document import Section
-from specs.errors import UserError
+from specs.errors import CallFailed, UserError
 from specs.lists import listed
 from specs.model import Model
 from specs.options import Flag, ModelsFile, takes_options
+from specs.questions import Choice
 
 KeyState: TypeAlias = Literal["set", "missing", "not needed", "by command", "unknown"]
+
+_QUESTION = Choice("Which language is the text in?", ["English", "French"])
+_PRICE_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +54,20 @@ class ListedModel:
     """Whatever but a missing key would keep the model from a run."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ModelCheck:
+    model: str
+    works: bool
+    served_model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    time_ms: float | None
+    has_probability: bool
+    simulated: bool
+    problems: list[str]
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Models(Displayed):
     models: list[ListedModel]
@@ -55,7 +80,7 @@ class Models(Displayed):
 
     def summary(self) -> Section:
         if self.checks:
-            rows = [_checked(check) for check in self.checks]
+            rows = [_check_row(check) for check in self.checks]
             notes = [f"{problem}." for check in self.checks for problem in check.problems]
             simulated = any(check.simulated for check in self.checks)
             agrees = ["Each key works, and each reply agrees with the model's entry."]
@@ -92,11 +117,11 @@ def list_models(
     return Models(
         models=listed_models,
         models_file=catalog.user_file,
-        checks=[check_model(model, provider) for model, provider in opened],
+        checks=[_check(model, provider) for model, provider in opened],
     )
 
 
-def _checked(check: ModelCheck) -> dict[str, Any]:
+def _check_row(check: ModelCheck) -> dict[str, Any]:
     row = {
         name: value for name, value in vars(check).items() if name not in ("problems", "simulated")
     }
@@ -156,3 +181,68 @@ def _row(model: ListedModel) -> dict[str, Any]:
 def _limit(per_minute: float) -> Shown:
     value = int(per_minute) if per_minute % 1 == 0 else per_minute
     return Shown(value, f"{value:,}")
+
+
+class _LastAttempt(Listener):
+    def __init__(self) -> None:
+        self.attempt: Attempt | None = None
+        self.simulated = False
+
+    def append(self, table: str, row: msgspec.Struct | dict[str, Any]) -> None:
+        if isinstance(row, Attempt):
+            self.attempt = row
+
+    def saw_simulator(self) -> None:
+        self.simulated = True
+
+
+def _check(model: Model, provider: Provider) -> ModelCheck:
+    """One tiny real call to the model, held against its entry."""
+    listener = _LastAttempt()
+
+    async def ask() -> str | None:
+        transport = open_transport("auto", use_proxy=True)
+        engine = Engine(
+            lambda name: (model, provider),
+            Shared(transport=transport, listener=listener, retries=0),
+        )
+        try:
+            ctx = engine.context("check", "check")
+            await ctx.ask(model.name, state="Good morning", questions={"language": _QUESTION})
+        except CallFailed as error:
+            return str(error)
+        finally:
+            await transport.aclose()
+        return None
+
+    error = run_loop(ask)
+    last = listener.attempt
+    answers = list((last.answers or {}).values()) if last else []
+    return ModelCheck(
+        model=model.name,
+        works=error is None,
+        served_model=last.served_model if last else None,
+        input_tokens=last.input_tokens if last else None,
+        output_tokens=last.output_tokens if last else None,
+        cost_usd=last.cost_usd if last else None,
+        time_ms=last.service_ms if last else None,
+        has_probability=any(each.probability is not None for each in answers),
+        simulated=listener.simulated,
+        problems=[error] if error else _mismatches(model, last),
+    )
+
+
+def _mismatches(model: Model, attempt: Attempt | None) -> list[str]:
+    assert attempt
+    found, name = [], model.name
+    if attempt.input_tokens is None:
+        found.append(f"{name} reports no usage, so a budget assumes the most for each call")
+    elif model.price is None and attempt.cost_usd is None:
+        found.append(f"{name} has no price: give it one in models.toml")
+    elif model.price and attempt.cost_usd is not None:
+        priced = model.price.cost_usd(attempt.input_tokens, attempt.output_tokens or 0)
+        if abs(attempt.cost_usd - priced) > _PRICE_TOLERANCE * priced:
+            found.append(f"{name} cost ${attempt.cost_usd:.3g}, and its price gives ${priced:.3g}")
+    if model.logprobs and not any(a.probability for a in (attempt.answers or {}).values()):
+        found.append(f"{name} has logprobs = true, and its host gave none")
+    return found

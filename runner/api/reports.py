@@ -7,16 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from db.files import write_whole
-from runner.api.options import PathName
 from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.report import document
 from runner.runs.names import find_run
 from specs.errors import UserError
-from specs.options import (
-    Flag,
-    Options,
-    takes_options,
-)
+from specs.options import Flag, Options, PathName, takes_options
 from specs.safeguards import refuse_to_write_over_input
 from specs.text import mend_surrogates
 

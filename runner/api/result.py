@@ -5,11 +5,11 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from runner.api.options import PathName
 from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.report.display import Displayed
 from runner.report.document import Section
 from runner.runs.names import find_run
+from specs.options import PathName
 
 if TYPE_CHECKING:
     from runner.api import (

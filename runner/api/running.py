@@ -7,9 +7,8 @@ from typing import Annotated
 import msgspec
 
 from runner.api.launch import Estimate, GivenSettings, Launch, LaunchOptions, RunName, starts_a_run
-from runner.api.options import PathName
 from runner.api.result import Result
-from runner.api.stored import reading, run_named, store_at, store_errors
+from runner.api.stored import reading, run_named, store_at
 from runner.output.commands import command_line
 from runner.runs.names import find_run
 from runner.runs.records import RunRecord
@@ -17,7 +16,7 @@ from runner.work.jobs import Job, load_works
 from runner.work.othello import matches
 from specs.errors import UserError
 from specs.lists import listed
-from specs.options import Flag, Keywords, Names
+from specs.options import Flag, Keywords, Names, PathName
 
 
 @starts_a_run
@@ -55,8 +54,7 @@ def batch(
     """Run a job file, or a bundled job, as `runner batch` does. Keywords replace its settings."""
     loaded = Job.read(os.fspath(job))
     launch = Launch(how, settings, run=run or loaded.run, fallback=loaded.settings)
-    with store_errors():
-        works = loaded.works(launch.catalog, launch.store, games=games)
+    works = loaded.works(launch.catalog, launch.store, games=games)
     return launch.start(works, kind="batch")
 
 

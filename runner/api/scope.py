@@ -10,12 +10,11 @@ from policy.routes import PERSON
 from runner.analysis.board import AssumedPerson, People
 from runner.analysis.parts import Parts, parts_of
 from runner.analysis.subject import Subject, subjects
-from runner.api.options import OneStudy
 from runner.api.stored import StoredRun
 from runner.report.commands.shared import Money
 from specs.errors import UserError
 from specs.lists import comma_separated, listed
-from specs.options import Flag, Fraction, Names, Options, Seed
+from specs.options import Flag, Fraction, Names, OneStudy, Options, Seed
 
 _KNOWN = {
     "arm": "SELECT arm FROM study_arms WHERE run = $run",

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from runner.api.options import PathName
 from runner.service.http import Listening, ServerSettings
 from specs.extras import require
-from specs.options import takes_options
+from specs.options import PathName, takes_options
 
 
 @takes_options

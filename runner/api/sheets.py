@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
-from runner.api.options import OneStudy
 from runner.api.stored import StoredRun, store_at
 from runner.output.tables import FOR_PEOPLE, Table
 from runner.report.display import Displayed
@@ -17,7 +16,7 @@ from runner.work.labels import outcomes
 from runner.work.labels.questions import StoredStudy
 from specs.errors import UserError, unknown
 from specs.lists import listed
-from specs.options import Encoding, Flag, takes_options
+from specs.options import Encoding, Flag, OneStudy, takes_options
 from specs.options import Sheet as WorkbookSheet
 
 Amounts: TypeAlias = str | float | dict[str, float] | list[str]

@@ -12,7 +12,6 @@ from runner.analysis.parts import parts_of
 from runner.analysis.profile import WHOLE, profiles
 from runner.analysis.route_sql import followed_source
 from runner.analysis.subject import Row, Subject, main_cohort, only, require, subjects
-from runner.api.options import OneStudy, PathName
 from runner.api.stored import StoredRun, store_at
 from runner.arms.arm import Arm
 from runner.arms.python import PythonAnswerer
@@ -40,7 +39,7 @@ from specs.files.policy_folder import (
 )
 from specs.files.usercode import UserFunction
 from specs.model import IDENTITY_OF_A_MODEL, Model
-from specs.options import Flag, takes_options
+from specs.options import Flag, OneStudy, PathName, takes_options
 from specs.safeguards import note_input, refuse_to_write_over_input
 
 _LOGGED_VERSIONS = """

@@ -1,7 +1,6 @@
 """Reading a store, and one run in it."""
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -9,28 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from db.database import Database
-from db.store import Store, StoreError
-from runner.api.options import PathName
+from db.store import Store
 from runner.runs.names import LATEST, note_store
 from specs.errors import UserError, unknown
+from specs.options import PathName
 
 if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped]
     import polars
 
 
-@contextmanager
-def store_errors() -> Iterator[None]:
-    """`db` lies below our errors, so its own becomes a `UserError` here."""
-    try:
-        yield
-    except StoreError as error:
-        raise UserError(str(error)) from None
-
-
 def store_at(folder: PathName | None, *, create: bool = False) -> Store:
-    with store_errors():
-        store = Store(os.fspath(folder or ""), create=create)
+    store = Store(os.fspath(folder or ""), create=create)
     note_store(store)
     return store
 
@@ -40,7 +29,7 @@ def reading(folder: PathName | None, *runs: str) -> Iterator[Database]:
     """Given runs, no other's files are opened."""
     store = store_at(folder)
     store.tidy()
-    with store_errors(), store.database(*runs) as database, database.steady():
+    with store.database(*runs) as database, database.steady():
         yield database
 
 
@@ -48,8 +37,7 @@ def run_named(store: Store, name: str | None) -> str:
     """None or "latest" is the newest run. Any other name is found without listing the rest."""
     if name and name != LATEST and store.has_run(name):
         return name
-    with store_errors():
-        known = store.run_names()
+    known = store.run_names()
     if not known:
         raise UserError("the store has no runs: make one first, or give --store")
     if name not in (None, LATEST):
@@ -57,14 +45,14 @@ def run_named(store: Store, name: str | None) -> str:
     return known[-1]
 
 
-class Queries(ABC):
+class Queries:
     """SQL over the store's views, with `$name` parameters. A bad query raises DuckDB's error."""
 
     store: Path
 
-    @abstractmethod
     def _parameters(self) -> dict[str, object]:
         """The parameters that every query may use."""
+        return {}
 
     def sql(self, query: str, /, **parameters: object) -> list[dict[str, Any]]:
         """The rows, as dicts."""

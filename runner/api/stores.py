@@ -1,31 +1,25 @@
-"""`open_store`: the commands that read several runs at once."""
+"""`open_store` and `import_runs`: looking after a store, and reading several runs at once."""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec.structs import asdict
-
-from db import housekeeping as upkeep
-from db import schema
+from db import housekeeping, importing, schema
 from db.database import Database
+from db.index import RunSummary
 from db.segments import run_key, segments_of
-from runner.api import housekeeping
 from runner.api.exports import Exported, ExportOptions, export_runs
-from runner.api.options import PathName, SomeRuns
 from runner.api.reports import Report, ReportOptions, report
-from runner.api.stored import Queries, reading, run_named, store_at, store_errors
+from runner.api.stored import Queries, reading, run_named, store_at
+from runner.report.display import Displayed
+from runner.report.document import Section
 from runner.runs.names import run_name
 from specs.errors import UserError, unknown
 from specs.lists import listed
-from specs.options import (
-    Flag,
-    takes_options,
-)
+from specs.options import Flag, PathName, SomeRuns, StoreFolder, takes_options
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -37,22 +31,20 @@ _MAY_WIDEN = re.compile(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ListedRun:
-    run: str
-    kind: str
-    status: str
-    simulated: bool
-    started_at: datetime
-    done: int
-    total: int
-    cost_usd: float | None
-    reason: str | None
-    pending: int | None
-    """The requests in batches that are still out."""
-    note: str | None
-    lost: str | None
-    """What damage to its files has cost it."""
+@dataclass(frozen=True, kw_only=True, repr=False)
+class StoreCheck(Displayed):
+    runs: int
+    repaired: list[str]
+    lost: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.lost
+
+    def summary(self) -> Section:
+        ending = "Nothing is lost." if self.passed else "Damaged files are kept in `damaged`."
+        read = f"Read every record of {self.runs:,} run{'' if self.runs == 1 else 's'}. {ending}"
+        return Section(notes=[*self.repaired, *self.lost, read])
 
 
 class Stream:
@@ -84,26 +76,56 @@ class OpenStore(Queries):
 
     store: Path
 
-    def runs(self) -> list[ListedRun]:
+    def runs(self) -> list[RunSummary]:
         """Every run, oldest first, with its progress and spend."""
-        with store_errors():
-            (store := store_at(self.store)).tidy()
-            return [ListedRun(**asdict(each)) for each in store.summaries()]
+        (store := store_at(self.store)).tidy()
+        return store.summaries()
 
-    def check(self) -> housekeeping.StoreCheck:
+    def check(self) -> StoreCheck:
         """Read every record, repair what can be repaired, and say what is lost."""
-        return housekeeping.check(self.store)
+        found = housekeeping.check(store_at(self.store))
+        repaired = [f"{each}." for each in found.damage if each.lost is None]
+        if found.catalog_moved_to:
+            repaired.append(
+                f"The catalog was rebuilt. The damaged one is {found.catalog_moved_to}."
+            )
+        lost = [f"{each}." for each in found.damage if each.lost]
+        return StoreCheck(runs=found.runs, repaired=repaired, lost=lost)
 
     def dependents(self, run: str, *, renaming: bool = False) -> list[str]:
         """What deleting or renaming a run would break, in words."""
-        return housekeeping.dependents(
-            self.store, run_named(store_at(self.store), run), renaming=renaming
-        )
+        run = run_named(store_at(self.store), run)
+        with reading(self.store) as database:
+            reusing = database.rows(
+                """SELECT run, status FROM runs WHERE run <> $run AND (settings ->> 'reuse') = $run
+                ORDER BY run""",
+                run=run,
+            )
+            positions = database.rows(
+                """SELECT run FROM runs WHERE run <> $run AND list_contains(
+                    json_extract_string(works, '$[*].spec.positions'), $run) ORDER BY run""",
+                run=run,
+            )
+            pending = database.value(
+                """SELECT sum(requests) FROM batches
+                WHERE run = $run AND state IN ('submitting', 'waiting')""",
+                run=run,
+            )
+        said = [
+            f"Run {row['run']} reused its answers, and keeps its copies. To go on with it, "
+            "`runner resume` needs --reuse."
+            for row in reusing
+        ]
+        said += [
+            f"Run {row['run']} took its positions, and cannot be resumed." for row in positions
+        ]
+        if pending and not renaming:
+            said.append(f"Its batches of {pending:,} requests will be paid for and lost.")
+        return said
 
     def delete(self, run: str) -> None:
         """Remove a run and all of its text, for good."""
-        with store_errors():
-            upkeep.delete(store := store_at(self.store), run_named(store, run))
+        housekeeping.delete(store := store_at(self.store), run_named(store, run))
 
     @takes_options
     def edit(
@@ -115,11 +137,10 @@ class OpenStore(Queries):
     ) -> None:
         """Give a run a new name or a note. An empty note removes it."""
         run = run_named(store := store_at(self.store), run)
-        with store_errors():
-            if rename is not None:
-                upkeep.rename(store, run, run := run_name(rename, ""))
-            if note is not None:
-                upkeep.set_note(store, run, note or None)
+        if rename is not None:
+            housekeeping.rename(store, run, run := run_name(rename, ""))
+        if note is not None:
+            housekeeping.set_note(store, run, note or None)
 
     @contextmanager
     def stream(self, query: str) -> Iterator[Stream]:
@@ -162,13 +183,32 @@ class OpenStore(Queries):
         """Write some runs, or all of them, to a file or a folder."""
         return export_runs(self.store, listed(runs), target, options)
 
-    def _parameters(self) -> dict[str, object]:
-        return {}
-
 
 def open_store(store: PathName | None = None) -> OpenStore:
     """The store in this folder, else in RUNNER_STORE, else in `results`."""
     return OpenStore(store_at(store).folder)
+
+
+@takes_options
+def import_runs(
+    file: PathName,
+    *,
+    runs: SomeRuns = None,
+    name: Annotated[str | None, Flag("What to call it in this store.", "NAME")] = None,
+    store: StoreFolder = None,
+) -> list[str]:
+    """Bring in the runs of a DuckDB export, whole. Returns their names in this store."""
+    with importing.open_export(Path(file)) as export:
+        held = export.runs()
+        for run in (chosen := listed(runs) or held):
+            if run not in held:
+                raise unknown("run", run, held)
+        if name is not None and len(chosen) != 1:
+            raise UserError(f"--name is for one run: choose it with --run, from {', '.join(held)}")
+        names = {run: run_name(run if name is None else name, "import") for run in chosen}
+        export.copy_into(opened := store_at(store, create=True), names)
+        opened.tidy()
+    return list(names.values())
 
 
 def _may_be_in(query: str, database: Database, simulated: list[str]) -> list[str]:

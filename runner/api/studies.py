@@ -7,14 +7,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from runner.api.options import PathName
 from runner.bundled import STARTER, bundled
 from specs.errors import UserError, unknown
-from specs.options import (
-    Flag,
-    ModelsFile,
-    takes_options,
-)
+from specs.options import Flag, ModelsFile, PathName, takes_options
 
 
 @takes_options

@@ -2,13 +2,12 @@
 
 import msgspec
 
-from runner.api.options import StoreFolder
 from runner.api.stored import run_named, store_at
 from runner.runs import tuning
 from runner.runs.names import find_run
 from runner.runs.records import RunRecord
 from specs.errors import UserError
-from specs.options import takes_options
+from specs.options import StoreFolder, takes_options
 
 
 @takes_options

@@ -13,28 +13,14 @@ from policy.routes import PERSON, Route, parse_route
 from runner.analysis.subject import Subject, main_cohort, only, subjects
 from runner.analysis.verdict import give_verdict
 from runner.analysis.verdict_goal import VerdictAsked
-from runner.api.options import JUnitFile
-from runner.api.scope import (
-    PeopleOptions,
-    SplitOptions,
-    assumed_in,
-    money_in,
-    parts_in,
-    people_in,
-)
+from runner.api.scope import PeopleOptions, SplitOptions, assumed_in, money_in, parts_in, people_in
 from runner.api.stored import StoredRun, store_at
 from runner.output.junit import Check, begin_junit, write_junit
 from runner.providers.catalog import load_catalog
 from runner.report.commands.verdict import Verdict
 from specs.errors import UserError
 from specs.lists import comma_separated
-from specs.options import (
-    Flag,
-    OpenFraction,
-    changed,
-    picked,
-    takes_options,
-)
+from specs.options import Flag, JUnitFile, OpenFraction, changed, picked, takes_options
 
 
 class VerdictOptions(SplitOptions, frozen=True, kw_only=True):

@@ -130,6 +130,10 @@ def _exit_status(arguments: list[str]) -> Any:
         return 2
     except click.ClickException as error:
         return _fail(error.format_message(), 2)
+    except UserError as error:
+        return _fail(str(error), 2)
+    except FailedAfterSending as error:
+        return _fail(f"{error}. What was paid for is stored", 3)
     except (click.Abort, KeyboardInterrupt):
         return 130
     except BrokenPipeError:
@@ -137,12 +141,7 @@ def _exit_status(arguments: list[str]) -> Any:
         return status
     except BaseException as error:
         from db.journal import JournalFull
-        from db.store import StoreError
 
-        if isinstance(error, UserError | StoreError):
-            return _fail(str(error), 2)
-        if isinstance(error, FailedAfterSending):
-            return _fail(f"{error}. What was paid for is stored", 3)
         if isinstance(error, JournalFull):
             return _fail(f"{error}; free some space", 3)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

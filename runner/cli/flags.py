@@ -9,10 +9,17 @@ from typing import Any, TypeAlias
 import click
 from msgspec import inspect as kinds
 
-from runner.api.options import STORE_FLAG
 from runner.output.tables import FORMATS
 from specs.errors import UserError
-from specs.options import PYTHON_ONLY, Option, checked, in_words, options_of, range_in_words
+from specs.options import (
+    PYTHON_ONLY,
+    STORE_FLAG,
+    Option,
+    checked,
+    in_words,
+    options_of,
+    range_in_words,
+)
 
 Body: TypeAlias = Callable[..., int | None]
 """What a command does. It returns the exit status, where None is 0."""

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from db import files
 from db.journal import Journal, JournalFull, Row
-from db.store import Store, StoreError
+from db.store import Store
 from runner.engine.shared import Listener
 from runner.providers.secrets import keys_at_hand
 from runner.runs.names import run_name
@@ -58,8 +58,6 @@ class DecisionLog(Listener):
             serving = self._store.serving_file(self.run)
             serving.parent.mkdir(exist_ok=True)
             self._serving = os.open(serving, os.O_RDONLY | os.O_CREAT, 0o666)
-        except StoreError as error:
-            raise UserError(str(error)) from None
         except (OSError, sqlite3.Error) as error:
             raise UserError(f"cannot log to {store or 'the store'}: {error}") from None
         files.lock(self._serving, is_shared=True)

@@ -11,7 +11,7 @@ import orjson
 from msgspec.structs import replace
 
 from db.database import IN_STUDY, Database
-from db.store import Store, StoreError
+from db.store import Store
 from policy.routes import PERSON, parse_route
 from runner.arms.examples import ShownCase
 from runner.arms.recorded import ArmRecording, RecordedAnswer, RecordedCase
@@ -81,11 +81,8 @@ class Log:
 
     def __init__(self, source: RunRows) -> None:
         self.source = source
-        try:
-            with Store(source.store, create=False).database(source.run) as database:
-                self._read(database)
-        except StoreError as error:
-            raise UserError(str(error)) from None
+        with Store(source.store, create=False).database(source.run) as database:
+            self._read(database)
 
     def _read(self, database: Database) -> None:
         row = find_run(database, self.source.run)
