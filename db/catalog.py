@@ -4,21 +4,22 @@ It is updated in place and never replaced, since users keep tables of their own 
 """
 
 import hashlib
-import os
 import re
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from db import files, schema, segments
 from db.connection import Connection, connect
 from db.database import add_comments
-from db.files import lock
 
 CATALOG = "results.duckdb"
 # DuckDB 2 would otherwise write a file that 1.x clients cannot open.
 FILE_OPTIONS = "STORAGE_VERSION 'v1.0.0'"
+_DATA_FOLDER = f"{schema.INTERNAL}._data_folder()"
+"""The macro that holds the store's path, which is all that differs between two new catalogs."""
 
 # A locked file, or one from a later DuckDB, raises the same class of error.
 _SAYS_DAMAGED = re.compile("Corrupt database|not a valid DuckDB|Could not read enough bytes")
@@ -47,7 +48,7 @@ def update(folder: Path) -> bool:
         return False
     try:
         with _stamp_file(folder).open("a") as stamp_file:
-            if not lock(stamp_file.fileno(), wait=False):
+            if not files.lock(stamp_file.fileno(), wait=False):
                 return False
             if not is_current(folder):
                 _write(folder)
@@ -77,24 +78,19 @@ def set_aside_if_damaged(folder: Path) -> Path | None:
 
 
 def _write(folder: Path) -> None:
-    target = folder / CATALOG
-    # A new catalog appears whole, so that no client ever finds it locked or half made.
-    draft = None if target.exists() else folder / "data" / "catalog.draft"
+    target, data_folder = folder / CATALOG, folder / "data"
     with connect(threads=1) as connection:
         for table in schema.tables():
-            _add_placeholders(connection, table, folder / "data" / table)
-        if draft:
+            _add_placeholders(connection, table, data_folder / table)
+        if target.exists():
+            with _changing(connection, target):
+                _define(connection, data_folder)
+            return
+        # A new catalog appears whole, so that no client ever finds it locked or half made.
+        with files.replacing(target, data_folder / "catalog.draft") as draft:
             _start_draft(connection, draft)
-        _attach(connection, draft or target)
-        connection.begin()
-        if not draft:
-            _define(connection)
-        for table in schema.tables():
-            rows = segments.select_live(table, folder / "data" / table)
-            connection.execute(f"CREATE OR REPLACE VIEW {schema.INTERNAL}._{table} AS {rows}")
-        connection.commit()
-    if draft:
-        draft.rename(target)
+            with _changing(connection, draft):
+                _point_at(connection, data_folder)
 
 
 def _start_draft(connection: Connection, draft: Path) -> None:
@@ -107,15 +103,16 @@ def _start_draft(connection: Connection, draft: Path) -> None:
     if cached.exists():
         shutil.copyfile(cached, draft)
         return
-    _attach(connection, draft)
-    connection.begin()
-    _define(connection)
-    connection.execute("COMMIT; USE memory; DETACH store")
+    with _changing(connection, draft):
+        _define(connection, draft.parent)
+        _point_at(connection, Path())  # The copy names no store.
     with suppress(OSError):
-        Path(shutil.copyfile(draft, cached.with_suffix(f".{os.getpid()}"))).replace(cached)
+        files.write_whole(cached, draft.read_bytes())
 
 
-def _attach(connection: Connection, target: Path) -> None:
+@contextmanager
+def _changing(connection: Connection, target: Path) -> Iterator[None]:
+    """One transaction on a catalog."""
     import duckdb
 
     options = "" if target.exists() else f"({FILE_OPTIONS})"
@@ -124,16 +121,25 @@ def _attach(connection: Connection, target: Path) -> None:
     except duckdb.Error as error:
         # The kind of error depends on whether this process or another one holds the file.
         raise OSError(str(error)) from error
+    connection.begin()
+    yield
+    connection.execute("COMMIT; USE memory; DETACH store")
 
 
-def _define(connection: Connection) -> None:
-    """Every view and macro, over empty stand-ins for the tables, which bind twice as fast."""
+def _point_at(connection: Connection, data_folder: Path) -> None:
+    connection.execute(
+        f"CREATE OR REPLACE MACRO {_DATA_FOLDER} AS {segments.one_path(data_folder)}"
+    )
+
+
+def _define(connection: Connection, data_folder: Path) -> None:
     users_tables = connection.execute(
         "SELECT lower(table_name) FROM duckdb_tables() WHERE schema_name = 'main'"
     ).fetchall()
     taken = {name for (name,) in users_tables if not name.startswith("_")}
     connection.execute(f"{FOR_OLDER_CLIENTS}; CREATE SCHEMA IF NOT EXISTS {schema.INTERNAL}")
     _drop_internal_views_from_main(connection)
+    # The views are defined over empty stand-ins for the tables, which bind twice as fast.
     for table in schema.tables():
         empty = segments.no_rows(table)
         connection.execute(f"CREATE OR REPLACE VIEW {schema.INTERNAL}._{table} AS {empty}")
@@ -143,6 +149,10 @@ def _define(connection: Connection) -> None:
         if definition.kind != "TABLE" and needed.isdisjoint(taken):
             connection.execute(definition.portable_sql.replace("CREATE", "CREATE OR REPLACE", 1))
     add_comments(connection)
+    _point_at(connection, data_folder)
+    for table in schema.tables():
+        rows = segments.select_live(table, _DATA_FOLDER)
+        connection.execute(f"CREATE OR REPLACE VIEW {schema.INTERNAL}._{table} AS {rows}")
 
 
 def _drop_internal_views_from_main(connection: Connection) -> None:
@@ -162,10 +172,9 @@ def _add_placeholders(connection: Connection, table: str, folder: Path) -> None:
     (folder / f"{segments.PLACEHOLDER}{segments.JOURNAL}").touch()
     parquet = folder / f"{segments.PLACEHOLDER}{segments.PARQUET}"
     if not parquet.exists():
-        draft = parquet.with_suffix(".draft")
-        rows = segments.no_rows(table)
-        connection.execute(f"COPY ({rows}) TO {schema.literal(draft)} (FORMAT parquet)")
-        draft.replace(parquet)
+        with files.replacing(parquet, parquet.with_suffix(".draft")) as draft:
+            rows = segments.no_rows(table)
+            connection.execute(f"COPY ({rows}) TO {schema.literal(draft)} (FORMAT parquet)")
 
 
 def _stamp_file(folder: Path) -> Path:
@@ -173,11 +182,8 @@ def _stamp_file(folder: Path) -> Path:
 
 
 def _stamp(folder: Path) -> str:
-    """Changes when the SQL does, or when the store moves, since views hold absolute paths."""
+    """Changes when the SQL does, or when the store moves, since the catalog holds its path."""
     texts = [each.comment + each.sql for each in schema.definitions().values()]
     texts.append(schema.GLOSSARY.read_text(encoding="utf-8"))
-    return hashlib.sha256(
-        "".join(
-            [segments.select_live("runs", folder), FOR_OLDER_CLIENTS, schema.INTERNAL, *texts]
-        ).encode()
-    ).hexdigest()
+    texts += [segments.select_live("runs", _DATA_FOLDER), FOR_OLDER_CLIENTS, str(folder)]
+    return hashlib.sha256("".join(texts).encode()).hexdigest()

@@ -10,6 +10,7 @@ from pathlib import Path
 from secrets import token_hex
 
 _POLL_S = 0.02
+_BLOCK_BYTES = 2**16
 
 
 def lock(descriptor: int, *, is_shared: bool = False, wait: bool = True) -> bool:
@@ -70,6 +71,13 @@ def flush(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def blocks(path: Path) -> Iterator[bytes]:
+    """A file's content, in pieces small enough to stay in the processor's cache."""
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(_BLOCK_BYTES):
+            yield block
+
+
 def private_folder(path: Path) -> bool:
     """Make a folder that only its owner reads, and that git ignores.
 
@@ -93,22 +101,30 @@ def drafting(path: Path, *, private: bool = False) -> Iterator[Path]:
     permissions, stay as they were. A new file that is `private` is its owner's alone.
     """
     target = path.resolve()
-    draft = hidden = target.with_name(f".{token_hex(6)}.draft")
+    hidden = target.with_name(f".{token_hex(6)}.draft")
     if private:
         hidden.mkdir(mode=0o700)
-        draft = hidden / "draft"
+    try:
+        with replacing(target, hidden / "draft" if private else hidden) as draft:
+            yield draft
+            sync(draft)
+            if private:
+                draft.chmod(0o600)
+            with suppress(FileNotFoundError):
+                draft.chmod(target.stat().st_mode)
+    finally:
+        if private:
+            shutil.rmtree(hidden)
+
+
+@contextmanager
+def replacing(target: Path, draft: Path) -> Iterator[Path]:
+    """For a draft with a name of the caller's, by which it is found again after a kill."""
     try:
         yield draft
-        sync(draft)
-        if private:
-            draft.chmod(0o600)
-        with suppress(FileNotFoundError):
-            draft.chmod(target.stat().st_mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-        if private:
-            shutil.rmtree(hidden)
 
 
 def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:

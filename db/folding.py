@@ -25,8 +25,12 @@ class Written:
 
     @classmethod
     def in_journal(cls, segment: Segment) -> Self:
-        content = segment.journal.read_bytes()
-        return cls(len(content), content.count(b"\n"), b"\0" in content)
+        size, lines, has_zeros = 0, 0, False
+        for block in files.blocks(segment.journal):
+            size += len(block)
+            lines += block.count(b"\n")
+            has_zeros = has_zeros or b"\0" in block
+        return cls(size, lines, has_zeros)
 
     def loss(self, segment: Segment, entry: Entry, readable_rows: int | None) -> str | None:
         """A last line that a kill tore is no loss: nothing had acted on it."""
@@ -42,8 +46,7 @@ class Written:
 def fold(connection: Connection, segment: Segment) -> str | None:
     """Returns what the journal had lost, if anything. The caller holds the run's manifest."""
     entry = manifest.entry_of(segment)
-    draft = segment.journal.with_suffix(".draft")
-    try:
+    with files.replacing(segment.parquet, segment.journal.with_suffix(".draft")) as draft:
         written = Written.in_journal(segment)
         journalled = read_journal(segment.table, one_path(segment.journal))
         rows = write_parquet(connection, journalled, draft)
@@ -57,11 +60,8 @@ def fold(connection: Connection, segment: Segment) -> str | None:
         # Until the file is in place, no entry may describe it, nor the one that it replaces.
         if entry.fold:
             manifest.append(segment, replace(entry, fold=None))
-        draft.replace(segment.parquet)
-        files.sync(segment.parquet.parent)
-        manifest.append(segment, replace(entry, fold=folded, lost=False))
-    finally:
-        draft.unlink(missing_ok=True)
+    files.sync(segment.parquet.parent)
+    manifest.append(segment, replace(entry, fold=folded, lost=False))
     return lost
 
 

@@ -37,7 +37,10 @@ class Inspection:
 
     @cached_property
     def connection(self) -> Connection:
-        return self._stack.enter_context(connect(threads=1))
+        connection = self._stack.enter_context(connect(threads=1))
+        # Segments are small and alike, and a quarter of a fold's time would go on fresh memory.
+        connection.execute("RESET allocator_bulk_deallocation_flush_threshold")
+        return connection
 
     def of_runs(self, keys: Collection[str] | None) -> None:
         """Inspect the runs with these keys, or with None every run."""

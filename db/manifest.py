@@ -30,9 +30,8 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, path: Path, rows: int | None) -> Self:
         checksum = 0
-        with path.open("rb") as file:
-            while block := file.read(2**20):
-                checksum = zlib.crc32(block, checksum)
+        for block in files.blocks(path):
+            checksum = zlib.crc32(block, checksum)
         stat = path.stat()
         return cls(size=stat.st_size, checksum=checksum, modified_ns=stat.st_mtime_ns, rows=rows)
 

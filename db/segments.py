@@ -144,15 +144,16 @@ class Listing:
         return " UNION ALL BY NAME ".join(parts)
 
 
-def select_live(table: str, folder: Path) -> str:
-    """A query that finds the table's files anew each time that it runs.
+def select_live(table: str, data_folder: str) -> str:
+    """A query that finds the table's files anew each time that it runs. `data_folder` is SQL.
 
     Each side lists its files at a slightly different moment. So both decide which segments are
     folded by the query's one `now()`, and by Parquet files old enough for both to have seen.
     """
     # A hidden file is never opened, and the rows of `x (copy).parquet` are left out.
-    visible = f"{escape_glob(folder)}/[0-9a-z]*"
-    journals, parquet = literal(visible + JOURNAL), literal(visible + PARQUET)
+    journals, parquet = (
+        f"{data_folder} || '/{table}/[0-9a-z]*{suffix}'" for suffix in (JOURNAL, PARQUET)
+    )
     is_ours = f"regexp_full_match(parse_filename(filename, true), '{_STEM}')"
     folded = f"""
         SELECT parse_filename(filename, true) FROM read_blob({parquet})
@@ -184,12 +185,9 @@ def no_rows(table: str) -> str:
     return f"SELECT {nulls} WHERE false"
 
 
-def escape_glob(path: Path) -> str:
-    return re.sub(r"[*?[]", r"[\g<0>]", str(path))
-
-
 def one_path(path: Path) -> str:
-    return literal(escape_glob(path))
+    """SQL text that DuckDB reads as this path, and not as a pattern."""
+    return literal(re.sub(r"[*?[]", r"[\g<0>]", str(path)))
 
 
 def _paths(paths: list[Path]) -> str:
