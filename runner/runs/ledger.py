@@ -3,7 +3,7 @@
 import asyncio
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 import msgspec
@@ -13,12 +13,18 @@ from runner.runs.halt import Halt, Stopped
 from runner.runs.keeping import Keeper
 
 
-class Reservation(msgspec.Struct, kw_only=True):
+class Reservation(msgspec.Struct):
     """A row of `reservations`."""
 
     reservation: str
     model: str
     reserved_usd: float
+
+
+def reservation_names() -> Iterator[str]:
+    """Unique among all the processes that ever work on a run."""
+    prefix = secrets.token_hex(6)
+    return (f"{prefix}-{number}" for number in count())
 
 
 class Ledger(Budget):
@@ -33,8 +39,7 @@ class Ledger(Budget):
         self._waiting = 0
         self._queue = asyncio.Lock()
         self._settled = asyncio.Event()
-        prefix = secrets.token_hex(6)
-        self._names = (f"{prefix}-{number}" for number in count())
+        self._names = reservation_names()
 
     def set_cap(self, cap_usd: float) -> None:
         self.is_capped, self._cap_usd = True, cap_usd
@@ -58,48 +63,41 @@ class Ledger(Budget):
             f"the next call could cost ${next_usd:.3g}; raise it with --budget"
         )
 
+    def take(self, usd: float) -> bool:
+        """Hold `usd` if it fits now. Raise if it never can."""
+        if self._purse.take(usd, self._cap_usd):
+            return True
+        if not self._purse.holds:
+            raise self.used_up(usd)
+        return False
+
     async def hold(self, model: str, usd: float) -> Hold:
-        if hold := self.hold_now(model, usd):
-            return hold
+        if not self._waiting and self.take(usd):
+            return Hold(model, usd)
         self._waiting += 1
         try:
             async with self._queue:
-                while not self._purse.take(usd, self._cap_usd):
-                    if not self._purse.holds:
-                        raise self.used_up(usd)
+                while not self.take(usd):
                     self._settled.clear()
                     await self._settled.wait()
         finally:
             self._waiting -= 1
         return Hold(model, usd)
 
-    def hold_now(self, model: str, usd: float) -> Hold | None:
-        """None if it does not fit, or if others were waiting first."""
-        if self._waiting or not self._purse.take(usd, self._cap_usd):
-            return None
-        return Hold(model, usd)
-
     def reserve(self, hold: Hold) -> str:
-        return self.reserve_all([hold])[0]
+        name = next(self._names)
+        self.journal([Reservation(name, hold.model, hold.usd)])
+        hold.reservation = name
+        return name
 
-    def reserve_all(self, holds: Sequence[Hold]) -> list[str]:
-        """Journal the holds, in one write."""
-        journal, names, lines = self._keeper.journal, [], []
-        for hold, name in zip(holds, self._names, strict=False):
-            row = Reservation(reservation=name, model=hold.model, reserved_usd=hold.usd)
-            names.append(name)
-            lines.append(journal.encode(row))
-        journal.write("reservations", b"".join(lines))
-        for hold, name in zip(holds, names, strict=True):
-            hold.reservation = name
-        return names
+    def journal(self, reservations: Sequence[Reservation]) -> None:
+        """Store them in one write."""
+        journal = self._keeper.journal
+        journal.write("reservations", b"".join(map(journal.encode, reservations)))
 
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
         self._purse.settle(hold, charged_usd)
         if hold:
             self._settled.set()
             if hold.reservation and not sent:
-                row = Reservation(
-                    reservation=hold.reservation, model=hold.model, reserved_usd=-hold.usd
-                )
-                self._keeper.append("reservations", row)
+                self.journal([Reservation(hold.reservation, hold.model, -hold.usd)])

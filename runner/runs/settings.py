@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import msgspec
 
 from runner.providers.base import Provider
 from runner.providers.batches import batch_size
 from runner.providers.catalog import Catalog, load_catalog
-from runner.runs.lane import Lane
 from specs.errors import UserError
 from specs.extras import require
 from specs.model import DEFAULT_TIME_SCALE, MAX_CALLS, MOST_FOUND_CONCURRENCY, Model, NonNegative
@@ -24,6 +23,9 @@ from specs.options import (
     TimeScale,
     TokensAMinute,
 )
+
+if TYPE_CHECKING:  # Many commands need the flags, and nothing of the store.
+    from runner.runs.lane import Lane
 
 MAX_CONCURRENCY = 20_000
 DEFAULT_WORKERS = 64
@@ -190,7 +192,7 @@ class RunModels:
     def is_batched(self, model: Model) -> bool:
         return bool(self.settings.batch_api and batch_size(model))
 
-    def pool_size(self, lane: Lane, slots_of: Callable[[str], int] | None = None) -> int:
+    def pool_size(self, lane: "Lane", slots_of: Callable[[str], int] | None = None) -> int:
         """Enough workers to fill the slots of every model that the lane asks."""
         names = set(lane.models)
         slots = sum(slots_of(name) if slots_of else self.get(name).concurrency for name in names)

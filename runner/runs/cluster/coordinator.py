@@ -6,10 +6,10 @@ import secrets
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, islice
+from itertools import count, islice, starmap
 from typing import Any
 
 import anyio
@@ -22,6 +22,7 @@ from runner.runs.cluster.client import connect, direct_line
 from runner.runs.cluster.shard import ShardBlock, ShardBrief, ToShard
 from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
+from runner.runs.ledger import Reservation
 from runner.runs.run import Run
 from runner.runs.settings import Settings
 from runner.runs.workers import ENDINGS, Performer, Pool
@@ -44,10 +45,10 @@ class _Link:
     outbox: list[ToShard] = field(default_factory=list)
     orders: dict[int, tuple["_Feeder", Item]] = field(default_factory=dict)
     """The items by ticket."""
-    wanted: deque[tuple[int, Hold]] = field(default_factory=deque)
+    wanted: deque[Reservation] = field(default_factory=deque)
     """The leases that are not granted yet."""
-    holds: dict[int, Hold] = field(default_factory=dict)
-    leasing: asyncio.Task[None] | None = None
+    holds: dict[str, Hold] = field(default_factory=dict)
+    """The leases that are, by reservation."""
 
 
 class _Feeder(Pool):
@@ -192,7 +193,7 @@ class _Coordinator:
             else:
                 cause = "it fell silent"
             lost_address, link.address = link.address, None
-            self._forget_leases(link)
+            self._end_leases(link, may_be_spent=True)
             if halt.status or self.is_ending:
                 return
             self._run.notify(f"lost the worker at {lost_address} ({cause}): its work goes on")
@@ -233,12 +234,6 @@ class _Coordinator:
         for feeder in self._feeders:
             self._hand_out(feeder, [item for owner, item in orders.values() if owner is feeder])
 
-    def _forget_leases(self, link: _Link) -> None:
-        self._stop_leasing(link)
-        holds, link.holds = link.holds, {}
-        for hold in holds.values():
-            self._run.ledger.settle(hold, hold.usd, sent=True)
-
     async def _converse(self, link: _Link) -> None:
         """Return when the shard has ended in good order."""
         name = f"shard-{secrets.token_hex(8)}"
@@ -258,16 +253,16 @@ class _Coordinator:
         while True:
             if halt.status or self.is_ending:
                 link.outbox.append(shard.Wind(at_once=halt.out_of_time))
+            elif link.wanted:
+                self._grant(link)
             sent, link.outbox = link.outbox, []
             async with asyncio.timeout(EXCHANGE_TIMEOUT_S):
                 block: ShardBlock = pickle.loads(await exchange(pickle.dumps(sent)))
             self._store(block)
             self._act_on(link, block)
             if block.is_last:
-                self._release_unused_leases(link)
+                self._end_leases(link, may_be_spent=False)
                 return
-            if link.leasing:
-                await asyncio.sleep(0)  # What fits is granted in time for the next exchange.
 
     def _store(self, block: ShardBlock) -> None:
         keeper = self._run.keeper
@@ -296,45 +291,32 @@ class _Coordinator:
                 case shard.Stopping():
                     run.halt.stop(event.reason)
         run.ledger.settle(None, block.unleased_usd, sent=True)
-        for lease, usd in block.settled.items():
-            run.ledger.settle(link.holds.pop(lease), usd or 0.0, sent=usd is not None)
-        link.wanted += block.leases.items()
-        if link.wanted and not link.leasing:
-            link.leasing = asyncio.create_task(self._lease(link))
+        for name, usd in block.settled.items():
+            run.ledger.settle(link.holds.pop(name), usd or 0.0, sent=usd is not None)
+        link.wanted += starmap(Reservation, block.leases)
         for ticket, result in block.results.items():
             feeder, item = link.orders.pop(ticket)
             feeder.take_result(item, result)
         for feeder in self._feeders:
             feeder.wake()
 
-    async def _lease(self, link: _Link) -> None:
-        """Wait until the first lease fits, and grant with it all the others that do."""
-        ledger, wanted = self._run.ledger, link.wanted
-        try:
-            while wanted:
-                lease, asked = wanted.popleft()
-                holds = {lease: await ledger.hold(asked.model, asked.usd)}
-                while wanted and (hold := ledger.hold_now(wanted[0][1].model, wanted[0][1].usd)):
-                    holds[wanted.popleft()[0]] = hold
-                link.holds |= holds
-                reservations = ledger.reserve_all(list(holds.values()))
-                link.outbox.append(shard.Grant(dict(zip(holds, reservations, strict=True))))
-        except Stopped:
-            wanted.clear()
-        except JournalFull as error:
-            self._run.halt.stop(f"{error}; free some space")
-        link.leasing = None
+    def _grant(self, link: _Link) -> None:
+        """Lease all that fits, in the order asked. The rest waits for calls to be settled."""
+        ledger, granted = self._run.ledger, []
+        with suppress(Stopped):
+            while link.wanted and ledger.take(link.wanted[0].reserved_usd):
+                granted.append(lease := link.wanted.popleft())
+                name = lease.reservation
+                link.holds[name] = Hold(lease.model, lease.reserved_usd, name)
+        if granted:
+            ledger.journal(granted)
+            link.outbox.append(shard.Grant([lease.reservation for lease in granted]))
 
-    def _stop_leasing(self, link: _Link) -> None:
-        if link.leasing:
-            link.leasing.cancel()
-        link.leasing = None
+    def _end_leases(self, link: _Link, *, may_be_spent: bool) -> None:
         link.wanted.clear()
-
-    def _release_unused_leases(self, link: _Link) -> None:
-        self._stop_leasing(link)
         while link.holds:
-            self._run.ledger.settle(link.holds.popitem()[1], 0.0, sent=False)
+            _, hold = link.holds.popitem()
+            self._run.ledger.settle(hold, hold.usd if may_be_spent else 0.0, sent=may_be_spent)
 
     async def _call(self, link: _Link, function: Callable[..., Any], *arguments: Any) -> Any:
         results = await self._ask(self._client.run, function, *arguments, workers=[link.address])

@@ -4,15 +4,16 @@ Its messages travel in blocks, since the coordinator's time for each call is wha
 """
 
 import asyncio
+import math
 import pickle
 import threading
 import time
 import traceback
 from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 import anyio
@@ -29,18 +30,20 @@ from runner.providers.catalog import Catalog
 from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Item, Task
+from runner.runs.ledger import reservation_names
 from runner.runs.replay import Memory
 from runner.runs.settings import RunModels, Settings
 from runner.runs.workers import simulator
 from specs.answers import Answer
-from specs.context import Context
 from specs.model import Model
 
 GATHER_S = 0.015
 """How long an exchange waits for records. A killed worker loses about this much of its work."""
 QUIET_GATHERS = 10
+UNHEARD_S = 0.25
+"""A shard whose block is not answered for this long holds its calls: no one may store them."""
 SILENCE_S = 5.0
-"""A shard that hears nothing for this long stops, since no one would store what it pays for."""
+"""After this long it ends."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,8 +71,8 @@ class Perform(NamedTuple):
 
 
 class Grant(NamedTuple):
-    reservations: dict[int, str]
-    """The reservations by lease. Each is in the journal already."""
+    reservations: list[str]
+    """Each is in the journal already."""
 
 
 class Wind(NamedTuple):
@@ -121,10 +124,10 @@ class ShardBlock:
     answered: Counter[str] = field(default_factory=Counter)
     failed: list[tuple[str, str | None]] = field(default_factory=list)
     """With `answered`, how each model's calls have ended."""
-    leases: dict[int, Hold] = field(default_factory=dict)
-    """The money that is asked for."""
-    settled: dict[int, float | None] = field(default_factory=dict)
-    """What each lease was charged. None if its call was never sent."""
+    leases: list[tuple[str, str, float]] = field(default_factory=list)
+    """The fields of each `Reservation` that is asked for. Tuples are the cheapest to unpickle."""
+    settled: dict[str, float | None] = field(default_factory=dict)
+    """What each reservation was charged. None if its call was never sent."""
     unleased_usd: float = 0.0
     """Spent with no budget."""
     events: list[Event] = field(default_factory=list)
@@ -143,7 +146,8 @@ def start(name: str, brief: bytes, dask_worker: Any) -> None:
     """Dask fills in the worker, which from now on takes `name` as a request for an exchange."""
     shard = _shards[name] = Shard(pickle.loads(brief))
 
-    async def answer(sent: bytes) -> bytes:
+    async def answer(comm: Any, sent: bytes) -> bytes:
+        shard.is_cut_off = comm.closed
         return await exchange(name, sent, dask_worker)
 
     dask_worker.handlers[name] = answer
@@ -153,7 +157,7 @@ def start(name: str, brief: bytes, dask_worker: Any) -> None:
 async def exchange(name: str, sent: bytes, dask_worker: Any) -> bytes:
     """Hand over the coordinator's messages, and collect the shard's."""
     shard = _shards[name]
-    shard.heard_at = time.monotonic()
+    shard.waiting_since = math.inf
     shard.inbox.extend(pickle.loads(sent))
     # An exchange costs milliseconds of CPU, so one with nothing to report waits longer.
     for _ in range(QUIET_GATHERS):
@@ -163,6 +167,7 @@ async def exchange(name: str, sent: bytes, dask_worker: Any) -> bytes:
                 break
     with shard.lock:
         block, shard.block = shard.block, ShardBlock()
+    shard.waiting_since = time.monotonic()
     if block.is_last:
         del _shards[name], dask_worker.handlers[name]
     return pickle.dumps(block, pickle.HIGHEST_PROTOCOL)
@@ -177,7 +182,10 @@ class Shard(Listener, Budget):
         self.block = ShardBlock()
         self.lock = threading.Lock()
         """Held to touch `block`, which the worker's own thread takes away."""
-        self.heard_at = time.monotonic()
+        self.waiting_since = time.monotonic()
+        """When the last exchange ended. Infinite during one."""
+        self.is_cut_off: Callable[[], bool] = lambda: False
+        """Whether the coordinator's line has closed, as it does at once when that is killed."""
         self.is_capped = brief.settings.budget is not None
         self._halt = Halt()
         self._encoder = RowEncoder(brief.run)
@@ -186,10 +194,9 @@ class Shard(Listener, Budget):
             worst_input_ratios=brief.worst_input_ratios,
             simulated=brief.had_simulated,
         )
-        self._is_told_to_end = self._leaves_at_once = False
-        self._lease_numbers = count()
-        self._awaited_grants: dict[int, asyncio.Future[str]] = {}
-        self._leases: dict[str | None, int] = {}
+        self._is_told_to_end = self._leaves_at_once = self._is_paused = False
+        self._names = reservation_names()
+        self._awaited_grants: dict[str, asyncio.Future[None]] = {}
 
     def run(self) -> None:
         brief = self._brief
@@ -228,9 +235,12 @@ class Shard(Listener, Budget):
                         case Tune():
                             self.is_capped = message.settings.budget is not None
                             engine.retune(message.settings, is_held=message.is_held)
+                            self._is_paused = message.is_held
                         case Wind():
                             self._wind_down(at_once=message.at_once)
-                if time.monotonic() - self.heard_at > SILENCE_S:
+                silence_s = time.monotonic() - self.waiting_since
+                shared.is_held = self._is_paused or silence_s > UNHEARD_S
+                if silence_s > SILENCE_S or self.is_cut_off():
                     self._wind_down(at_once=False)
                 if halt.reason and not self._is_told_to_end:
                     self._is_told_to_end = True
@@ -319,48 +329,35 @@ class Shard(Listener, Budget):
             self.block.private.append((unit, key, deepcopy(answers)))
 
     async def hold(self, model: str, usd: float) -> Hold:
-        lease = next(self._lease_numbers)
-        granted = self._awaited_grants[lease] = asyncio.get_running_loop().create_future()
+        name = next(self._names)
+        granted = self._awaited_grants[name] = asyncio.get_running_loop().create_future()
         with self.lock:
-            self.block.leases[lease] = Hold(model, usd)
-        reservation = await granted
-        self._leases[reservation] = lease
-        return Hold(model, usd, reservation)  # The coordinator journalled it before granting it.
+            self.block.leases.append((name, model, usd))
+        await granted
+        return Hold(model, usd, name)  # The coordinator journalled it before granting it.
 
     def _take(self, grant: Grant) -> None:
-        for lease, reservation in grant.reservations.items():
-            if not (awaited := self._awaited_grants.pop(lease)).done():
-                awaited.set_result(reservation)
+        for name in grant.reservations:
+            if not (awaited := self._awaited_grants.pop(name)).done():
+                awaited.set_result(None)
                 continue
             with self.lock:
-                self.block.settled[lease] = None
+                self.block.settled[name] = None
 
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
         with self.lock:
-            if hold:
-                lease = self._leases.pop(hold.reservation)
-                self.block.settled[lease] = charged_usd if sent else None
+            if hold and hold.reservation:
+                self.block.settled[hold.reservation] = charged_usd if sent else None
             else:
                 self.block.unleased_usd += charged_usd
 
 
 class _ItemSession:
-    def __init__(self, engine: Engine, encoder: RowEncoder) -> None:
-        self._engine, self._encoder = engine, encoder
-        self.lines: list[tuple[str, bytes]] = []
+    """Keeps an item's rows until it has ended."""
 
-    def context(
-        self,
-        unit: str,
-        arm: str,
-        *,
-        sensitive: bool = False,
-        hash_key: bytes = b"",
-        stored_state: bytes = b"",
-    ) -> Context:
-        return self._engine.context(
-            unit, arm, sensitive=sensitive, hash_key=hash_key, stored_state=stored_state
-        )
+    def __init__(self, engine: Engine, encoder: RowEncoder) -> None:
+        self.context, self._encoder = engine.context, encoder
+        self.lines: list[tuple[str, bytes]] = []
 
     def append(self, table: str, row: Row) -> None:
         self.lines.append((table, self._encoder.encode(row)))

@@ -1,10 +1,11 @@
 """Work spread over Dask workers, on loopback."""
 
-import json
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 import zlib
 from contextlib import ExitStack, asynccontextmanager
 
@@ -131,11 +132,12 @@ def test_a_studys_code_reaches_the_workers_and_its_arms_still_share_calls(cli, c
 
 
 def test_three_runs_on_one_cluster_leave_its_workers_alive(cli, cluster):
-    (cli.folder / "cases.csv").write_text("text,team\nt1,a\nt2,b\nt3,a\nt4,b\n")
-    study = ("--cases", "cases.csv", "--text", "text", "--label", "team", "--arms", "jev")
+    cases = [{"text": f"t{n}", "team": "ab"[n % 2]} for n in range(4)]
+    study = {"cases": cases, "text": "text", "label": "team", "arms": "jev", "http": "fast"}
     workers = dask_workers(cluster.process)
     for _ in range(3):
-        cli("eval", *study, "--scheduler", cluster.address, "--http", "fast")
+        result = runner.evaluate(**study, scheduler=cluster.address, store=cli.folder / "results")
+        assert result.status == "done"
     assert len(workers) == 2
     assert dask_workers(cluster.process) == workers
     assert len(cluster.requests) == 12
@@ -179,14 +181,48 @@ def test_an_interruption_keeps_the_workers_calls_in_flight(cli, cluster):
     assert cli.value("SELECT count(*) FROM attempts WHERE outcome = 'ok'") == len(cluster.requests)
 
 
+@pytest.mark.parametrize("budget", [(), ("--budget", 1)])
+def test_a_killed_coordinator_pays_again_only_for_its_calls_in_flight(cli, cluster, budget):
+    """The workers outlive it, with more cases in hand than they have slots."""
+    cases, in_flight, killed = 60, [], threading.Event()
+
+    def respond(request):
+        if killed.is_set() or len(cluster.requests) <= 20:
+            return answer(request)
+        in_flight.append(request)
+        killed.wait(60)
+        return answer(request, delay_s=0.4)
+
+    cluster.respond = respond
+    (cli.folder / "cases.csv").write_text(
+        "text,team\n" + "".join(f"t{n},{'ab'[n % 2]}\n" for n in range(cases))
+    )
+    study = ("--cases", "cases.csv", "--text", "text", "--label", "team", "--arms", "jev")
+    where = ("--scheduler", cluster.address, "--concurrency", CONCURRENCY, "--rpm", 0, *budget)
+    with cli.start("eval", *study, *where, "--run", "r") as process:
+        wait_until(lambda: len(in_flight) == CONCURRENCY, timeout_s=120)
+        answered = "SELECT count(*) FROM attempts"
+        wait_until(lambda: len(cluster.requests) - cli.value(answered) == CONCURRENCY)
+        process.kill()
+    sent = len(cluster.requests)
+    killed.set()
+    time.sleep(0.8)
+    assert len(cluster.requests) == sent
+    assert runner.resume("r", store=cli.store.folder).status == "done"
+    assert len(cluster.requests) == cases + CONCURRENCY
+    assert cli.value("SELECT count(*) FROM decisions") == cases
+    assert cli.value("SELECT count(*) FROM cases") == cases
+    if budget:
+        assert cli.value("SELECT budget_usd FROM costs") >= len(cluster.requests) * CALL_USD
+
+
 def test_grading_on_a_cluster_gives_the_same_losses(cli, cluster):
     losses = []
-    for run, options in (("here", ()), ("there", ("--scheduler", cluster.address))):
-        store = ("--store", run)
-        cli("games", "--pairing", "random:greedy", "--games", 4, *store)
-        cli("grade", "--empties", 8, *options, *store)
+    for run, options in (("here", {}), ("there", {"scheduler": cluster.address})):
+        played = runner.play("random:greedy", games=4, store=cli.folder / run)
+        played.grade(empties=8, **options)
         query = "SELECT game, move_number, discs_lost FROM move_quality ORDER BY ALL"
-        losses.append(json.loads(cli("sql", query, "--format", "json", *store).stdout))
+        losses.append(played.sql(query))
     assert losses[0] == losses[1] != []
 
 

@@ -42,14 +42,13 @@ async def test_calls_wait_their_turn_for_money_in_flight_and_then_the_run_stops(
     ledger = Ledger(1.0, 0.25, halt := Halt(), keeper)
     flying = await ledger.hold("m", 0.5)
     waiting = asyncio.create_task(ledger.hold("m", 0.5))
+    later = asyncio.create_task(ledger.hold("m", 0.125))
     await asyncio.sleep(0)
-    assert (waiting.done(), ledger.room_usd, ledger.hold_now("m", 0.125)) == (False, 0.25, None)
+    assert (waiting.done(), ledger.room_usd, later.done()) == (False, 0.25, False)
     ledger.settle(flying, 0.125, sent=True)
-    await asyncio.sleep(0)
-    assert (waiting.result(), halt.status) == (Hold("m", 0.5), None)
+    assert (await waiting, await later, halt.status) == (Hold("m", 0.5), Hold("m", 0.125), None)
     ledger.settle(waiting.result(), 0.5, sent=True)
-    assert ledger.hold_now("m", 0.125) == Hold("m", 0.125)
-    ledger.settle(Hold("m", 0.125), 0.0625, sent=True)
+    ledger.settle(later.result(), 0.0625, sent=True)
     with pytest.raises(Stopped):
         await ledger.hold("m", 0.125)
     assert halt.reason.startswith("the budget of $1 is used up: $0.9375 is spent, and the next")
@@ -58,16 +57,17 @@ async def test_calls_wait_their_turn_for_money_in_flight_and_then_the_run_stops(
 def test_a_cap_may_be_set_while_a_run_goes(keeper):
     ledger = Ledger(None, 0.25, Halt(), keeper)
     assert (Budget().is_capped, ledger.is_capped, ledger.room_usd) == (False, False, math.inf)
-    assert Ledger(0, 0, Halt(), keeper).hold_now("m", 0.125) is None, "a cap of nothing is a cap"
+    with pytest.raises(Stopped):  # A cap of nothing is a cap.
+        Ledger(0, 0, Halt(), keeper).take(0.125)
     ledger.set_cap(1)
     ledger.charge(0.5)
     assert (ledger.is_capped, ledger.room_usd) == (True, 0.25)
 
 
-def test_a_reservation_is_taken_back_only_if_its_call_was_never_sent(keeper):
+async def test_a_reservation_is_taken_back_only_if_its_call_was_never_sent(keeper):
     ledger = Ledger(1.0, 0, Halt(), keeper)
-    holds = sent, unsent, unreserved = [ledger.hold_now("m", usd) for usd in (0.5, 0.25, 0.125)]
-    assert ledger.reserve_all(holds[:2]) == [sent.reservation, unsent.reservation]
+    sent, unsent, unreserved = [await ledger.hold("m", usd) for usd in (0.5, 0.25, 0.125)]
+    assert [ledger.reserve(sent), ledger.reserve(unsent)] == [sent.reservation, unsent.reservation]
     ledger.settle(sent, 0.5, sent=True)
     ledger.settle(unsent, 0, sent=False)
     ledger.settle(unreserved, 0, sent=False)
