@@ -32,6 +32,7 @@ Keywords: TypeAlias = dict[str, Any]
 """As `Annotated[Keywords, SomeStruct]`, only those of its options that the caller gave."""
 Fraction: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 OpenFraction: TypeAlias = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+Agreement: TypeAlias = Annotated[float, msgspec.Meta(ge=0.5, lt=1)]
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 Seed: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Port: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=65_535)]
@@ -82,6 +83,10 @@ Encoding: TypeAlias = Annotated[str | None, Flag("The file's encoding, if not de
 Sheet: TypeAlias = Annotated[str | None, Flag("The workbook's sheet, if not detected.", "NAME")]
 ModelsFile: TypeAlias = Annotated[
     str | None, Flag("Models to add or override.", "FILE", default="models.toml")
+]
+MonthlyCases: TypeAlias = Annotated[
+    Annotated[int, msgspec.Meta(ge=1, le=10**15)] | None,
+    Flag("Your cases a month, to price the saving."),
 ]
 RequestsAMinute: TypeAlias = Annotated[
     NonNegative | None, Flag("Requests a minute per model. 0 lifts token limits too.")

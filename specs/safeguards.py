@@ -45,6 +45,26 @@ def note_input(path: Path) -> None:
         command.inputs.add(path.absolute())
 
 
+def read_input(path: Path) -> bytes:
+    """A whole file, with LF for CRLF, since a checkout may have either."""
+    note_input(path)
+    try:
+        return path.read_bytes().replace(b"\r\n", b"\n")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+@contextmanager
+def writing_output(path: Path, *, flag: str | None = None) -> Iterator[None]:
+    """Make the file's folder, and explain a failure. `flag` is the one that names the file."""
+    try:
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        fix = f". Give another {flag}" if flag else ""
+        raise UserError(f"cannot write {path}: {error.strerror or error}{fix}") from None
+
+
 def note_sending() -> None:
     if command := _current.get():
         command.has_sent = True

@@ -21,14 +21,11 @@ class Applied(Result):
     columns: list[str]
     """The columns that were added."""
     guarantee: Guarantee | None
-    _notes: Sequence[str]
 
     def summary(self) -> Section:
         found = super().summary()
         is_broken = self.guarantee is not None and not self.guarantee.holds
-        return replace(
-            found, notes=[*found.notes, *self._notes], missed_check=found.missed_check or is_broken
-        )
+        return replace(found, missed_check=found.missed_check or is_broken)
 
 
 def delivered(result: Result, works: Sequence[Work]) -> Applied:
@@ -43,12 +40,11 @@ def delivered(result: Result, works: Sequence[Work]) -> Applied:
     is_done = result.status == "done"
     first = applying[0]
     return Applied(
-        **vars(result),
+        **vars(replace(result, _notes=notes)),
         output=first.output.path if is_done else None,
         review_output=first.output.review_path if is_done else None,
         columns=list(first.output.columns),
         guarantee=first.guarantee if isinstance(first, CascadeWork) else None,
-        _notes=notes,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import msgspec
 
+from db.files import write_whole
 from runner.analysis import calibration
 from runner.analysis.chosen import ByError, Chosen
 from runner.analysis.margin import EVERY_KEY, MarginRule
@@ -16,9 +17,9 @@ from runner.api.scope import SplitOptions, names, parts_in, subjects_in
 from runner.api.stored import StoredRun, store_at
 from runner.report.commands.calibration import Calibration, reason
 from specs.errors import UserError
-from specs.files.thresholds import Thresholds, joined, write_thresholds
+from specs.files.thresholds import Thresholds, joined, thresholds_text
 from specs.options import Flag, Fraction, Names, OpenFraction, Options, takes_options
-from specs.safeguards import refuse_to_write_over_input
+from specs.safeguards import refuse_to_write_over_input, writing_output
 
 MARGIN = 0.05
 
@@ -73,7 +74,8 @@ def calibrate(
 
     `floor` is a number or a dict by key, and `override` is as in {"jev:team": 0.85}.
     """
-    margin_rule, out = _margin_rule(run, by_margin), options.out
+    margin_rule = _margin_rule(run, by_margin)
+    out = Path(options.out) if options.out else None
     if margin_rule and options.max_error is not None:
         raise UserError("--max-error is a rule of its own: leave out --margin and its options")
     rule = margin_rule or options.max_error
@@ -85,7 +87,7 @@ def calibrate(
         arms.append(margin_rule.reference)
     with run.reading() as database:
         if out:
-            refuse_to_write_over_input(Path(out))
+            refuse_to_write_over_input(out)
         subjects = subjects_in(database, run, options, arms)
         studies = [
             calibration.calibrate(
@@ -107,12 +109,14 @@ def calibrate(
         raise UserError(lacking)
     subject, choices = subjects[0], found.thresholds
     if out and found.any_chosen:
-        write_thresholds(Path(out), _file_entries(subject, choices))
+        text = thresholds_text(out, _file_entries(subject, choices))
+        with writing_output(out):
+            write_whole(out, text.encode())
     if choices:
         _record(run, subject, choices)
     return Calibration.of(
         found,
-        out=Path(out) if out else None,
+        out=out,
         overriding=any(subject.arms[each.arm].spec.get("threshold") for each in choices),
         every_threshold=bool(at),
     )
@@ -127,7 +131,7 @@ def _margin_rule(run: StoredRun, options: MarginOptions) -> MarginRule | None:
     if why and not options.override:
         raise UserError("--reason explains an --override: give one, or leave it out")
     floors = options.floor if isinstance(options.floor, dict) else {EVERY_KEY: options.floor}
-    pools = options.pool if isinstance(options.pool, list) else [options.pool]
+    pools = [options.pool] if isinstance(options.pool, str) else options.pool
     overrides = {}
     for target, value in options.override.items():
         arm, _, key = target.rpartition(":")

@@ -11,14 +11,13 @@ from runner.api.frames import Cases, in_memory, index_ids
 from runner.api.result import Result, open_run
 from runner.api.stored import store_at
 from runner.providers.catalog import load_catalog
-from runner.report.document import Section
 from runner.runs.records import imported_run
 from runner.work.imported.columns import FIELDS, ResultsFile
 from runner.work.imported.pricing import ImportPricing
 from runner.work.imported.recording import STUDY, Recording
 from runner.work.imported.results import DEFAULT_QUESTION, gather
 from runner.work.othello.transcripts import faults, record_games
-from specs.errors import UserError, unknown
+from specs.errors import UserError, shortened, unknown
 from specs.files.study import ReviewLabels
 from specs.lists import listed
 from specs.options import (
@@ -45,24 +44,11 @@ class ImportedGames(Result):
     skipped: dict[int, str]
     """What is wrong with each illegal game, by its row."""
 
-    def summary(self) -> Section:
-        rows = self.games + len(self.skipped)
-        note = f"Imported {self.games:,} of {rows:,} games as run {self.run}."
-        return _with_notes(super().summary(), [note])
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ImportedResults(Result):
     rows: int
     unused_columns: list[str]
-
-    def summary(self) -> Section:
-        notes = []
-        if self.unused_columns:
-            names = ", ".join(self.unused_columns[:_MAX_COLUMNS_NAMED])
-            notes.append(f"Columns left out (--column maps them): {names}.")
-        notes.append(f"Imported {self.rows:,} rows as run {self.run}.")
-        return _with_notes(super().summary(), notes)
 
 
 @takes_options
@@ -93,7 +79,9 @@ def import_games(
     with imported_run(store_at(store, create=True), run, total=total) as journal:
         games = read_games(path, encoding=encoding, sheet=sheet)
         record_games((game for game in games if game.row not in illegal), journal)
-    return ImportedGames(**vars(open_run(journal.run, store=store)), games=total, skipped=illegal)
+    notes = [f"Imported {total:,} of {rows:,} games as run {journal.run}."]
+    imported = replace(open_run(journal.run, store=store), _notes=notes)
+    return ImportedGames(**vars(imported), games=total, skipped=illegal)
 
 
 class ResultsOptions(Options, frozen=True, kw_only=True):
@@ -144,8 +132,11 @@ def import_results(
     tokens: one model, or one for each arm, where the arm "" stands for all the others.
     """
     recording, unused = read_results(files, options)
-    imported = open_run(store_results(recording, run, store), store=store)
-    return ImportedResults(**vars(imported), rows=recording.results.rows, unused_columns=unused)
+    run, rows = store_results(recording, run, store), recording.results.rows
+    left_out = f"Columns left out (--column maps them): {shortened(unused, _MAX_COLUMNS_NAMED)}."
+    notes = [*([left_out] if unused else []), f"Imported {rows:,} rows as run {run}."]
+    imported = replace(open_run(run, store=store), _notes=notes)
+    return ImportedResults(**vars(imported), rows=rows, unused_columns=unused)
 
 
 def read_results(
@@ -159,8 +150,7 @@ def read_results(
         if name and not any(field in file.renamed for file in opened):
             opened[0].rows.column(name)  # raises, and lists the columns
     by_arm = {"": options.models} if isinstance(options.models, str) else options.models
-    catalog = load_catalog(Path(options.models_file) if options.models_file else None)
-    pricing = ImportPricing(catalog, {arm or None: model for arm, model in by_arm.items()})
+    pricing = ImportPricing(load_catalog(options.models_file), by_arm)
     results = gather(opened, _default_arms(opened, listed(options.arms)), question)
     unused = dict.fromkeys(column for file in opened for column in file.unused_columns)
     return Recording(results, pricing, listed(options.review), study), list(unused)
@@ -182,10 +172,6 @@ def _tables(files: Any) -> list[Path | InMemory]:
         if not isinstance(files[0], Mapping):
             return list(map(Path, files))
     return [in_memory("`results`", files, index_ids(files))]
-
-
-def _with_notes(section: Section, notes: list[str]) -> Section:
-    return replace(section, notes=[*section.notes, *notes])
 
 
 def _field(typed: str, column: str) -> str:

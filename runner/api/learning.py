@@ -26,13 +26,16 @@ from runner.work.study.from_runs import terms_warning
 from runner.work.study.logs import Log
 from specs.errors import UserError
 from specs.files import study as study_file
-from specs.files.study import RunRows, listed
+from specs.files.study import RunRows
 from specs.files.study_request import name_after, question_after
+from specs.lists import listed
 from specs.options import (
     PYTHON_ONLY,
+    Agreement,
     Encoding,
     Flag,
     ModelsFile,
+    MonthlyCases,
     OpenFraction,
     Options,
     PathName,
@@ -64,7 +67,7 @@ class LearnOptions(Options, frozen=True, kw_only=True):
         ),
     ] = None
     agreement: Annotated[
-        Annotated[float, msgspec.Meta(ge=0.5, lt=1)] | None,
+        Agreement | None,
         Flag("The share of all cases that must get its answer.", default="the RUN's, or 0.98"),
     ] = None
     output: Annotated[
@@ -74,17 +77,12 @@ class LearnOptions(Options, frozen=True, kw_only=True):
         dict[str, OpenFraction],
         Flag("The least share of the cases with that answer to keep it.", "LABEL=SHARE"),
     ] = {}
-    volume: Annotated[
-        Annotated[int, msgspec.Meta(ge=1, le=10**15)] | None,
-        Flag("Your cases a month, to price the saving."),
-    ] = None
+    volume: MonthlyCases = None
     force: Annotated[bool, Flag("Replace another policy in that folder.")] = False
     instructions: study_file.Instructions = None
     options: study_file.AnswerOptions = None
     id: study_file.IdColumn = None
-    group: Annotated[
-        str | None, Flag("Related cases share a value here, and count together.", "COL")
-    ] = None
+    group: study_file.GroupColumn = None
     encoder: Annotated[
         str | None, Flag("The student's sentence encoder.", "NAME", default="MiniLM")
     ] = None
@@ -114,7 +112,7 @@ def learn(
         )
     if asked.output:
         refuse_to_overwrite(Path(asked.output))
-    catalog = load_catalog(Path(asked.models_file) if asked.models_file else None)
+    catalog = load_catalog(asked.models_file)
     if isinstance(log, StoredRun):
         store = store or str(log.store)
         log = log.run
@@ -130,10 +128,8 @@ def learn(
         encoder=asked.encoder,
     )
     read = Log(msgspec.structs.replace(source, part="test"))
-    teacher, agreement = (
-        _teacher(read, catalog),
-        asked.agreement or read.agreement or USUAL_AGREEMENT,
-    )
+    teacher = _teacher(read, catalog)
+    agreement = asked.agreement or read.agreement or USUAL_AGREEMENT
     texts, fair = read.groups()
     source = msgspec.structs.replace(source, tested=_to_test(texts, fair, agreement))
     warnings = list(filter(None, [terms_warning(read, catalog)]))
@@ -173,7 +169,6 @@ def _imported(cases: Cases, asked: LearnOptions, catalog: Catalog, store: PathNa
             "answers or person"
         )
     is_priced = asked.match != PERSON and catalog.get(asked.match).price is not None
-    is_file = isinstance(cases, str | os.PathLike)
     columns = {"text": ",".join(listed(asked.text)), "answer": asked.answer}
     columns |= {"case_id": asked.id or "", "group": asked.group or ""}
     options = ResultsOptions(
@@ -184,7 +179,9 @@ def _imported(cases: Cases, asked: LearnOptions, catalog: Catalog, store: PathNa
         encoding=asked.encoding,
         sheet=asked.sheet,
     )
-    name = name_after(os.fspath(cases) if is_file else MEMORY_NAMES["cases"])  # type: ignore[arg-type]
+    name = name_after(
+        os.fspath(cases) if isinstance(cases, str | os.PathLike) else MEMORY_NAMES["cases"]
+    )
     recording, _ = read_results(cases, options, question=question_after(asked.answer), study=name)
     _refuse_one_answer(recording, asked.answer)
     rows = len(recording.results.cases)
@@ -218,14 +215,8 @@ def _teacher(log: Log, catalog: Catalog) -> str:
         raise UserError(
             f"run {log.stored.run!r} has several arms: name the one to match, with --match"
         )
-    live = log.arms[log.teacher].live
-    model = live.model or log.teacher
-    if (
-        log.teacher != PERSON
-        and live.kind == "model"
-        and model not in log.models
-        and model not in catalog
-    ):
+    model = log.arms[log.teacher].live.model_asked(log.teacher)
+    if model and log.teacher != PERSON and model not in log.models and model not in catalog:
         raise UserError(
             f"{model} is no model that a policy could call: name the one that gave these answers "
             "with --match, or give --match person"

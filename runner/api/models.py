@@ -106,7 +106,7 @@ def list_models(
     """These models, or all that are configured. Only `check` sends anything: one call to each."""
     if check and not listed(names):
         raise UserError("name the model to call, as in runner models --check jev")
-    catalog = load_catalog(Path(models_file) if models_file else None)
+    catalog = load_catalog(models_file)
     models = [catalog.get(name) for name in listed(names)] or catalog.listed()
     listed_models = [_listed(model, catalog) for model in models]
     for each in listed_models if check else ():

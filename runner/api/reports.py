@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 from db.files import write_whole
 from runner.api.stored import StoredRun, reading, run_named, store_at
 from runner.report import document
-from runner.runs.names import find_run
+from runner.runs.names import LATEST, find_run
 from specs.errors import UserError
 from specs.options import Flag, Options, PathName, takes_options
-from specs.safeguards import refuse_to_write_over_input
+from specs.safeguards import refuse_to_write_over_input, writing_output
 from specs.text import mend_surrogates
 
 if TYPE_CHECKING:
@@ -98,9 +98,7 @@ def assemble(
     from runner.report.build import build
     from runner.report.samples import EVERYTHING, USUAL
 
-    names = [run_named(store_at(store), name) for name in runs] or [
-        run_named(store_at(store), None)
-    ]
+    names = [run_named(store_at(store), name) for name in runs or [LATEST]]
     with reading(store, *names) as database:
         found = {name: find_run(database, name) for name in names}
 
@@ -124,11 +122,8 @@ def _file_name(runs: list[str]) -> str:
 def _write(path: Path, text: bytes, *, private: bool) -> None:
     """The file appears whole or not at all, since a live run's report is often rewritten."""
     refuse_to_write_over_input(path)
-    try:
+    with writing_output(path, flag="--output"):
         if path.exists() and not path.is_file():
             path.write_bytes(text)
-            return
-        path.resolve().parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, text, private=private)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}. Give another --output") from error
+        else:
+            write_whole(path, text, private=private)

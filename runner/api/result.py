@@ -1,6 +1,7 @@
 """`Result`: one run, with every command that reads a run as a method."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,9 @@ class _LazyMethod:
 @dataclass(frozen=True, repr=False)
 class Result(StoredRun, Displayed):
     """A run in a store. It prints as its summary, and in its queries `$run` is its name."""
+
+    _notes: Sequence[str] = field(default=(), compare=False)
+    """What the command that made it adds to its summary."""
 
     if TYPE_CHECKING:
         calibrate = calibration.calibrate
@@ -90,7 +94,9 @@ class Result(StoredRun, Displayed):
     def _summary(self) -> Section:
         from runner.report.summary import summarise
 
-        return summarise(store_at(self.store), self.run)
+        section = summarise(store_at(self.store), self.run)
+        section.notes += self._notes
+        return section
 
     def _displayed(self) -> Section:
         ending = f": {self.reason}" if self.reason else f" is {self.status}."

@@ -243,7 +243,7 @@ def _plan(run: StoredRun, subject: Subject) -> StudyPlan:
             return work.plan
     if all(arm.kind == "imported" for arm in subject.arms.values()):
         rows = {"store": str(run.store), "run": run.run}
-        return studies.load_plan({"cases_run": rows}, Path.cwd(), load_catalog(None))
+        return studies.load_plan({"cases_run": rows}, Path.cwd(), load_catalog())
     if subject.run_row.kind not in ("eval", "batch") or subject.about.of_positions:
         raise UserError(
             f"only an import or a run of `runner eval` can be shipped, and {run.run!r} is neither"

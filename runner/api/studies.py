@@ -10,6 +10,7 @@ from typing import Annotated
 from runner.bundled import STARTER, bundled
 from specs.errors import UserError, unknown
 from specs.options import Flag, ModelsFile, PathName, takes_options
+from specs.safeguards import writing_output
 
 
 @takes_options
@@ -25,7 +26,7 @@ def init_study(
     original = bundled()[source].parent if source else STARTER
     # A copy is made to be edited, so it starts unfrozen.
     left_out = shutil.ignore_patterns("__pycache__", "*.lock")
-    try:
+    with writing_output(folder):
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise UserError(f"{folder} already exists: choose another name")
         shutil.copytree(
@@ -33,8 +34,6 @@ def init_study(
         )
         if source:
             (folder / bundled()[source].name).replace(folder / "study.toml")
-    except OSError as error:
-        raise UserError(f"cannot write {folder}: {error.strerror or error}") from None
     return folder
 
 
@@ -69,13 +68,15 @@ def freeze(
     models_file: ModelsFile = None,
 ) -> Freeze:
     """Lock a study before its test split is opened. With `check`, write nothing."""
+    from db.files import write_whole
     from runner.providers.catalog import load_catalog
     from runner.work.study import load_plan
-    from specs.files.study_lock import lock_path, write_lock
+    from specs.files.study_lock import lock_path, lock_text
 
-    catalog = load_catalog(Path(models_file) if models_file else None)
+    catalog = load_catalog(models_file)
     plan = load_plan({"study": os.fspath(study)}, Path.cwd(), catalog)
     assert plan.study.path
+    lock = lock_path(plan.study.path)
     name, now, earlier = plan.study.name, plan.frozen(), plan.lock
     changes = earlier.changes(now) if earlier else []
     uncovered = list(now.further) if earlier and earlier.further is None else []
@@ -92,13 +93,14 @@ def freeze(
             raise UserError(
                 f"{name} has no test split to lock: add [splits] or a cases.split column"
             )
-        write_lock(plan.study.path, now, earlier)
+        with writing_output(lock):
+            write_whole(lock, lock_text(now, earlier).encode())
     models = [
         part.removeprefix("version of ") for part in now.parts if part.startswith("version of ")
     ]
     return Freeze(
         study=name,
-        lock=lock_path(plan.study.path),
+        lock=lock,
         frozen=unchanged or writes,
         written=writes,
         earlier_at=earlier.frozen_at if earlier else None,

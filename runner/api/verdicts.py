@@ -20,7 +20,16 @@ from runner.providers.catalog import load_catalog
 from runner.report.commands.verdict import Verdict
 from specs.errors import UserError
 from specs.lists import comma_separated
-from specs.options import Flag, JUnitFile, OpenFraction, changed, picked, takes_options
+from specs.options import (
+    Agreement,
+    Flag,
+    JUnitFile,
+    MonthlyCases,
+    OpenFraction,
+    changed,
+    picked,
+    takes_options,
+)
 
 
 class VerdictOptions(SplitOptions, frozen=True, kw_only=True):
@@ -42,7 +51,7 @@ class VerdictOptions(SplitOptions, frozen=True, kw_only=True):
         ),
     ] = None
     agreement: Annotated[
-        Annotated[float, msgspec.Meta(ge=0.5, lt=1)] | None,
+        Agreement | None,
         Flag(
             "The share of all cases on which it must give the replaced arm's answer. Needs no "
             "labels."
@@ -54,10 +63,7 @@ class VerdictOptions(SplitOptions, frozen=True, kw_only=True):
             "The least share of that label's cases to be caught, or sent to review.", "LABEL=SHARE"
         ),
     ] = {}
-    volume: Annotated[
-        Annotated[int, msgspec.Meta(ge=1, le=10**15)] | None,
-        Flag("Your cases a month, to price the saving."),
-    ] = None
+    volume: MonthlyCases = None
 
 
 @takes_options
@@ -153,7 +159,7 @@ def _unrecorded(
 
 
 def _without_model(subject: Subject, route: Route) -> list[str]:
-    catalog = load_catalog(None)
+    catalog = load_catalog()
     machines = (name for name in route.arms if name not in (PERSON, *subject.about.people))
     return [
         name for name in machines if (subject.arms[name].spec.get("model") or name) not in catalog

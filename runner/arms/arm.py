@@ -24,9 +24,10 @@ from specs.context import Context
 from specs.decision import Case, Decision, answer_text, state_text
 from specs.errors import CallFailed, UserError
 from specs.files.imports import Imports
-from specs.files.study import TRUTH, ArmSpec, Names
+from specs.files.study import TRUTH, ArmSpec
 from specs.files.study_lock import short_hash
 from specs.files.thresholds import Thresholds
+from specs.options import Names
 from specs.questions import Image, Json, Question
 
 

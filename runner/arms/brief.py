@@ -15,8 +15,9 @@ from specs.cases.case_labels import ScoredQuestion
 from specs.cases.multi import threshold_key
 from specs.errors import UserError, unknown
 from specs.files.policy_folder import QuestionGate, Settled
-from specs.files.study import ArmSpec, GateSpec, Names, Redaction
+from specs.files.study import ArmSpec, GateSpec, Redaction
 from specs.files.thresholds import Thresholds, load_thresholds
+from specs.options import Names
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

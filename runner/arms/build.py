@@ -19,7 +19,8 @@ from runner.arms.route import RouteAnswerer
 from runner.arms.shipped import ShippedAnswerer
 from runner.arms.watch import Deadline, patience_s
 from specs.errors import UserError, unknown
-from specs.files.study import BASELINES, TRUTH, ArmSpec, listed
+from specs.files.study import BASELINES, TRUTH, ArmSpec
+from specs.lists import listed
 from specs.questions import FixedQuestions, Question
 
 

@@ -13,7 +13,7 @@ from specs.context import Context
 from specs.decision import Case
 from specs.errors import UserError
 from specs.files.imports import imports_of
-from specs.files.study import TRUTH, ArmSpec, listed
+from specs.files.study import TRUTH, ArmSpec
 from specs.files.study_lock import short_hash
 from specs.files.usercode import (
     InstalledFunction,
@@ -22,6 +22,7 @@ from specs.files.usercode import (
     is_reference,
     load_callable,
 )
+from specs.lists import listed
 
 
 class PythonAnswerer(Answerer):

@@ -11,8 +11,8 @@ from runner.arms.returned import InvalidAnswer
 from specs.context import Context
 from specs.decision import Case, Decision
 from specs.errors import UserError
-from specs.files.study import listed
 from specs.files.study_lock import short_hash
+from specs.lists import listed
 
 
 class RouteAnswerer(Answerer):

@@ -11,8 +11,9 @@ from specs.answers import Answers
 from specs.context import Context, ContextWrapper
 from specs.decision import Case, Decision
 from specs.errors import UserError, shortened
-from specs.files.study import Names, listed
+from specs.lists import listed
 from specs.model import Model
+from specs.options import Names
 from specs.questions import Json
 
 

@@ -13,8 +13,9 @@ from runner.work.labels.questions import StoredStudy
 from runner.work.study.work import StudyWork
 from specs.cases.case_file import Record
 from specs.cases.case_labels import ScoredQuestion
-from specs.files.study import ArmSpec, listed
+from specs.files.study import ArmSpec
 from specs.files.usercode import load_callable
+from specs.lists import listed
 from specs.questions import Image, Json
 from specs.tables.tabular import Rows, parse_date
 

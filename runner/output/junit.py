@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from specs.errors import UserError
+from specs.safeguards import writing_output
 
 Destination: TypeAlias = str | os.PathLike[str] | None
 
@@ -87,12 +88,9 @@ def _as_xml(text: str) -> str:
 
 
 def _write(path: Path, content: bytes) -> None:
-    try:
+    with writing_output(path, flag="--junit"):
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as earlier:
                 if not _BEGINNING.match(earlier.read(1024)):
                     raise UserError(f"{path} exists and is no JUnit file: give --junit a new name")
-        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}. Give another --junit") from error

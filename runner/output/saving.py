@@ -1,7 +1,6 @@
 """Writing a table, in the format that its file's name asks for, whole or not at all."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -9,7 +8,7 @@ from typing import Any, TypeAlias
 
 from db.files import drafting
 from specs.errors import UserError
-from specs.safeguards import refuse_to_write_over_input
+from specs.safeguards import refuse_to_write_over_input, writing_output
 from specs.tables.base import Original, column_key
 from specs.tables.tabular import Rows
 from specs.tables.writers import WRITERS, WidenedRow, WidenedTable, refuse_beyond_workbook
@@ -29,7 +28,7 @@ def check_output(path: Path, source: Rows | None = None) -> None:
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not a file: name a file to write")
     refuse_to_write_over_input(path)
-    with _writing(path), TemporaryFile(dir=path.resolve().parent):
+    with writing_output(path), TemporaryFile(dir=path.resolve().parent):
         pass
     if source and path.suffix.lower() == ".xlsx":
         for place, (number, cells) in enumerate(source.source.original().rows, 1):
@@ -86,14 +85,5 @@ def _joined(
 
 def _write(path: Path, table: WidenedTable) -> None:
     check_output(path)
-    with _writing(path), drafting(path) as draft:
+    with writing_output(path), drafting(path) as draft:
         WRITERS[path.suffix.lower()](draft, table)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        path.resolve().parent.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None

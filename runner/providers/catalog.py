@@ -203,7 +203,7 @@ class Catalog:
 
 
 def load_catalog(
-    path: Path | None = None,
+    path: Path | str | None = None,
     pinned: Mapping[str, Model] | None = None,
     *,
     is_imported: bool = False,
@@ -214,10 +214,9 @@ def load_catalog(
     `is_imported` says that an imported run named `path`, and not the user.
     """
     usual = Path("models.toml")
-    if path is None and usual.is_file():
-        path = usual
-    if path is None:
+    if not (path or usual.is_file()):
         return Catalog({}, None, pinned)
+    path = Path(path or usual)
     entries = read_toml(path)
     for name, entry in entries.items():
         check_table(name, entry, path)

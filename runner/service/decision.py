@@ -12,7 +12,8 @@ from runner.arms.decided import Decided
 from specs.answers import Usage
 from specs.cases.multi import members_of
 from specs.errors import RunnerError, UserError
-from specs.files.study import Names, listed
+from specs.lists import listed
+from specs.options import Names
 from specs.questions import Json
 from specs.text import mend_surrogates
 

@@ -15,7 +15,7 @@ from runner.providers.catalog import load_catalog
 from runner.providers.http import load_transport
 from specs.errors import UserError
 from specs.files.policy_folder import read_policy
-from specs.files.study import listed
+from specs.lists import listed
 from specs.model import NonNegative
 from specs.options import Count, Flag, Fraction, ModelsFile, Options, Seconds
 

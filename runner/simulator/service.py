@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl
@@ -55,7 +54,7 @@ class Service:
         self._clock = clock
         kinds = listed(options.fault_kinds) or FAULT_KINDS
         self._faults = Faults(options.faults, kinds, options.seed)
-        self._catalog = load_catalog(Path(options.models_file) if options.models_file else None)
+        self._catalog = load_catalog(options.models_file)
         self._models = self._catalog.listed()
         self._groups: dict[tuple[SimulatedApi, str], str] = {}
         self._meters: dict[str, Meter] = {}

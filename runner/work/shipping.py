@@ -28,8 +28,9 @@ from specs.cases.case_labels import ScoredQuestion
 from specs.errors import UserError
 from specs.files import policy_folder as files
 from specs.files.policy_folder import Evidence, Example, PolicyFile, QuestionGate, Settled
-from specs.files.study import TRUTH, ArmSpec, QuestionSpec, listed
+from specs.files.study import TRUTH, ArmSpec, QuestionSpec
 from specs.files.usercode import InstalledFunction, UserFunction
+from specs.lists import listed
 from specs.model import Model
 
 ROUTE_ARM = "policy"
@@ -42,7 +43,7 @@ def arm_for(route: Route, brief: ArmBrief) -> tuple[Arm, ArmBrief]:
     A recorded arm gives way to the live one that it stands for.
     """
     for name in (each for each in route.arms if each in brief.recorded and each != PERSON):
-        if (live := brief.arms[name]).kind == "model" and (live.model or name) not in brief.catalog:
+        if (model := brief.arms[name].model_asked(name)) and model not in brief.catalog:
             raise UserError(
                 f"{name} has recorded answers, and no model to give new ones: import them again "
                 f"with `runner import results` and --model {name}=MODEL"

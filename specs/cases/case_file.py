@@ -13,7 +13,9 @@ import orjson
 from specs.cases.label_columns import label_columns
 from specs.decision import cell_text
 from specs.errors import UserError
-from specs.files.study import Names, StudyFile, listed
+from specs.files.study import StudyFile
+from specs.lists import listed
+from specs.options import Names
 from specs.questions import Image, Json, image_format
 from specs.tables.label_studio import is_annotation_export, one_row_a_task
 from specs.tables.tabular import InMemory, Row, fold, parse_bool, read_rows

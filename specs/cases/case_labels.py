@@ -9,7 +9,8 @@ from specs.cases.spellings import doubts, label_key, written_labels
 from specs.cases.values import value_text
 from specs.decision import answer_text
 from specs.errors import UserError, unknown
-from specs.files.study import QuestionSpec, Wording, listed
+from specs.files.study import QuestionSpec, Wording
+from specs.lists import listed
 from specs.questions import Choice, Field, Noul, Question, Score
 from specs.tables.cells import fold, yes_or_no
 

@@ -15,7 +15,8 @@ from specs.cases.label_columns import LabelColumn
 from specs.cases.label_tally import MAX_LABEL_SPELLINGS, LabelTally, settled_questions
 from specs.decision import state_text
 from specs.errors import UserError, rows_named, shortened
-from specs.files.study import ArmSpec, StudyFile, listed
+from specs.files.study import ArmSpec, StudyFile
+from specs.lists import listed
 from specs.tables.tabular import NO_ROWS, GivenRows, fold, table_named
 
 MAX_CASES = 10_000_000

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from specs.cases.spellings import written_labels
 from specs.decision import cell_text
 from specs.errors import UserError
-from specs.files.study import StudyFile, listed
+from specs.files.study import StudyFile
+from specs.lists import listed
 from specs.tables.cells import yes_or_no
 from specs.tables.tabular import Row, Rows
 

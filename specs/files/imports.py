@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-_OUR_ROOT = Path(__file__).resolve().parents[2]
-_OURS = ("runner", "db", "games", "policy", "specs")
+OUR_ROOT = Path(__file__).resolve().parents[2]
+OUR_PACKAGES = ("db", "games", "policy", "specs")
+"""Those beside `runner`, whose names users have too."""
 _INSTALLED = ("site-packages", "dist-packages")
 
 
@@ -37,7 +38,7 @@ def imports_of(sources: Iterable[bytes], *, modules: Iterable[str] = ()) -> Impo
         parent, top = name.rpartition(".")[0], name.partition(".")[0]
         waiting += [parent] if parent else []
         path = None if top in sys.stdlib_module_names else _file_of(name)
-        if path is None or (top in _OURS and path.is_relative_to(_OUR_ROOT)):
+        if path is None or (top in ("runner", *OUR_PACKAGES) and path.is_relative_to(OUR_ROOT)):
             continue
         if _is_installed(path):
             packages.add(top)

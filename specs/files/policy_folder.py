@@ -9,10 +9,12 @@ from typing import Any, TypeAlias, TypeVar
 import msgspec
 
 from specs.errors import UserError
-from specs.files.study import ArmSpec, DataSpec, Fraction, GateSpec, Names, QuestionSpec
+from specs.files.study import ArmSpec, DataSpec, GateSpec, QuestionSpec
 from specs.files.study_lock import short_hash
+from specs.files.tomlfile import FileTable
 from specs.model import IDENTITY_OF_A_MODEL, Model
-from specs.safeguards import note_input
+from specs.options import Fraction, Names
+from specs.safeguards import note_input, read_input
 
 FORMAT = 1
 POLICY_FILE, EVIDENCE_FILE = "policy.json", "evidence.json"
@@ -22,30 +24,24 @@ Counts: TypeAlias = dict[str, int]
 Shape = TypeVar("Shape")
 
 
-class _Part(
-    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
-):
-    pass
-
-
-class QuestionGate(_Part, frozen=True, kw_only=True):
+class QuestionGate(FileTable, frozen=True, kw_only=True):
     measure: str
     threshold: Fraction | None = None
 
 
-class Settled(_Part, frozen=True, kw_only=True):
+class Settled(FileTable, frozen=True, kw_only=True):
     """An arm's thresholds, wherever they came from."""
 
     questions: dict[str, QuestionGate]
     named: dict[str, Fraction] = {}
 
 
-class Example(_Part, frozen=True, kw_only=True):
+class Example(FileTable, frozen=True, kw_only=True):
     state: Any
     labels: dict[str, str]
 
 
-class PolicyFile(_Part, frozen=True, kw_only=True):
+class PolicyFile(FileTable, frozen=True, kw_only=True):
     format: int
     name: str
     arm: str
@@ -63,7 +59,7 @@ class PolicyFile(_Part, frozen=True, kw_only=True):
     examples: dict[str, list[Example]] = {}
 
 
-class CommonestText(_Part, frozen=True, kw_only=True):
+class CommonestText(FileTable, frozen=True, kw_only=True):
     rows: int
     all_rows: int
     answer: str | None
@@ -71,7 +67,7 @@ class CommonestText(_Part, frozen=True, kw_only=True):
     review: bool
 
 
-class Seen(_Part, frozen=True, kw_only=True):
+class Seen(FileTable, frozen=True, kw_only=True):
     """What became of one question, over some cases."""
 
     cases: int
@@ -90,7 +86,7 @@ class Seen(_Part, frozen=True, kw_only=True):
     """None where no text came twice."""
 
 
-class Profile(_Part, frozen=True, kw_only=True):
+class Profile(FileTable, frozen=True, kw_only=True):
     """What a policy did with some cases, as counts."""
 
     questions: dict[str, Seen]
@@ -101,7 +97,7 @@ class Profile(_Part, frozen=True, kw_only=True):
     simulated: bool = False
 
 
-class VerdictGiven(_Part, frozen=True, kw_only=True):
+class VerdictGiven(FileTable, frozen=True, kw_only=True):
     verdict: str
     replaces: str
     question: str
@@ -117,7 +113,7 @@ class VerdictGiven(_Part, frozen=True, kw_only=True):
     """The share of all cases on which it was shown to give the replaced arm's answer."""
 
 
-class Evidence(_Part, frozen=True, kw_only=True):
+class Evidence(FileTable, frozen=True, kw_only=True):
     run: str
     study: str
     policy: str
@@ -173,10 +169,7 @@ def fingerprint(policy: PolicyFile, folder: Path, outside: Mapping[str, str]) ->
 
 
 def _read(path: Path, shape: type[Shape]) -> Shape:
-    note_input(path)
     try:
-        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=shape)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
+        return msgspec.json.decode(read_input(path).decode("utf-8-sig"), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path}: {error}. Mend it, or ship the policy again") from None

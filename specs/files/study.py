@@ -6,13 +6,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 import msgspec
 
 from specs.errors import UserError, unknown
-from specs.files.tomlfile import convert, read_toml
-from specs.lists import comma_separated as comma_separated
-from specs.lists import listed as listed
-from specs.lists import options_typed
-from specs.options import PYTHON_ONLY, Encoding, Flag, Sheet
-from specs.options import Fraction as Fraction
-from specs.options import Names as Names
+from specs.files.tomlfile import FileTable, convert, read_toml
+from specs.lists import listed, options_typed
+from specs.options import PYTHON_ONLY, Encoding, Flag, Fraction, Names, Sheet
 
 BASELINES = ("keywords", "classifier", "minilm", "student")
 MAX_REPEAT = 1000
@@ -49,13 +45,7 @@ Described: TypeAlias = Literal[
 ]
 
 
-class _Table(
-    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
-):
-    """Defaults are left out of hashes, so a key added in a later version breaks no lock."""
-
-
-class CasesSpec(_Table, frozen=True, kw_only=True):
+class CasesSpec(FileTable, frozen=True, kw_only=True):
     file: str
     state: Names
     train: str | None = None
@@ -76,7 +66,7 @@ class CasesSpec(_Table, frozen=True, kw_only=True):
     keep: Names = []
 
 
-class Wording(_Table, frozen=True, kw_only=True):
+class Wording(FileTable, frozen=True, kw_only=True):
     instructions: Any = None
     options: list[str] | dict[str, Any] | None = None
     yes: Any = None
@@ -101,7 +91,7 @@ class QuestionSpec(Wording, frozen=True, kw_only=True):
         return {"gold": listed(self.label)} if self.label else {}
 
 
-class ArmSpec(_Table, frozen=True, kw_only=True):
+class ArmSpec(FileTable, frozen=True, kw_only=True):
     kind: str | None = None
     model: str | None = None
     function: str | None = None
@@ -126,20 +116,24 @@ class ArmSpec(_Table, frozen=True, kw_only=True):
     like: str | None = None
     """Kept only beside a swap, as the arm to measure its gain against."""
 
+    def model_asked(self, arm: str) -> str | None:
+        """For the kind `model`, the one that it names, or else that of the arm's own name."""
+        return self.model or arm if self.kind == "model" else None
 
-class GateSpec(_Table, frozen=True, kw_only=True):
+
+class GateSpec(FileTable, frozen=True, kw_only=True):
     block: list[str] = []
     block_patterns: list[str] = []
     high_confidence: Fraction = 0.9
     timeout_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
 
-class Redaction(_Table, frozen=True, kw_only=True):
+class Redaction(FileTable, frozen=True, kw_only=True):
     pattern: str
     replace: str = "[redacted]"
 
 
-class DataSpec(_Table, frozen=True, kw_only=True):
+class DataSpec(FileTable, frozen=True, kw_only=True):
     sensitive: bool = False
     approved_routes: list[str] = []
     approved_batches: list[str] = []
@@ -148,7 +142,7 @@ class DataSpec(_Table, frozen=True, kw_only=True):
     """The ids of the training cases that a sensitive study's folder may hold."""
 
 
-class Limit(_Table, frozen=True, kw_only=True):
+class Limit(FileTable, frozen=True, kw_only=True):
     measure: LimitMeasure
     max: Annotated[float, msgspec.Meta(ge=0)] | None = None
     min: Annotated[float, msgspec.Meta(ge=0)] | None = None
@@ -172,7 +166,7 @@ class Limit(_Table, frozen=True, kw_only=True):
             raise ValueError(f"{self.measure} has no interval: remove `bound`")
 
 
-class StudyFile(_Table, frozen=True, kw_only=True):
+class StudyFile(FileTable, frozen=True, kw_only=True):
     cases: CasesSpec
     questions: Annotated[dict[str, QuestionSpec], msgspec.Meta(min_length=1)]
     name: str | None = None
@@ -199,6 +193,9 @@ class StudyFile(_Table, frozen=True, kw_only=True):
 TextColumns: TypeAlias = Annotated[Names, Flag("The column that arms see. Repeats.", "COL")]
 IdColumn: TypeAlias = Annotated[
     str | None, Flag("The column of ids.", "COL", default="id, else a number")
+]
+GroupColumn: TypeAlias = Annotated[
+    str | None, Flag("Related cases share a value here, and count together.", "COL")
 ]
 TrainingFile: TypeAlias = Annotated[
     str | None, Flag("Training cases, for the arms that learn: a table, or a run.", "FILE")
@@ -235,7 +232,7 @@ Measure: TypeAlias = Annotated[
 RunPart: TypeAlias = Literal["all", "training", "test", "rest"]
 
 
-class RunRows(_Table, frozen=True, kw_only=True):
+class RunRows(FileTable, frozen=True, kw_only=True):
     """A stored run in place of a file: all of it as cases or as training cases, or else the part
     that tests a student and the rest.
     """
@@ -251,7 +248,7 @@ class RunRows(_Table, frozen=True, kw_only=True):
     """The student's."""
 
 
-class StudyRequest(_Table, frozen=True, kw_only=True):
+class StudyRequest(FileTable, frozen=True, kw_only=True):
     """A job file's `[[study]]` table, or the options of `runner eval`."""
 
     study: str | dict[str, Any] | None = None
@@ -285,9 +282,7 @@ class StudyRequest(_Table, frozen=True, kw_only=True):
         Flag("The column of right answers. With --multi, repeat it for a column each.", "COL"),
     ] = None
     id: IdColumn = None
-    group: Annotated[
-        str | None, Flag("Related cases share a value here, and count together.", "COL")
-    ] = None
+    group: GroupColumn = None
     options: AnswerOptions = None
     instructions: Instructions = None
     review: ReviewLabels = []
@@ -314,11 +309,11 @@ def parse_study(data: dict[str, Any], where: str) -> StudyFile:
     return convert(data, StudyFile, where)
 
 
-class _LabelSet(_Table, frozen=True, kw_only=True):
+class _LabelSet(FileTable, frozen=True, kw_only=True):
     description: str
 
 
-class _OwnTable(_Table, frozen=True, kw_only=True):
+class _OwnTable(FileTable, frozen=True, kw_only=True):
     query: str
     description: str | None = None
     page_hides: list[str] = []

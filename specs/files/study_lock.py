@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-from specs.errors import UserError
 from specs.files.tomlfile import convert, read_toml
 
 _RECORDED_PACKAGES = ("decision-runner", "duckdb", "httpx", "onnxruntime", "scikit-learn")
@@ -67,7 +67,7 @@ def read_lock(study_path: Path) -> Lock | None:
     return convert(read_toml(path), Lock, str(path)) if path.exists() else None
 
 
-def write_lock(study_path: Path, study: Frozen, earlier: Lock | None) -> Lock:
+def lock_text(study: Frozen, earlier: Lock | None) -> str:
     from importlib.metadata import packages_distributions
 
     import tomli_w
@@ -82,12 +82,7 @@ def write_lock(study_path: Path, study: Frozen, earlier: Lock | None) -> Lock:
         packages=_installed([*_RECORDED_PACKAGES, *imported]),
     )
     text = tomli_w.dumps(msgspec.structs.asdict(lock))
-    path = lock_path(study_path)
-    try:
-        path.write_text(f"# Written by `runner freeze`. Commit it with the study.\n{text}", "utf-8")
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
-    return lock
+    return f"# Written by `runner freeze`. Commit it with the study.\n{text}"
 
 
 def _installed(names: Iterable[str]) -> dict[str, str]:
@@ -95,8 +90,6 @@ def _installed(names: Iterable[str]) -> dict[str, str]:
 
     versions = {}
     for name in names:
-        try:
+        with suppress(PackageNotFoundError):
             versions[name] = version(name)
-        except PackageNotFoundError:
-            continue
     return versions

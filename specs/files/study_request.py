@@ -14,12 +14,11 @@ from specs.files.study import (
     QuestionSpec,
     StudyFile,
     StudyRequest,
-    comma_separated,
-    listed,
     parse_study,
     read_study,
 )
-from specs.safeguards import note_input
+from specs.lists import comma_separated, listed
+from specs.safeguards import read_input
 from specs.tables.tabular import MEMORY_NAMES, NO_ROWS, GivenRows, fold, read_rows, table_named
 
 _QUICK_KEYS = ("text", "label", "id", "group", "options", "instructions", "review", "multi")
@@ -38,11 +37,8 @@ class Study:
 
     def read_text(self, name: str) -> str:
         """A text file beside the study."""
-        note_input(self.folder / name)
         try:
-            return (self.folder / name).read_text(encoding="utf-8-sig")
-        except OSError as error:
-            raise UserError(f"cannot read {self.folder / name}: {error.strerror}") from None
+            return read_input(self.folder / name).decode("utf-8-sig").replace("\r", "\n")
         except UnicodeDecodeError:
             raise UserError(f"{self.folder / name} is not UTF-8: save it as UTF-8") from None
 

@@ -2,19 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, TypeAlias
 
 import msgspec
 
 from specs.errors import UserError
-from specs.files.tomlfile import convert, read_toml
+from specs.files.tomlfile import FileTable, convert, read_toml
+from specs.options import Fraction
 
-Fraction: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
-
-class Thresholds(
-    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
-):
+class Thresholds(FileTable, frozen=True, kw_only=True):
     """The thresholds on one measure of one model, or of several models that one arm asks."""
 
     model: str
@@ -49,8 +45,8 @@ def read_thresholds(path: Path) -> list[Thresholds]:
     return convert(read_toml(path), _File, str(path)).thresholds
 
 
-def write_thresholds(path: Path, entries: Sequence[Thresholds]) -> None:
-    """Keeps what the file holds for other arms, models, measures and keys."""
+def thresholds_text(path: Path, entries: Sequence[Thresholds]) -> str:
+    """The file with these entries, and what it holds for other arms, models, measures and keys."""
     import tomli_w
 
     merged = {_slot(each): each for each in (read_thresholds(path) if path.exists() else [])}
@@ -62,11 +58,7 @@ def write_thresholds(path: Path, entries: Sequence[Thresholds]) -> None:
                 "replace: write to another file"
             )
         merged[_slot(entry)] = _on_top_of(earlier, entry) if earlier else entry
-    text = tomli_w.dumps(msgspec.to_builtins(_File(list(merged.values()))))
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    return tomli_w.dumps(msgspec.to_builtins(_File(list(merged.values()))))
 
 
 def load_thresholds(
@@ -135,7 +127,7 @@ def _entries_for(
     if not gating:
         raise UserError(
             f"{path.name} has thresholds on the {found[0].measure} of {name}, not on its "
-            f"{measure}: calibrate with --measure {measure}"
+            f"{measure}: give `runner calibrate` --measure {measure}"
         )
     return [each for each in gating if each.arm == arm] or gating
 

@@ -16,6 +16,12 @@ T = TypeVar("T")
 MAX_TOML_BYTES = 4 * 2**20
 
 
+class FileTable(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    """A table in one of our files. Hashes leave out defaults, so a new key breaks no lock."""
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """The tables of a TOML file, which may have a byte-order mark and any line endings."""
     note_input(path)

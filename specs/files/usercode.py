@@ -21,10 +21,9 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from specs.errors import UserError, unknown
-from specs.safeguards import note_input
+from specs.files.imports import OUR_PACKAGES, OUR_ROOT
+from specs.safeguards import read_input
 
-_OUR_PACKAGES = ("db", "games", "policy", "specs")
-_OUR_ROOT = Path(__file__).resolve().parents[2]
 _IN_MODULE = re.compile(r"[^\W\d]\w*(\.\w+)*:[^\W\d]\w*")
 
 
@@ -108,7 +107,7 @@ def load_callable(reference: str, folder: Path) -> LoadedFunction:
     files = {
         each.__name__: getattr(each, "__file__", None) for each in (imported, defining) if each
     }
-    sources = {key: _read(Path(file)) for key, file in files.items() if file}
+    sources = {key: read_input(Path(file)) for key, file in files.items() if file}
     return InstalledFunction(module, name, _hash(sources))
 
 
@@ -168,15 +167,6 @@ def _hash(sources: Mapping[str, bytes]) -> str:
     return digest.hexdigest()
 
 
-def _read(path: Path) -> bytes:
-    note_input(path)
-    try:
-        # A checkout with other line endings is the same code.
-        return path.read_bytes().replace(b"\r\n", b"\n")
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-
-
 def _sources(folder: Path, files: Sequence[Path]) -> dict[str, bytes]:
     sources: dict[str, bytes] = {}
     waiting = [path.relative_to(folder).as_posix() for path in files]
@@ -184,7 +174,7 @@ def _sources(folder: Path, files: Sequence[Path]) -> dict[str, bytes]:
         name = waiting.pop()
         if name in sources or not (folder / name).is_file():
             continue
-        sources[name] = _read(folder / name)
+        sources[name] = read_input(folder / name)
         try:
             tree = ast.parse(sources[name], name)
         except SyntaxError as error:
@@ -214,10 +204,10 @@ def _refuse_absolute_sibling(module: str, where: str, folder: Path) -> None:
     sibling = folder / f"{top}.py"
     if not sibling.is_file():
         sibling = folder / top
-        if folder.resolve() == _OUR_ROOT or not any(sibling.glob("*.py")):
+        if folder.resolve() == OUR_ROOT or not any(sibling.glob("*.py")):
             return
     fix = f"write `from . import {top}` or `from .{module} import ...`"
-    if top in _OUR_PACKAGES:
+    if top in OUR_PACKAGES:
         raise UserError(
             f"{where}: {top!r} is a package of decision-runner, not your {sibling}: {fix}"
         )

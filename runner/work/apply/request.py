@@ -21,9 +21,9 @@ from specs.errors import UserError
 from specs.files import study as study_file
 from specs.files.option_file import options_given
 from specs.files.policy_folder import is_policy_folder
-from specs.files.study import BASELINES, ArmSpec, Names, StudyRequest
+from specs.files.study import BASELINES, ArmSpec, StudyRequest
 from specs.files.study_request import name_after, quick_study
-from specs.options import Encoding, Flag, OpenFraction, Sheet
+from specs.options import Encoding, Flag, Names, OpenFraction, Sheet
 from specs.tables.tabular import whole_name
 
 _OF_THE_QUICK_FORM = ("options", "instructions", "multi", "review", "label", "train", "train_run")

@@ -16,7 +16,9 @@ from specs.cases.case_file import BadId, CaseFile, Record
 from specs.cases.case_set import MAX_CASES
 from specs.decision import state_text
 from specs.errors import UserError
-from specs.files.study import CasesSpec, Names, StudyFile, listed
+from specs.files.study import CasesSpec, StudyFile
+from specs.lists import listed
+from specs.options import Names
 from specs.questions import Json
 from specs.tables.tabular import InMemory
 

@@ -20,7 +20,8 @@ from specs.cases.case_file import Stratum
 from specs.cases.likeness import likeness
 from specs.decision import answer_text
 from specs.files.policy_folder import Profile
-from specs.files.study import QuestionSpec, Redaction, listed
+from specs.files.study import QuestionSpec, Redaction
+from specs.lists import listed
 from specs.questions import Json
 
 OUTCOMES = "outcomes"

@@ -11,10 +11,10 @@ from specs.tables.tabular import fold
 
 
 class ImportPricing:
-    def __init__(self, catalog: Catalog, chosen: Mapping[str | None, str]) -> None:
-        """`chosen` names the model of an arm, or under None that of every other arm."""
+    def __init__(self, catalog: Catalog, chosen: Mapping[str, str]) -> None:
+        """`chosen` names the model of an arm, or under "" that of every other arm."""
         self.catalog = catalog
-        self.chosen = {arm and fold(arm): name for arm, name in chosen.items()}
+        self.chosen = {fold(arm): name for arm, name in chosen.items()}
         for name in chosen.values():
             if catalog.get(name).price is None:
                 raise UserError(f"--model {name} has no price: give it one in models.toml")
@@ -24,7 +24,7 @@ class ImportPricing:
 
     def complete(self, arm: str, call: ImportedCall) -> ImportedCall:
         """The call with its model and, where the file gave none, its cost at list price."""
-        chosen = self.chosen.get(fold(arm)) or self.chosen.get(None)
+        chosen = self._chosen_for(arm)
         call = call._replace(model=call.model or chosen)
         if call.cost_usd is not None or call.input_tokens is None:
             return call
@@ -40,7 +40,7 @@ class ImportPricing:
 
     def live_model(self, arm: str, logged: Collection[str | None]) -> str | None:
         """The one that the arm's answers stand for: that which was named for it, or its own."""
-        if chosen := self.chosen.get(fold(arm)) or self.chosen.get(None):
+        if chosen := self._chosen_for(arm):
             return chosen
         found = (self._find(name) for name in logged if name and len(logged) == 1)
         return arm if arm in self.catalog else next((each.name for each in found if each), None)
@@ -56,6 +56,9 @@ class ImportPricing:
             "and a model with a price (--model)."
             for arm, count in self._unpriced.items()
         ]
+
+    def _chosen_for(self, arm: str) -> str | None:
+        return self.chosen.get(fold(arm)) or self.chosen.get("")
 
     def _find(self, name: str) -> Model | None:
         """The priced model with this name or id. An alias, `x-latest`, is priced as `x`."""

@@ -28,13 +28,12 @@ from runner.work.imported.pricing import ImportPricing
 from runner.work.imported.results import ImportedCall, ImportedReply, Results
 from specs.cases.case_file import ALL, Stratum
 from specs.decision import Decision
-from specs.errors import unknown
+from specs.errors import shortened, unknown
 from specs.tables.tabular import fold
 
 STUDY = "imported"
 
 _TIMEOUT = re.compile(r"time(d|s)?[ _-]?out", re.IGNORECASE)
-_FIGURES = ("input_tokens", "output_tokens", "cost_usd")
 
 
 class Recording:
@@ -142,7 +141,7 @@ class Recording:
         self.models[key].update(call.model for call in calls)
         unit = unit_of(self.study, case_id, repeat)
         for call, reply in zip(calls, distinct.values(), strict=True):
-            if reply.error or any(figure is not None for figure in call[2:]):
+            if reply.error or call.has_figures:
                 journal.append("attempts", _attempt(unit, arm, call, reply))
         answers = [self._gated(question, reply) for question, reply in replies.items()]
         row = DecisionRow.of(self.study, arm, case_id, answers, repeat=repeat)
@@ -159,7 +158,8 @@ class Recording:
     def _gated(self, question: str, reply: ImportedReply) -> Gated:
         name, kind = self.names["question"][question], self.results.kinds[question]
         if reply.answer is None:
-            return Gated(question=name, kind=kind, decision=None, reason=_failure(reply))
+            failure = "timeout" if _timed_out(reply) else "error"
+            return Gated(question=name, kind=kind, decision=None, reason=failure)
         options = self.options[question]
         answer, probability, probabilities = options[reply.answer], reply.probability, None
         if reply.probabilities:
@@ -202,9 +202,8 @@ class Recording:
         for question, options in self.options.items():
             labels = {options[key] for key in self.labels[question]}
             if strays := [text for text in dict.fromkeys(options.values()) if text not in labels]:
-                listed = ", ".join(repr(text[:40]) for text in strays[:5])
-                more = f" and {len(strays) - 5:,} more" if strays[5:] else ""
-                notes.append(f"No case has these answers as its label: {listed}{more}.")
+                listed = shortened([repr(text[:40]) for text in strays])
+                notes.append(f"No case has these answers as its label: {listed}.")
         answered = Counter(arm for arm, _ in {key[:2] for key in self.results.replies})
         for arm, cases in sorted(answered.items()):
             if cases < len(self.results.cases):
@@ -215,13 +214,13 @@ class Recording:
         return notes
 
 
-def _failure(reply: ImportedReply) -> str:
-    return "timeout" if _TIMEOUT.search(reply.error or "") else "error"
+def _timed_out(reply: ImportedReply) -> bool:
+    return bool(_TIMEOUT.search(reply.error or ""))
 
 
 def _attempt(unit: str, arm: str, call: ImportedCall, reply: ImportedReply) -> dict[str, Any]:
     """The row behind `latency` and `costs`."""
-    outcome = "ok" if reply.answer is not None else _failure(reply).replace("error", "fail")
+    failure = "timeout" if _timed_out(reply) else "fail"
     return {
         "unit": unit,
         "arm": arm,
@@ -230,10 +229,12 @@ def _attempt(unit: str, arm: str, call: ImportedCall, reply: ImportedReply) -> d
         "served_model": call.served_model,
         "attempt": 1,
         "final": True,
-        "outcome": outcome,
+        "outcome": failure if reply.answer is None else "ok",
         "service_ms": call.latency_ms,
         "error": reply.error,
-        **{name: getattr(call, name) for name in _FIGURES},
+        "input_tokens": call.input_tokens,
+        "output_tokens": call.output_tokens,
+        "cost_usd": call.cost_usd,
     }
 
 

@@ -43,6 +43,10 @@ class ImportedCall(NamedTuple):
     output_tokens: int | None
     cost_usd: float | None
 
+    @property
+    def has_figures(self) -> bool:
+        return {self.latency_ms, self.input_tokens, self.output_tokens, self.cost_usd} != {None}
+
 
 @dataclass(slots=True)
 class ImportedReply:
@@ -59,7 +63,7 @@ class ImportedReply:
     decided_at: datetime | None
 
 
-class Names:
+class SeenNames:
     """Spellings that differ only in case or spacing are one name: the commonest of them."""
 
     def __init__(self) -> None:
@@ -74,7 +78,7 @@ class Names:
         return {key: seen.most_common(1)[0][0] for key, seen in self.spellings.items()}
 
 
-class SeenOptions(Names):
+class SeenOptions(SeenNames):
     """One question's labels and answers."""
 
     def __init__(self) -> None:
@@ -129,7 +133,7 @@ class Results:
     )
     """The replies by arm, case and repeat, and then by question."""
     kinds: dict[str, str] = field(default_factory=dict)
-    names: defaultdict[str, Names] = field(default_factory=lambda: defaultdict(Names))
+    names: defaultdict[str, SeenNames] = field(default_factory=lambda: defaultdict(SeenNames))
     options: defaultdict[str, SeenOptions] = field(default_factory=lambda: defaultdict(SeenOptions))
     """Each question's labels and answers."""
     texts: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -16,8 +16,9 @@ from runner.work.study.logs import Log, LoggedCase
 from runner.work.study.training import probabilities_column
 from specs.errors import UserError
 from specs.files.option_file import options_given
-from specs.files.study import ArmSpec, CasesSpec, QuestionSpec, StudyFile, StudyRequest, listed
+from specs.files.study import ArmSpec, CasesSpec, QuestionSpec, StudyFile, StudyRequest
 from specs.files.study_request import Study, overridden
+from specs.lists import listed
 from specs.tables.tabular import GivenRows, InMemory
 
 _ID, _GROUP = "(id)", "(group)"

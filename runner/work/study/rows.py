@@ -25,8 +25,9 @@ from runner.work.study.quoted import GivenWording
 from specs.cases.case_file import Record
 from specs.cases.label_tally import MAX_LABEL_SPELLINGS
 from specs.decision import answer_text
-from specs.files.study import ArmSpec, Limit, listed
+from specs.files.study import ArmSpec, Limit
 from specs.files.study_lock import short_hash
+from specs.lists import listed
 from specs.tables.tabular import fold
 
 _NOT_POLICY = (

@@ -10,9 +10,10 @@ from typing import Any
 from runner.providers.catalog import Catalog
 from specs.errors import UserError
 from specs.files.policy_folder import is_policy_folder
-from specs.files.study import ArmSpec, Names, listed
+from specs.files.study import ArmSpec
 from specs.files.usercode import is_reference, load_callable
-from specs.lists import cut_at_commas, rejoined
+from specs.lists import cut_at_commas, listed, rejoined
+from specs.options import Names
 
 _POLICY = re.compile(r">=|≥|\s(if|else|agree)\b", re.IGNORECASE)
 _OUTSIDE_QUOTES = re.compile(r",(?=(?:[^']*'[^']*')*[^']*$)")

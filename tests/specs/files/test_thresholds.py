@@ -1,9 +1,13 @@
 import pytest
 
 from specs.errors import UserError
-from specs.files.thresholds import Thresholds, load_thresholds, read_thresholds, write_thresholds
+from specs.files.thresholds import Thresholds, load_thresholds, read_thresholds, thresholds_text
 
 JEV = {"jev": "jev-1"}
+
+
+def write_thresholds(path, entries):
+    path.write_text(thresholds_text(path, entries))
 
 
 @pytest.fixture
