@@ -1,37 +1,25 @@
 """What a batch API does, and the HTTP that the two share. Nothing here retries or waits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 from urllib.parse import quote
 
 import httpx
 
 from runner.providers.base import Reply
-from runner.providers.decoding import parse_object, text
+from runner.providers.decoding import mapping, parse_object, sequence, text
 from runner.providers.hosted import HostedProvider
 from runner.providers.http.httpx_transport import HTTPX_FAILURES, httpx_error, httpx_route
 from specs.errors import UserError
 
 QUEUE_FULL = "token_limit_exceeded"
 
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    """One request of a batch."""
-
-    custom_id: str
-    body: bytes
-
-
-@dataclass(frozen=True, slots=True)
-class RemoteResult:
-    custom_id: str
-    reply: Reply | None
-    """The reply as the ordinary route would send it. None if it expired or was cancelled."""
+Lines: TypeAlias = Mapping[str, bytes]
+"""The bodies of a batch's requests, by `custom_id`. Each id starts with the batch's name."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,16 +40,6 @@ class RemoteBatch:
     files: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Sought:
-    """A batch that may have been submitted, though no reply said so."""
-
-    name: str
-    """Every `custom_id` of the batch starts with it."""
-    requests: int
-    submitted_at: datetime
-
-
 @dataclass(frozen=True, slots=True)
 class BatchSearch:
     found: RemoteBatch | None
@@ -71,30 +49,25 @@ class BatchSearch:
     """Whether such a batch has ended with no results to tell it by."""
 
 
+@dataclass(eq=False)
 class BatchError(Exception):
     """One request to a batch API failed."""
 
-    def __init__(
-        self,
-        message: str,
-        *,
-        passing: bool,
-        may_have_acted: bool,
-        status: int | None = None,
-        retry_after_s: float | None = None,
-        is_queue_full: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.passing = passing
-        self.may_have_acted = may_have_acted
-        """Whether the provider may have done what was asked all the same."""
-        self.status = status
-        self.retry_after_s = retry_after_s
-        self.is_queue_full = is_queue_full
+    message: str
+    _: KW_ONLY
+    passing: bool
+    may_have_acted: bool
+    """Whether the provider may have done what was asked all the same."""
+    status: int | None = None
+    retry_after_s: float | None = None
+    is_queue_full: bool = False
 
 
 class BatchApi(ABC):
     """Every method raises `BatchError`."""
+
+    page_size: ClassVar[int]
+    page_cursor: ClassVar[str]
 
     def __init__(self, provider: HostedProvider, *, timeout_s: float) -> None:
         self.provider = provider
@@ -106,35 +79,32 @@ class BatchApi(ABC):
         transport = httpx.HTTPTransport(verify=route.tls, proxy=route.proxy)
         self._client = httpx.Client(transport=transport, timeout=timeout_s)
 
-    def upload(self, name: str, lines: Sequence[Line]) -> str | None:
+    @abstractmethod
+    def url(self, *parts: str) -> str:
+        """The address of the batches, or of something under them."""
+
+    @abstractmethod
+    def read_batch(self, shown: dict[str, Any]) -> RemoteBatch: ...
+
+    @abstractmethod
+    def read_result(self, line: dict[str, Any]) -> Reply | None:
+        """The reply as the ordinary route would send it. None if it expired or was cancelled."""
+
+    def upload(self, name: str, lines: Lines) -> str | None:
         """The id of a file of the requests, where a batch is made from one."""
         return None
 
     @abstractmethod
-    def create(self, name: str, lines: Sequence[Line], upload: str | None) -> RemoteBatch: ...
+    def create(self, name: str, lines: Lines, upload: str | None) -> RemoteBatch: ...
 
     @abstractmethod
-    def retrieve(self, batch_id: str) -> RemoteBatch: ...
+    def search(
+        self, name: str, requests: int, submitted_at: datetime, known_ids: set[str]
+    ) -> BatchSearch:
+        """Look for a batch that may have been submitted, though no reply said so.
 
-    def poll(self, batch_id: str) -> RemoteBatch | None:
-        """None if the provider does not know it."""
-        with unless_gone():
-            return self.retrieve(batch_id)
-        return None
-
-    @abstractmethod
-    def cancel(self, batch_id: str) -> None: ...
-
-    @abstractmethod
-    def search(self, sought: Sought, known_ids: set[str]) -> BatchSearch:
-        """Neither vendor takes an idempotency key, so a lost reply is made up for by listing."""
-
-    @abstractmethod
-    def read_result(self, custom_id: str, line: dict[str, Any]) -> RemoteResult: ...
-
-    @abstractmethod
-    def check_access(self) -> None:
-        """A request that costs nothing, and shows whether the key and the route are good."""
+        Neither vendor takes an idempotency key, so a lost reply is made up for by listing.
+        """
 
     @abstractmethod
     def delete(
@@ -142,13 +112,36 @@ class BatchApi(ABC):
     ) -> None:
         """Delete the requests and the results. A stray is an upload whose reply was lost."""
 
-    def results(self, batch: RemoteBatch) -> Iterator[RemoteResult]:
-        """The results that can be read, in any order. The batch's counts show if that is all."""
+    def check_access(self) -> None:
+        """A request that costs nothing, and shows whether the key and the route are good."""
+        self.request("GET", self.url(), params={"limit": 1})
+
+    def poll(self, batch_id: str) -> RemoteBatch | None:
+        """None if the provider does not know it."""
+        with unless_gone():
+            return self.read_batch(self.request("GET", self.url(batch_id)))
+        return None
+
+    def cancel(self, batch_id: str) -> None:
+        self.request("POST", self.url(batch_id, "cancel"))
+
+    def listed(self, url: str, **params: Any) -> Iterator[dict[str, Any]]:
+        params["limit"] = self.page_size
+        while True:
+            page = self.request("GET", url, params=params)
+            listed = [mapping(each) for each in sequence(page.get("data"))]
+            yield from listed
+            if not listed or not page.get("has_more"):
+                return
+            params[self.page_cursor] = listed[-1].get("id")
+
+    def results(self, batch: RemoteBatch) -> Iterator[tuple[str, Reply | None]]:
+        """By `custom_id`, in any order. The batch's counts show if any could not be read."""
         for url in batch.result_urls:
             with unless_gone(), self._exchange("GET", url) as response:
                 for document in map(parse_object, _lines(response)):
                     if custom_id := text(document.get("custom_id")):
-                        yield self.read_result(custom_id, document)
+                        yield custom_id, self.read_result(document)
 
     def remove(self, url: str) -> None:
         with unless_gone(), self._exchange("DELETE", url) as response:
@@ -214,8 +207,8 @@ def unless_gone() -> Iterator[None]:
             raise
 
 
-def path_part(remote_id: str) -> str:
-    return quote(remote_id, safe="")
+def url_under(base_url: str, *parts: str) -> str:
+    return "/".join([base_url, *(quote(part, safe="") for part in parts)])
 
 
 def _lines(response: httpx.Response) -> Iterator[bytes]:

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import starmap
 from typing import Any
 
 import orjson
@@ -13,18 +14,15 @@ from runner.providers.batches.base import (
     BatchApi,
     BatchError,
     BatchSearch,
-    Line,
+    Lines,
     RemoteBatch,
-    RemoteResult,
-    Sought,
-    path_part,
+    url_under,
 )
-from runner.providers.decoding import mapping, sequence, text, tokens
+from runner.providers.decoding import mapping, text, tokens
 from runner.providers.failures import Failure
 
 _ENDPOINT = "/v1/chat/completions"
 _TAG = "decision_runner_batch"
-_PAGE_SIZE = 100
 _ENDED = ("completed", "failed", "expired", "cancelled")
 _NEVER_RAN = ("batch_expired", "batch_cancelled")
 _PASSING_CODES = re.compile("server|internal|timeout|timed_out|rate_limit|overload|unavailable")
@@ -34,19 +32,21 @@ _FILE_APPEARS_WITHIN_S = 120.0
 
 
 class OpenAIBatches(BatchApi):
+    page_size = 100
+    page_cursor = "after"
     _uploaded_at = 0.0
 
-    def _url(self, *parts: str) -> str:
-        return "/".join([self.provider.endpoint.base_url, *map(path_part, parts)])
+    def url(self, *parts: str) -> str:
+        return url_under(self.provider.endpoint.base_url, "batches", *parts)
 
-    def check_access(self) -> None:
-        self.request("GET", self._url("batches"), params={"limit": 1})
+    def _file_url(self, *parts: str) -> str:
+        return url_under(self.provider.endpoint.base_url, "files", *parts)
 
-    def upload(self, name: str, lines: Sequence[Line]) -> str:
-        file = (f"{name}.jsonl", b"".join(map(_written, lines)), "application/jsonl")
+    def upload(self, name: str, lines: Lines) -> str:
+        file = (f"{name}.jsonl", b"".join(starmap(_written, lines.items())), "application/jsonl")
         try:
             uploaded = self.request(
-                "POST", self._url("files"), data={"purpose": "batch"}, files={"file": file}
+                "POST", self._file_url(), data={"purpose": "batch"}, files={"file": file}
             )
         except BatchError as error:
             error.may_have_acted = False  # A file alone costs nothing.
@@ -54,7 +54,7 @@ class OpenAIBatches(BatchApi):
         self._uploaded_at = time.monotonic()
         return str(uploaded["id"])
 
-    def create(self, name: str, lines: Sequence[Line], upload: str | None) -> RemoteBatch:
+    def create(self, name: str, lines: Lines, upload: str | None) -> RemoteBatch:
         order = {
             "input_file_id": upload,
             "endpoint": _ENDPOINT,
@@ -62,38 +62,32 @@ class OpenAIBatches(BatchApi):
             "metadata": {_TAG: name},
         }
         try:
-            return self._batch(self.request("POST", self._url("batches"), json=order))
+            return self.read_batch(self.request("POST", self.url(), json=order))
         except BatchError as error:
             is_new = time.monotonic() - self._uploaded_at < _FILE_APPEARS_WITHIN_S
             if is_new and error.status in (400, 404) and re.search(r"(?i)\bfile\b", str(error)):
                 error.passing = True
             raise
 
-    def retrieve(self, batch_id: str) -> RemoteBatch:
-        return self._batch(self.request("GET", self._url("batches", batch_id)))
-
-    def cancel(self, batch_id: str) -> None:
-        self.request("POST", self._url("batches", batch_id, "cancel"))
-
-    def search(self, sought: Sought, known_ids: set[str]) -> BatchSearch:
+    def search(
+        self, name: str, requests: int, submitted_at: datetime, known_ids: set[str]
+    ) -> BatchSearch:
         """The list's order is not promised, so all of it is read."""
-        for each in self._listed("batches"):
-            if mapping(each.get("metadata")).get(_TAG) == sought.name:
-                return BatchSearch(self._batch(each), is_conclusive=True)
+        for each in self.listed(self.url()):
+            if mapping(each.get("metadata")).get(_TAG) == name:
+                return BatchSearch(self.read_batch(each), is_conclusive=True)
         return BatchSearch(None, is_conclusive=True)
 
-    def read_result(self, custom_id: str, line: dict[str, Any]) -> RemoteResult:
+    def read_result(self, line: dict[str, Any]) -> Reply | None:
         response, error = mapping(line.get("response")), mapping(line.get("error"))
         if status := tokens(response.get("status_code")):
             headers = {"x-request-id": asked} if (asked := text(response.get("request_id"))) else {}
-            return RemoteResult(
-                custom_id, Reply(status, headers, orjson.dumps(response.get("body")))
-            )
+            return Reply(status, headers, orjson.dumps(response.get("body")))
         code = text(error.get("code")) or "server_error"
         if code in _NEVER_RAN:
-            return RemoteResult(custom_id, None)
+            return None
         status = 500 if _PASSING_CODES.search(code) else 400
-        return RemoteResult(custom_id, Reply(status, {}, orjson.dumps({"error": error})))
+        return Reply(status, {}, orjson.dumps({"error": error}))
 
     def delete(
         self, name: str, batch_id: str | None, upload: str | None, *, may_have_strays: bool
@@ -101,23 +95,13 @@ class OpenAIBatches(BatchApi):
         """A batch itself cannot be deleted, and holds no text: that is in its files."""
         batch = self.poll(batch_id) if batch_id else None
         for file in filter(None, dict.fromkeys([upload, *(batch.files if batch else ())])):
-            self.remove(self._url("files", file))
+            self.remove(self._file_url(file))
         if may_have_strays:
-            listed = self._listed("files", purpose="batch")
+            listed = self.listed(self._file_url(), purpose="batch")
             for stray in [each for each in listed if each.get("filename") == f"{name}.jsonl"]:
-                self.remove(self._url("files", str(stray.get("id"))))
+                self.remove(self._file_url(str(stray.get("id"))))
 
-    def _listed(self, kind: str, **params: Any) -> Iterator[dict[str, Any]]:
-        params["limit"] = _PAGE_SIZE
-        while True:
-            page = self.request("GET", self._url(kind), params=params)
-            listed = [mapping(each) for each in sequence(page.get("data"))]
-            yield from listed
-            if not listed or not page.get("has_more"):
-                return
-            params["after"] = listed[-1].get("id")
-
-    def _batch(self, shown: dict[str, Any]) -> RemoteBatch:
+    def read_batch(self, shown: dict[str, Any]) -> RemoteBatch:
         results = [file for key in _RESULT_FILES if (file := text(shown.get(key)))]
         counts = mapping(shown.get("request_counts"))
         answers, failures = tokens(counts.get("completed")), tokens(counts.get("failed"))
@@ -131,7 +115,7 @@ class OpenAIBatches(BatchApi):
         return RemoteBatch(
             id=str(shown.get("id")),
             has_ended=shown.get("status") in _ENDED,
-            result_urls=tuple(self._url("files", file, "content") for file in results),
+            result_urls=tuple(self._file_url(file, "content") for file in results),
             lines=lines,
             answers=answers,
             error=error,
@@ -140,7 +124,11 @@ class OpenAIBatches(BatchApi):
         )
 
 
-def _written(line: Line) -> bytes:
-    body = orjson.Fragment(line.body)
-    request = {"custom_id": line.custom_id, "method": "POST", "url": _ENDPOINT, "body": body}
-    return orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE)
+def _written(custom_id: str, body: bytes) -> bytes:
+    line = {
+        "custom_id": custom_id,
+        "method": "POST",
+        "url": _ENDPOINT,
+        "body": orjson.Fragment(body),
+    }
+    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)

@@ -13,7 +13,7 @@ from functools import partial
 from runner.engine.calls import Attempt
 from runner.providers.base import Reply
 from runner.providers.batches import BATCH_PRICE_FACTOR
-from runner.providers.batches.base import RemoteBatch, Sought
+from runner.providers.batches.base import RemoteBatch
 from runner.runs.batches.books import Arrived, Batch, Books, Spool
 from runner.runs.batches.sender import WAITS_BETWEEN_TRIES_S, BatchClient, Sender
 from runner.runs.run import Run
@@ -105,10 +105,10 @@ class Desk:
 
     async def _search(self, batch: Batch) -> None:
         api = self._client.api(batch.model)
-        sought = Sought(name=batch.batch, requests=batch.requests, submitted_at=batch.submitted_at)
         known_ids = {each.remote_id for each in self._books.batches if each.remote_id}
         age_s = _age_s(batch)
-        search = await self._client.ask(batch.model, partial(api.search, sought, known_ids))
+        look = partial(api.search, batch.batch, batch.requests, batch.submitted_at, known_ids)
+        search = await self._client.ask(batch.model, look)
         if search.found:
             self._books.accept(batch, search.found.id)
         elif search.is_conclusive and age_s > self._client.as_fast_as(api, APPEARS_WITHIN_S):
@@ -141,11 +141,10 @@ class Desk:
         """It runs in a thread, and passes over the lines that it has from an earlier try."""
         batch = fetched.batch
         api = self._client.api(batch.model)
-        for result in api.results(remote):
-            of_batch, _, name = result.custom_id.rpartition("-")
+        for custom_id, reply in api.results(remote):
+            of_batch, _, name = custom_id.rpartition("-")
             if of_batch != batch.batch or name in fetched.lines:
                 continue
-            reply = result.reply
             if reply and api.is_simulated:
                 reply = Reply(reply.status, {**reply.headers, "x-simulated": "true"}, reply.body)
             self._spool.add(name, _arrived(batch, reply))

@@ -36,22 +36,28 @@ class Deferred(BaseException):
     """The item is begun again once its batch has ended. No `except Exception` may hide that."""
 
 
+@dataclass(slots=True)
+class _Deferrals:
+    """What the rounds share with the channels that put calls off."""
+
+    run: Run
+    spool: Spool
+    askers: set[tuple[str, str]] = field(default_factory=set)
+    """Each unit and arm that has a call put off."""
+    began_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
 class BatchChannel(Channel):
     def __init__(
         self,
+        deferrals: _Deferrals,
         model: Model,
         provider: Provider,
         shared: Shared,
         forecast: UsageForecast,
-        *,
-        run: Run,
-        began_at: datetime,
-        spool: Spool,
-        deferred: set[tuple[str, str]],
     ) -> None:
         super().__init__(model, provider, shared, forecast)
-        self._run, self._spool, self._deferred = run, spool, deferred
-        self._began_at = began_at
+        self._run, self._spool, self._deferrals = deferrals.run, deferrals.spool, deferrals
         self._has_told_of_old_errors = False
         self._earlier_costs_usd: dict[str, float | None] = {}
 
@@ -68,7 +74,7 @@ class BatchChannel(Channel):
                 return self.conclude(attempt)
             self._earlier_costs_usd[name] = attempt.cost_usd or attempt.earlier_cost_usd
             self._spool.set_tries(name, attempt.attempt)
-            self._stop_if_hopeless(attempt, is_old=arrived.submitted_at < self._began_at)
+            self._stop_if_hopeless(attempt, is_old=arrived.submitted_at < self._deferrals.began_at)
         if call.sensitive and (refusal := self._run.batch_refusal(call.model, call.unit)):
             self._run.halt.stop_after_round(refusal)
         else:
@@ -77,7 +83,7 @@ class BatchChannel(Channel):
                 self.prompt_cache.mark(call)
             wanted = Wanted(call_id=name, body=call.body, most_usd=most_usd, tokens=estimated)
             self._spool.want(call.model, wanted)
-        self._deferred.add((call.unit, call.arm))
+        self._deferrals.askers.add((call.unit, call.arm))
         raise Deferred
 
     def _stop_if_hopeless(self, attempt: Attempt, *, is_old: bool) -> None:
@@ -170,10 +176,9 @@ async def perform_in_rounds(run: Run) -> AsyncIterator[Performer]:
 class _Rounds:
     def __init__(self, run: Run, here: ThisProcess, spool: Spool, desk: Desk) -> None:
         self._run, self._here, self._spool, self._desk = run, here, spool, desk
-        self._deferred: set[tuple[str, str]] = set()
-        here.engine.open_batched = partial(
-            BatchChannel, run=run, began_at=datetime.now(UTC), spool=spool, deferred=self._deferred
-        )
+        deferrals = _Deferrals(run, spool)
+        self._deferred = deferrals.askers
+        here.engine.open_batched = partial(BatchChannel, deferrals)
         self._is_open = self._is_over = False
         self._is_resuming = bool(desk.pending)
         self._lanes: dict[int, _Waiting] = {}

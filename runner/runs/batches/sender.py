@@ -12,7 +12,7 @@ from typing import TypeVar
 from runner.arms.watch import in_own_thread
 from runner.providers.batches import batch_size
 from runner.providers.batches.anthropic import AnthropicBatches
-from runner.providers.batches.base import BatchApi, BatchError, Line, RemoteBatch
+from runner.providers.batches.base import BatchApi, BatchError, Lines, RemoteBatch
 from runner.providers.batches.openai import OpenAIBatches
 from runner.providers.hosted import HostedProvider
 from runner.runs.batches.books import Batch, Books, Spool, Wanted
@@ -26,6 +26,10 @@ SLOWEST_POLL_S = 60.0
 WAITS_BETWEEN_TRIES_S = (0.5, 2.0, 8.0)
 """For what is given up on soon: results that are short, a cancellation, a deletion."""
 _SIMULATED_SPEED = 60
+_BATCH_APIS: dict[str | None, type[BatchApi]] = {
+    "anthropic": AnthropicBatches,
+    "openai": OpenAIBatches,
+}
 
 Returned = TypeVar("Returned")
 
@@ -45,8 +49,9 @@ class BatchClient:
         if name not in self._apis:
             model, provider = self._run.models.open(name)
             assert isinstance(provider, HostedProvider)
-            kind = AnthropicBatches if model.provider == "anthropic" else OpenAIBatches
-            self._apis[name] = kind(provider, timeout_s=model.timeout_s)
+            self._apis[name] = _BATCH_APIS[provider.batch_format](
+                provider, timeout_s=model.timeout_s
+            )
         return self._apis[name]
 
     async def ask(self, model: str, request: Callable[[], Returned]) -> Returned:
@@ -200,7 +205,7 @@ class Sender:
         if self._run.halt.status:
             return False
         batch, began = self._books.new(model, group, self._queues[model].tokens), time.monotonic()
-        lines = [Line(f"{batch.batch}-{each.call_id}", each.body) for each in group]
+        lines = {f"{batch.batch}-{each.call_id}": each.body for each in group}
         rate_limited = 0
         while error := await self._hand_over(batch, lines):
             self._books.refuse(batch)
@@ -217,7 +222,7 @@ class Sender:
         self._spool.note_sent(batch.batch, [each.call_id for each in group])
         return True
 
-    async def _hand_over(self, batch: Batch, lines: list[Line]) -> BatchError | None:
+    async def _hand_over(self, batch: Batch, lines: Lines) -> BatchError | None:
         """Returns the error only if the provider has surely not taken the batch."""
         api = self._client.api(batch.model)
         self._books.begin_try(batch)
