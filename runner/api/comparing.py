@@ -7,7 +7,7 @@ import msgspec
 from runner.analysis.comparison import Allowance, compare_runs
 from runner.analysis.subject import subjects
 from runner.api.scope import Scope, names
-from runner.api.stored import StoredRun, reading, run_named, store_at
+from runner.api.stored import StoredRun, reading, run_beside
 from runner.output.junit import begin_junit, write_junit
 from runner.report.commands.comparison import Comparison
 from specs.errors import UserError
@@ -50,14 +50,11 @@ def compare(
     begin_junit(junit, "compare")
     if not later:
         raise UserError("name a second run to compare with")
-    if any(isinstance(each, StoredRun) and each.store != run.store for each in later):
-        raise UserError("the runs are in different stores: `runner import run` brings one over")
     allowed = Allowance(options.tolerance or 0, options.significant)
     gates = options.fail_on_regression or junit is not None
     study, question, cohort = options.study, options.question, options.cohort
     arms = names(run, "arm", options.arms)
-    runs = [each if isinstance(each, str) else each.run for each in (run, *later)]
-    runs = [run_named(store_at(run.store), name) for name in runs]
+    runs = [run_beside(run, each) for each in (run, *later)]
     with reading(run.store, *runs) as database:
         first, *others = (
             {

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from runner.analysis.drift import Reference, earlier_run, evidence_in, watch
 from runner.analysis.subject import Subject, only, subjects
 from runner.api.scope import names
-from runner.api.stored import StoredRun, run_named, store_at
+from runner.api.stored import StoredRun, run_beside
 from runner.output.junit import begin_junit, write_junit
 from runner.report.commands.drift import Drift
 from specs.files.policy_folder import is_policy_folder
@@ -50,7 +50,7 @@ def _reference(
     run: StoredRun, subject: Subject, against: StoredRun | PathName, arms: list[str]
 ) -> Reference:
     if isinstance(against, StoredRun):
-        against = against.run
-    elif is_policy_folder(Path(against)):
+        return earlier_run(subject, run_beside(run, against), arms)
+    if is_policy_folder(Path(against)):
         return evidence_in(Path(against))
-    return earlier_run(subject, run_named(store_at(run.store), str(against)), arms)
+    return earlier_run(subject, run_beside(run, str(against)), arms)

@@ -113,14 +113,15 @@ def learn(
     if asked.output:
         refuse_to_overwrite(Path(asked.output))
     catalog = load_catalog(asked.models_file)
+    store_of_log = store
     if isinstance(log, StoredRun):
-        store = store or str(log.store)
-        log = log.run
+        store_of_log, log = str(log.store), log.run
+        store = store or store_of_log
     if cases is not None:
         log = _imported(cases, asked, catalog, store)
     elif given := [key for key in ("text", "answer", "id", "group") if getattr(asked, key)]:
         raise UserError(f"--{given[0]} names a column of --cases, and a run has none: leave it out")
-    opened = store_at(store)
+    opened = store_at(store_of_log)
     source = RunRows(
         store=str(opened.folder),
         run=run_named(opened, log),

@@ -99,6 +99,13 @@ class StoredRun(Queries):
         return {"run": self.run}
 
 
+def run_beside(run: StoredRun, other: StoredRun | str) -> str:
+    """The name of a second run of the same store. Another store may have that name too."""
+    if isinstance(other, StoredRun) and other.store != run.store:
+        raise UserError("the runs are in different stores: `runner import run` brings one over")
+    return run_named(store_at(run.store), other if isinstance(other, str) else other.run)
+
+
 @contextmanager
 def _installed(library: str, method: str) -> Iterator[None]:
     try:

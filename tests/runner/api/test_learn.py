@@ -199,3 +199,16 @@ def test_a_student_is_given_its_teachers_probabilities_and_people_overrule_them(
         cases=cases, text="body", label="team", train="log", arms="keywords", progress=False
     )
     assert seen[0]["team"] == [("first", "a", {"a": 0.7, "b": 0.3}), ("second", "b", None)]
+
+
+def test_a_run_of_another_store_is_never_taken_for_its_namesake(jev):
+    def logged(store, rows):
+        frame = log_of(rows).rename(columns={"team": "answer"})
+        return runner.import_results(frame, arms="jev", run="log", store=store)
+
+    here, there = logged("here", 5), logged("there", 3)
+    with pytest.raises(runner.UserError, match="the log has 3 different texts"):
+        runner.learn(there, store="here")
+    for analysis in (here.drift, here.compare):
+        with pytest.raises(runner.UserError, match="different stores"):
+            analysis(there)
