@@ -8,7 +8,9 @@ RunnerError
 └── CallFailed      one `ask` gave no usable answer; the run goes on
 """
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Literal, TypeAlias
 
@@ -50,6 +52,24 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UserError:
         return UserError(f"unknown {what} {name!r}: did you mean {close[0]!r}?")
     choices = f"choose from {shortened(names, 30)}" if names else "there are none"
     return UserError(f"unknown {what} {name!r}: {choices}")
+
+
+@contextmanager
+def flags_explained(instead: Callable[[str], str | None]) -> Iterator[None]:
+    """Code that commands share may advise a flag which does not reach it from here.
+
+    `instead` is given the flag's keyword, and says what to do in its place, if anything.
+    """
+    try:
+        yield
+    except UserError as error:
+        # What follows a command's name is about that command.
+        advised = re.split(r"\brunner [a-z]", str(error))[0]
+        if "In place of --" not in advised:
+            for flag in re.findall(r"(?<![\w-])--([a-z][a-z-]+)", advised):
+                if advice := instead(flag.replace("-", "_")):
+                    raise UserError(f"{error}. In place of --{flag}, {advice}") from None
+        raise
 
 
 def shortened(items: Sequence[object], most: int = 5, *, joiner: str = ", ") -> str:

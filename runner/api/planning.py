@@ -15,7 +15,7 @@ from runner.report.display import Displayed
 from runner.report.document import Section
 from runner.runs.settings import Concurrency, Settings
 from runner.work.othello.player_settings import PlayerSettings
-from specs.errors import UserError
+from specs.errors import UserError, flags_explained
 from specs.lists import listed
 from specs.options import (
     Flag,
@@ -255,9 +255,11 @@ def _size(design: Design, asked: PlanOptions, **assumed: float) -> Size:
 
 def _outlay(asked: PlanOptions, n: int, players: Keywords, settings: Settings) -> "Outlay":
     from runner.work import planning
+    from specs.files.study import IN_PLACE_OF_FLAGS
 
     if asked.study:
-        return planning.of_study(asked.study, listed(asked.arms), n, settings)
+        with flags_explained(IN_PLACE_OF_FLAGS.get):
+            return planning.of_study(asked.study, listed(asked.arms), n, settings)
     return planning.of_match(asked.pairing or "", players, n, settings)
 
 

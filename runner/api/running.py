@@ -1,6 +1,9 @@
 """`play`, `batch` and `resume`."""
 
 import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from inspect import signature
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +17,7 @@ from runner.runs.names import find_run
 from runner.runs.records import RunRecord
 from runner.work.jobs import Job, load_works
 from runner.work.othello import matches
-from specs.errors import UserError
+from specs.errors import UserError, flags_explained
 from specs.lists import listed
 from specs.options import Flag, Keywords, Names, PathName
 
@@ -54,7 +57,8 @@ def batch(
     """Run a job file, or a bundled job, as `runner batch` does. Keywords replace its settings."""
     loaded = Job.read(os.fspath(job))
     launch = Launch(how, settings, run=run or loaded.run, fallback=loaded.settings)
-    works = loaded.works(launch.catalog, launch.store, games=games)
+    with _other_flags(batch, "set the key {} in the job's table"):
+        works = loaded.works(launch.catalog, launch.store, games=games)
     return launch.start(works, kind="batch")
 
 
@@ -76,5 +80,14 @@ def resume(
         raise UserError(f"run {run!r} is a person's: go on with `{label}`")
     launch = Launch(how, settings, run=row.run, fallback=msgspec.to_builtins(record.settings))
     specs = [(work["kind"], work["spec"]) for work in record.works]
-    works = load_works(specs, Path.cwd(), launch.catalog, launch.store, games=games, was_run=True)
+    with _other_flags(resume, "repeat the command that began the run, with it and the same --run"):
+        works = load_works(
+            specs, Path.cwd(), launch.catalog, launch.store, games=games, was_run=True
+        )
     return launch.start(works, kind=record.kind)
+
+
+def _other_flags(function: Callable[..., object], advice: str) -> AbstractContextManager[None]:
+    """Give the advice for any flag that is not the function's own."""
+    own = signature(function).parameters
+    return flags_explained(lambda keyword: None if keyword in own else advice.format(keyword))

@@ -27,7 +27,7 @@ from runner.work import study as studies
 from runner.work.shipping import arm_for, write_policy
 from runner.work.study.plan import StudyPlan
 from runner.work.study.work import StudyWork
-from specs.errors import UserError
+from specs.errors import UserError, flags_explained
 from specs.files.policy_folder import (
     CODE,
     EVIDENCE_FILE,
@@ -253,7 +253,8 @@ def _plan(run: StoredRun, subject: Subject) -> StudyPlan:
     spec = dict(zip(record.identity, record.works, strict=False))[key]["spec"]
     assert record.settings
     try:
-        [work] = studies.load(spec, Path.cwd(), record.settings.catalog(), was_run=True)
+        with flags_explained(lambda keyword: "measure again with it"):
+            [work] = studies.load(spec, Path.cwd(), record.settings.catalog(), was_run=True)
     except UserError as error:
         raise UserError(
             f"shipping needs the files that were measured: {error}. If they were in memory, ship "

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from runner.bundled import STARTER, bundled
-from specs.errors import UserError, unknown
+from specs.errors import UserError, flags_explained, unknown
 from specs.options import Flag, ModelsFile, PathName, takes_options
 from specs.safeguards import writing_output
 
@@ -71,10 +71,13 @@ def freeze(
     from db.files import write_whole
     from runner.providers.catalog import load_catalog
     from runner.work.study import load_plan
+    from specs.files.study import IN_PLACE_OF_FLAGS
     from specs.files.study_lock import lock_path, lock_text
 
     catalog = load_catalog(models_file)
-    plan = load_plan({"study": os.fspath(study)}, Path.cwd(), catalog)
+    instead = IN_PLACE_OF_FLAGS | {"arms": "set default_arms in the study file"}
+    with flags_explained(instead.get):
+        plan = load_plan({"study": os.fspath(study)}, Path.cwd(), catalog)
     assert plan.study.path
     lock = lock_path(plan.study.path)
     name, now, earlier = plan.study.name, plan.frozen(), plan.lock

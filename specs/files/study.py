@@ -14,6 +14,10 @@ BASELINES = ("keywords", "classifier", "minilm", "student")
 MAX_REPEAT = 1000
 MAX_EXAMPLES = 500
 TRUTH = "truth"
+IN_PLACE_OF_FLAGS = {
+    key: f"set cases.{key} in the study file" for key in ("encoding", "sheet", "train")
+}
+"""For the commands that read a study, and have no flags for its cases."""
 
 Repeat: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_REPEAT)]
 LimitMeasure: TypeAlias = Literal[

@@ -32,6 +32,7 @@ SPEAKS_FOR = {
     "policy/baselines/": ["eval", "apply"],
     "specs/tables/": [each for each in TABLES if each != "import run"],
     "specs/cases/": ["eval", "apply"],
+    "specs/errors": [],
     "specs/lists": ["eval", "apply", "label", "learn"],
     "specs/files/study_request": ["eval"],
     "specs/files/thresholds": ["eval", "apply"],
@@ -284,3 +285,28 @@ def test_each_next_step_runs_in_a_store_that_is_not_the_default(inline, journey)
         waiting += steps_in(ran)
     assert {kind[0] for kind in taken} >= EXPECTED[journey], first[-1]
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("freeze study.toml", "set cases.encoding in the study file"),
+        ("plan --accuracy 0.9 --target 0.8 --study study.toml", "set cases.encoding in the study"),
+        ("batch job.toml", "set the key encoding in the job's table"),
+        ("resume first", "repeat the command that began the run"),
+        ("ship first -o out", "measure again"),
+        ("eval --cases new.csv --text body --options cases.csv", "which is for the cases, save"),
+    ],
+)
+def test_a_reader_says_what_stands_for_a_flag_that_cannot_reach_it(inline, command, advice):
+    Path("job.toml").write_text('[[study]]\nstudy = "study.toml"')
+    Path("study.toml").write_text(
+        'default_arms = ["keywords"]\ncases = { file = "cases.csv", state = "body" }\n'
+        'questions.team = { instructions = "Which?", label = "team" }'
+    )
+    if "first" in command:
+        inline("eval", "study.toml", "--run", "first")
+    Path("cases.csv").write_bytes(
+        "option,body,team\na,déjà été à Noël,x\nb,".encode() + b"\xe9,y\n"
+    )
+    assert f"In place of --encoding, {advice}" in inline(*command.split(), status=2).stderr
