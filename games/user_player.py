@@ -19,6 +19,7 @@ from specs.context import Context, ContextWrapper
 from specs.decision import Decision
 from specs.errors import CallFailed, UserError
 from specs.files.usercode import UserFunction
+from specs.text import mend_surrogates
 
 MAX_DETAILS_BYTES = 20_000
 
@@ -89,20 +90,29 @@ class UserPlayer(Player):
             if Path(frame.filename).name in {Path(file).name for file in self.function.sources}
         ]
         where = frames[-1] if frames else self.name
-        return CallFailed("error", f"{where}: {type(error).__name__}: {error}")
+        return CallFailed("error", mend_surrogates(f"{where}: {type(error).__name__}: {error}"))
 
 
 def _answer_in(result: object) -> Answer | None:
-    if isinstance(result, Decision):
-        chances = {str(move).upper(): p for move, p in (result.probabilities or {}).items()}
+    """With plain floats, since a player's numbers may be NumPy's, or no numbers at all."""
+    if not isinstance(result, Answer | Decision):
+        return None
+    try:
         return Answer(
             "choice",
-            result.answer,
-            probability=result.probability,
-            confidence=result.confidence,
-            probabilities=chances,
+            result.value if isinstance(result, Answer) else result.answer,
+            probability=None if result.probability is None else float(result.probability),
+            confidence=None if result.confidence is None else float(result.confidence),
+            probabilities={
+                str(move).upper(): float(chance)
+                for move, chance in (result.probabilities or {}).items()
+                if chance is not None
+            },
         )
-    return result if isinstance(result, Answer) else None
+    except (TypeError, ValueError, AttributeError) as error:
+        raise CallFailed(
+            "error", f"a move's probabilities and confidence must be numbers: {error}"
+        ) from error
 
 
 def _details_in(result: object) -> object:

@@ -1,3 +1,4 @@
+import json
 import pickle
 import shutil
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from db.journal import RowEncoder
 from games import search
 from games.checks import CHECKS
 from games.defaults import PlayerOptions
@@ -188,6 +190,16 @@ async def test_a_users_function_may_return_a_decision_as_an_arm_does(tmp_path):
     assert (row["ending"], first["confidence"], first["probabilities"][0]) == ("finished", 0.7, 0.9)
 
 
+async def test_a_users_numbers_may_be_numpys(tmp_path):
+    body = (
+        "from runner import Decision; import numpy; move = turn.legal_moves[0]; "
+        "return Decision(move, numpy.float64(0.7), probabilities={move: numpy.float32(0.5)})"
+    )
+    row = await play(own_player(tmp_path, body), player("greedy"))
+    first = json.loads(RowEncoder("r").encode(row))["plies"][0]
+    assert (first["probability"], first["probabilities"][0]) == (0.7, 0.5)
+
+
 @pytest.mark.parametrize(
     ("body", "ending", "error"),
     [
@@ -195,6 +207,12 @@ async def test_a_users_function_may_return_a_decision_as_an_arm_does(tmp_path):
         ("return None", "forfeit", "it returned None"),
         ("return 1 / 0", "unfinished", "mine.py line 2: ZeroDivisionError"),
         ("raise SystemExit(0)", "unfinished", "mine.py line 2: SystemExit"),
+        ("raise OSError(chr(0xDCFF))", "unfinished", "OSError: \ufffd"),
+        (
+            "from runner import Decision; return Decision(turn.legal_moves[0], 'high')",
+            "unfinished",
+            "must be numbers",
+        ),
     ],
 )
 async def test_a_users_illegal_move_forfeits_and_their_crash_does_not(
