@@ -32,6 +32,10 @@ async def _pick(ctx: Context, model: str, request: Request, step: str) -> Pick:
 
 
 class ModelPlayer(Player):
+    def __init__(self, name: str, model: str) -> None:
+        super().__init__(name, (model,))
+        self.model = model
+
     def requests(self, turn: Turn) -> list[Request]:
         """One of each kind of request that it may send."""
         raise NotImplementedError
@@ -45,41 +49,35 @@ class OneQuestion(ModelPlayer):
     """Shows the board and asks for the move."""
 
     def __init__(self, name: str, model: str, prompt: Callable[[Turn], Request]) -> None:
-        super().__init__(name, (model,))
+        super().__init__(name, model)
         self._prompt = prompt
 
     def requests(self, turn: Turn) -> list[Request]:
         return [self._prompt(turn)]
 
     async def choose(self, ctx: Context, turn: Turn) -> Pick:
-        return await _pick(ctx, self.models[0], self._prompt(turn), turn.step("choose"))
+        return await _pick(ctx, self.model, self._prompt(turn), turn.step("choose"))
 
 
 class MajorityVote(ModelPlayer):
     """Asks for the best move by each of four principles, and plays the one with most votes."""
 
-    def __init__(self, name: str, model: str) -> None:
-        super().__init__(name, (model,))
-
     def requests(self, turn: Turn) -> list[Request]:
         return [prompts.four_votes(turn)]
 
     async def choose(self, ctx: Context, turn: Turn) -> Pick:
-        answers = await _ask(ctx, self.models[0], prompts.four_votes(turn), turn.step("vote"))
+        answers = await _ask(ctx, self.model, prompts.four_votes(turn), turn.step("vote"))
         votes = Counter(answer.choice for answer in answers.values())
 
         def support(move: str) -> tuple[int, float]:
             chances = [(each.probabilities or {}).get(move, 0) for each in answers.values()]
             return votes[move], sum(chances)
 
-        return Pick(SQUARES[max(turn.legal_moves, key=support)], self.models[0])
+        return Pick(SQUARES[max(turn.legal_moves, key=support)], self.model)
 
 
 class PythonAtomic(ModelPlayer):
     """Code answers the seven checks, and the model chooses from them."""
-
-    def __init__(self, name: str, model: str) -> None:
-        super().__init__(name, (model,))
 
     def requests(self, turn: Turn) -> list[Request]:
         return [prompts.from_checks(turn, turn.check_bits)]
@@ -94,7 +92,7 @@ class PythonAtomic(ModelPlayer):
 
     async def _choose_from(self, ctx: Context, turn: Turn, checks: list[int]) -> Pick:
         request = prompts.from_checks(turn, checks)
-        pick = await _pick(ctx, self.models[0], request, turn.step("choose"))
+        pick = await _pick(ctx, self.model, request, turn.step("choose"))
         pick.checks = checks
         return pick
 
@@ -106,7 +104,7 @@ class ModelAtomic(PythonAtomic):
         return [prompts.seven_checks(turn), *super().requests(turn)]
 
     async def choose(self, ctx: Context, turn: Turn) -> Pick:
-        asked = await _ask(ctx, self.models[0], prompts.seven_checks(turn), turn.step("checks"))
+        asked = await _ask(ctx, self.model, prompts.seven_checks(turn), turn.step("checks"))
         answers = asked.by_question
         checks = [
             sum(1 << bit for bit, key in enumerate(prompts.CHECK_IDS[square]) if answers[key].value)
@@ -132,7 +130,7 @@ class Router(PythonAtomic):
 
     def identity(self) -> dict[str, str]:
         return super().identity() | {
-            "models": f"{self.models[0]}, then {self._fallback}",
+            "models": f"{self.model}, then {self._fallback}",
             "threshold": repr(self._threshold),
         }
 

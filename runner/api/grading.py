@@ -13,7 +13,7 @@ from runner.report.display import Displayed
 from runner.report.document import Section
 from runner.runs.settings import Scheduler, Workers
 from runner.work.othello import grading
-from runner.work.othello.solving import Pool, Threads
+from runner.work.othello.solving import DaskWorkers, Threads
 from specs.errors import UserError
 from specs.options import Flag, takes_options
 
@@ -101,11 +101,7 @@ def grade(
     [moves] = run.sql("SELECT min(empties) AS fewest FROM moves WHERE run = $run")
     if moves["fewest"] is None:
         raise UserError(f"run {run.run!r} has no Othello moves: `runner runs` lists the runs")
-    pool: Pool = Threads(threads)
-    if workers or scheduler:
-        from runner.work.othello import remote_solving
-
-        pool = remote_solving.Workers(workers, scheduler)
+    pool = DaskWorkers(workers, scheduler) if workers or scheduler else Threads(threads)
     solved = grading.grade(store_at(run.store), run.run, empties, pool)
     with run.reading() as database:
         players = database.rows(_PLAYERS, run=run.run, empties=empties)

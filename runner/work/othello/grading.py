@@ -1,11 +1,10 @@
 """Grading a run's endgames: solve each position once, and let the views score the moves."""
 
+import math
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 
-from db.store import Store, StoreError
+from db.store import Store
 from games.positions import named
 from games.rules import Position
 from runner.work.othello.solving import Pool, Solved, solve
@@ -39,18 +38,9 @@ def grade(store: Store, run: str, empties: int, pool: Pool) -> int:
         return total
 
 
-@contextmanager
-def _turn_to_grade(store: Store, run: str) -> Iterator[None]:
+def _turn_to_grade(store: Store, run: str) -> AbstractContextManager[None]:
     """One grader a run at a time. The lock is not the run's own, so a live run can be graded."""
-    with ExitStack() as held:
-        waited = False
-        while True:
-            try:
-                held.enter_context(store.lock(f"\0grade {run}"))
-                break
-            except StoreError:
-                if not waited:
-                    print("waiting for another process that is grading this run", file=sys.stderr)
-                waited = True
-                time.sleep(0.2)
-        yield
+    name = f"\0grade {run}"
+    if store.is_live(name):
+        print("waiting for another process that is grading this run", file=sys.stderr)
+    return store.lock(name, wait_s=math.inf)

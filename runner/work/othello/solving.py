@@ -1,4 +1,4 @@
-"""Solving many positions on every core."""
+"""Solving many positions on every core, or on Dask workers."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 from games import solver
 from games.rules import Position
+from specs.extras import require
 
 Batch: TypeAlias = Sequence[Position]
 Solved: TypeAlias = list[tuple[Position, dict[int, int]]]
@@ -22,6 +23,7 @@ _GROWTH_PER_EMPTY = 2.7
 _BATCH_EFFORT = _GROWTH_PER_EMPTY**16
 """Some hundredths of a second: little is lost to a kill, and little spent on handing over."""
 _LEAST_EFFORT = _BATCH_EFFORT / 200
+_BATCHES_PER_THREAD = 4
 _STATUS_EVERY_S = 30
 
 
@@ -58,7 +60,7 @@ class Threads:
         with ThreadPoolExecutor(count, "solver") as threads:
             try:
                 while True:
-                    for batch in islice(waiting, 4 * count - len(running)):
+                    for batch in islice(waiting, _BATCHES_PER_THREAD * count - len(running)):
                         running.add(threads.submit(solve_batch, batch, stop))
                     if not running:
                         return
@@ -66,6 +68,29 @@ class Threads:
                     yield from (future.result() for future in ended)
             finally:
                 stop.set()
+
+
+@dataclass(frozen=True, slots=True)
+class DaskWorkers:
+    """The `Pool` of a cluster, which runs a lost batch again by itself."""
+
+    count: int | None
+    scheduler: str | None
+
+    def __call__(self, work: Iterable[Batch]) -> Generator[Solved, None, None]:
+        from runner.runs.cluster.client import connect
+
+        if not self.scheduler:
+            solver.load()  # Compiled once here, it is in the cache for every worker.
+        with connect(self.count, self.scheduler) as client:
+            futures = (client.submit(solve_batch, tuple(batch), pure=False) for batch in work)
+            ahead = _BATCHES_PER_THREAD * sum(client.nthreads().values())
+            running = require("distributed", "cluster").as_completed(
+                list(islice(futures, ahead)), loop=client.loop
+            )
+            for future in running:
+                running.update(list(islice(futures, 1)))
+                yield future.result()
 
 
 def solve(

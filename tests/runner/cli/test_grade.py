@@ -7,8 +7,10 @@ from statistics import mean
 
 import pytest
 
+from db.store import Store, StoreError
 from games import solver
 from games.rules import NAMES, START, final_margin, parse_moves, replay, transcript
+from runner.work.othello.grading import grade
 from runner.work.othello.solving import Threads, batches, solve_batch
 from tests.support import Cli, wait_until
 
@@ -134,6 +136,13 @@ def test_grading_goes_on_after_ctrl_c_and_a_kill_and_two_graders_share_the_rest(
     assert cli.value(REPEATED_ROWS) == 0
     late = "SELECT count(*) FROM {} WHERE empties <= 14"
     assert cli.value(late.format("move_quality")) == cli.value(late.format("moves"))
+
+
+def test_a_lock_that_cannot_be_made_is_an_error_and_no_wait(tmp_path):
+    store = Store(tmp_path / "results")
+    store._lock_file("\0grade club").mkdir(parents=True)
+    with pytest.raises(StoreError, match="Is a directory"):
+        grade(store, "club", 10, Threads())
 
 
 def test_a_simulated_run_is_marked_and_shows_accuracy_against_confidence(cli):
