@@ -9,9 +9,10 @@ import click
 
 from db import schema
 from db.store import Store
-from runner.api.launch import GivenSettings, LaunchOptions, RunName
+from runner.api.launch import GivenSettings, RunName
 from runner.cli import cli
 from runner.cli.flags import command, format_option
+from runner.runs.settings import LaunchOptions
 
 DOCS = Path(__file__).parent.parent / "docs" / "reference"
 GENERATED = "<!-- Written by scripts/reference.py. -->"

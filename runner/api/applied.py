@@ -10,7 +10,6 @@ from runner.report.document import Section
 from runner.runs.run import Work
 from runner.work.apply.cascade import CascadeWork
 from runner.work.apply.work import ApplyWork
-from specs.errors import UserError
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -30,17 +29,14 @@ class Applied(Result):
 
 def delivered(result: Result, works: Sequence[Work]) -> Applied:
     applying = [work for work in works if isinstance(work, ApplyWork)]
-    notes = []
-    try:
-        for work in applying:
-            notes += _write(result, work)
-    except UserError as error:
-        # Every answer is stored, so a resume only writes the files.
-        result = replace(result, status="stopped", reason=str(error))
     is_done = result.status == "done"
     first = applying[0]
     return Applied(
-        **vars(replace(result, _notes=notes)),
+        **vars(
+            replace(
+                result, _notes=[note for work in applying for note in _notes(work, is_done=is_done)]
+            )
+        ),
         output=first.output.path if is_done else None,
         review_output=first.output.review_path if is_done else None,
         columns=list(first.output.columns),
@@ -48,16 +44,12 @@ def delivered(result: Result, works: Sequence[Work]) -> Applied:
     )
 
 
-def _write(result: Result, work: ApplyWork) -> list[str]:
-    """Returns what there is to say of the files."""
-    output = work.output
-    if not (paths := list(filter(None, (output.path, output.review_path)))):
+def _notes(work: ApplyWork, *, is_done: bool) -> list[str]:
+    output, paths = work.output, work.files
+    if not paths:
         return []
-    if result.status != "done":
-        return [f"{paths[0]} is written once every row is decided."]
-    with result.reading() as database:
-        answered = output.read(database, result.run, work.name)
-    output.write(answered)
+    if not is_done:
+        return [] if work.is_decided else [f"{paths[0]} is written once every row is decided."]
     renamed = [
         f"Your table has a column {was}, so the new one is {now}."
         for was, now in output.renamed.items()

@@ -10,7 +10,8 @@ import msgspec
 from runner.api.applied import Applied
 from runner.api.evaluation import Arms, named_arms, with_runs
 from runner.api.frames import Cases, Frame, in_memory, index_ids, with_columns
-from runner.api.launch import Estimate, GivenSettings, Launch, LaunchOptions, RunName
+from runner.api.launch import Estimate, GivenSettings, Launch, RunName
+from runner.runs.settings import LaunchOptions
 from runner.work import apply as applying
 from runner.work.apply.output import cells_of
 from runner.work.apply.request import ApplyRequest

@@ -9,13 +9,14 @@ import orjson
 
 from policy.baselines.estimator import SklearnEstimator, as_function, is_estimator
 from runner.api.frames import Cases, in_memory, index_ids
-from runner.api.launch import Estimate, GivenSettings, Launch, LaunchOptions, RunName, starts_a_run
+from runner.api.launch import Estimate, GivenSettings, Launch, RunName, starts_a_run
 from runner.api.result import Result, open_run
 from runner.api.stored import StoredRun, store_at
 from runner.output.junit import Check, begin_junit, write_junit
 from runner.providers.catalog import Catalog
 from runner.runs.launch import STORE_GONE
 from runner.runs.run import Work
+from runner.runs.settings import LaunchOptions
 from runner.work import study as studies
 from runner.work.othello.player_settings import PositionsSpec
 from specs.errors import UserError

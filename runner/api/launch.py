@@ -17,28 +17,14 @@ from runner.report.document import Section
 from runner.runs.launch import RunEnding, start_run
 from runner.runs.records import earlier_record
 from runner.runs.run import Work
-from runner.runs.settings import Settings
+from runner.runs.settings import LaunchOptions, Settings
 from specs.files.tomlfile import convert
-from specs.options import PYTHON_ONLY, Flag, Keywords, Options, StoreFolder, takes_options
+from specs.options import Flag, Keywords, takes_options
 
 GivenSettings: TypeAlias = Annotated[Keywords, Settings]
 RunName: TypeAlias = Annotated[
     str | None, Flag("Name the run. The same command with the same name resumes it.", "NAME")
 ]
-
-
-class LaunchOptions(Options, frozen=True, kw_only=True):
-    """What holds for one start of a run. Unlike its `Settings`, a resume does not inherit it."""
-
-    store: StoreFolder = None
-    dry_run: Annotated[bool, Flag("Send nothing: estimate calls, tokens, cost and time.")] = False
-    retry_errors: Annotated[
-        bool, Flag("Ask failed items again, keeping their earlier attempts.")
-    ] = False
-    batches: Annotated[
-        Literal["wait", "leave", "cancel"], Flag("What to do about batches that are out.")
-    ] = "wait"
-    progress: Annotated[bool, PYTHON_ONLY] = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,26 +136,9 @@ class Launch:
         return ()
 
     def start(self, works: Sequence[Work], *, kind: str) -> Result | Estimate:
-        found = start_run(
-            works,
-            kind=kind,
-            settings=self.settings,
-            store=self.store,
-            run=self.run,
-            retry_errors=self._options.retry_errors,
-            dry_run=self._options.dry_run,
-            batches=self._options.batches,
-            progress=self._options.progress,
-        )
+        found = start_run(works, self.settings, self._options, kind=kind, name=self.run)
         if isinstance(found, RunEnding):
-            result = Result(
-                run=found.run,
-                status=found.status,
-                reason=found.reason,
-                simulated=found.simulated,
-                store=found.store,
-                _works=works,
-            )
+            result = Result(**vars(found), _works=works)
             if any(work.kind == "apply" for work in works):
                 from runner.api.applied import delivered
 

@@ -9,12 +9,13 @@ from typing import Annotated
 
 import msgspec
 
-from runner.api.launch import Estimate, GivenSettings, Launch, LaunchOptions, RunName, starts_a_run
+from runner.api.launch import Estimate, GivenSettings, Launch, RunName, starts_a_run
 from runner.api.result import Result
 from runner.api.stored import reading, run_named, store_at
 from runner.output.commands import command_line
 from runner.runs.names import find_run
 from runner.runs.records import RunRecord
+from runner.runs.settings import LaunchOptions
 from runner.work.jobs import Job, load_works
 from runner.work.othello import matches
 from specs.errors import UserError, flags_explained
@@ -75,14 +76,13 @@ def resume(
     with reading(how.store, run) as database:
         row = find_run(database, run)
     record = RunRecord.stored(row)
-    if any(work.get("by_person") for work in record.works):
+    if any(work.by_person for work in record.works):
         label = command_line("label", "--run", run, store=store_at(how.store).folder)
         raise UserError(f"run {run!r} is a person's: go on with `{label}`")
     launch = Launch(how, settings, run=row.run, fallback=msgspec.to_builtins(record.settings))
-    specs = [(work["kind"], work["spec"]) for work in record.works]
     with _other_flags(resume, "repeat the command that began the run, with it and the same --run"):
         works = load_works(
-            specs, Path.cwd(), launch.catalog, launch.store, games=games, was_run=True
+            record.works, Path.cwd(), launch.catalog, launch.store, games=games, was_run=True
         )
     return launch.start(works, kind=record.kind)
 

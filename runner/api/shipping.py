@@ -250,7 +250,7 @@ def _plan(run: StoredRun, subject: Subject) -> StudyPlan:
         )
     record = RunRecord.stored(subject.run_row)
     key = f"study {subject.study}"
-    spec = dict(zip(record.identity, record.works, strict=False))[key]["spec"]
+    spec = dict(zip(record.identity, record.works, strict=False))[key].spec
     assert record.settings
     try:
         with flags_explained(lambda keyword: "measure again with it"):

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from db.journal import Journal
 from db.store import Store, StoreError
 from runner.label.arm import PersonArm
@@ -179,7 +177,7 @@ def _target(sitting: Sitting) -> tuple[LabelTarget | None, str]:
     with sitting.store.database(run) as database:
         row = find_run(database, run)
         names = database.value("SELECT list(study) FROM _study_plans WHERE run = $run", run=run)
-        if names and not any(work["kind"] == "study" for work in orjson.loads(row.works)):
+        if names and not any(work.kind == "study" for work in row.stored_works):
             if len(names) > 1 and spec.get("study") not in names:
                 raise UserError(f"run {run!r} has several studies: name one of {', '.join(names)}")
             return None, spec["study"] if len(names) > 1 else names[0]

@@ -11,7 +11,7 @@ import orjson
 from db.database import IN_STUDY, Database
 from db.journal import Journal
 from runner.providers.catalog import load_catalog
-from runner.runs.names import MAX_NAME_CHARS, RunFacts
+from runner.runs.names import MAX_NAME_CHARS, RunFacts, StoredWork
 from runner.runs.records import RunRecord
 from runner.runs.settings import Settings
 from runner.work import apply
@@ -58,7 +58,7 @@ class LabelTarget:
 
     def record(self) -> RunRecord:
         """The record of a run that only people have worked on."""
-        works = [{"kind": "study", "spec": self.spec, "by_person": True}]
+        works = [StoredWork("study", self.spec, by_person=True)]
         return RunRecord("eval", Settings(), works, {f"study {self.work.name}": self.identity})
 
     def write_cases(self, journal: Journal) -> None:
@@ -102,8 +102,8 @@ def usual_run_name(given: dict[str, Any]) -> str | None:
 
 def applied_work(row: RunFacts) -> ApplyWork | None:
     """The work of a run of `apply`, if a file holds its rows. `row` is the run's."""
-    works = [work for work in orjson.loads(row.works) if work["kind"] == "apply"]
-    if len(works) != 1 or (spec := works[0]["spec"])["cases"] in MEMORY_NAMES.values():
+    works = [work for work in row.stored_works if work.kind == "apply"]
+    if len(works) != 1 or (spec := works[0].spec)["cases"] in MEMORY_NAMES.values():
         return None
     functions = dict.fromkeys(spec.get("functions", ()), _by_a_person)
     catalog = msgspec.json.decode(row.settings or "{}", type=Settings).catalog()
@@ -128,11 +128,11 @@ def existing_target(
 ) -> LabelTarget:
     """The study keeps the cases and splits that the run gave it."""
     run = row.run
-    works = zip(orjson.loads(row.works), orjson.loads(row.identity).items(), strict=True)
+    works = zip(row.stored_works, orjson.loads(row.identity).items(), strict=True)
     studies = {
         name.removeprefix("study "): (work, identity)
         for work, (name, identity) in works
-        if work["kind"] == "study"
+        if work.kind == "study"
     }
     if not studies:
         raise UserError(f"run {run!r} has no study to label: choose another --run")
@@ -145,8 +145,8 @@ def existing_target(
     elif (name := file_study(find_study(name, Path.cwd())).name) not in studies:
         raise UserError(f"run {run!r}: {unknown('study', name, studies)}")
     work, identity = studies[name]
-    target = _loaded(run, arm, work["spec"] | given, was_run="cases" not in given)
-    target.has_models, target.simulated = not work.get("by_person", False), row.simulated
+    target = _loaded(run, arm, work.spec | given, was_run="cases" not in given)
+    target.has_models, target.simulated = not work.by_person, row.simulated
     if changed := [part for part, now in target.identity.items() if identity.get(part) != now]:
         raise CasesChanged(target, changed)
     _read_earlier(target, database)
@@ -186,7 +186,7 @@ def _loaded(run: str, arm: str, spec: dict[str, Any], *, was_run: bool) -> Label
             f"the test split of {work.name} opens only when the study is frozen and unchanged: "
             "see `runner freeze`, or choose another --split"
         )
-    kept = {key: value for key, value in work.spec().items() if key != "arms"}
+    kept = {key: value for key, value in work.stored().spec.items() if key != "arms"}
     return LabelTarget(run, arm, work, kept)
 
 

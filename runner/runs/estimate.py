@@ -24,7 +24,7 @@ from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.lane import Lane
 from runner.runs.run import Run, Work
-from runner.runs.settings import RunModels, Settings
+from runner.runs.settings import LaunchOptions, RunModels, Settings
 from specs.errors import UserError
 
 SAMPLE_ITEMS = 200
@@ -82,7 +82,7 @@ class _Rehearsal(Listener):
 
 def estimate(works: Sequence[Work], settings: Settings) -> Rehearsed:
     """Rehearse works that belong to no run."""
-    run = Run("", kind="plan", works=works, settings=settings, dry_run=True)
+    run = Run("", "plan", works, settings, LaunchOptions(dry_run=True))
     run.check()
     return rehearse(run, None)
 

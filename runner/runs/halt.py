@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Literal
 
+from db.journal import JournalFull
 from runner.engine.loop import is_in_a_loop
 
 GRACE_S = 8.0
@@ -38,6 +39,9 @@ class Halt:
         if self.status is None:
             self.status, self.reason = "stopped", reason
         return Stopped()
+
+    def stop_for_space(self, error: JournalFull) -> None:
+        self.stop(f"{error}; free some space")
 
     def stop_after_round(self, reason: str) -> None:
         """As `stop`, but only once the results of batches that are at hand have been stored."""

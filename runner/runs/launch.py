@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import anyio
 
@@ -19,15 +18,16 @@ from runner.runs.halt import GRACE_S, halt_on_signals
 from runner.runs.keeping import Keeper
 from runner.runs.names import note_store, run_name
 from runner.runs.run import Run, Work
-from runner.runs.settings import Settings
+from runner.runs.settings import LaunchOptions, Settings
 from runner.runs.workers import Performer, Pool, perform_here, run_pools, simulator
+from specs.errors import UserError
 from specs.safeguards import note_sending
 
 PROGRESS_EVERY_S = 0.2
 STORE_GONE = "the store was deleted or moved under the run, so nothing more was sent"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class RunEnding:
     run: str
     status: str
@@ -37,42 +37,41 @@ class RunEnding:
 
 
 def start_run(
-    works: Sequence[Work],
-    *,
-    kind: str,
-    settings: Settings,
-    store: Path | str | None = None,
-    run: str | None = None,
-    retry_errors: bool = False,
-    dry_run: bool = False,
-    progress: bool = True,
-    batches: Literal["wait", "leave", "cancel"] = "wait",
+    works: Sequence[Work], settings: Settings, how: LaunchOptions, *, kind: str, name: str | None
 ) -> RunEnding | Rehearsed:
     """Do what is left of the works. A name that the store knows goes on with that run."""
-    started = Run(
-        run_name(run, kind),
-        kind=kind,
-        works=works,
-        settings=settings,
-        retry_errors=retry_errors,
-        dry_run=dry_run,
-        batches=batches,
-        progress=progress,
-    )
+    run = Run(run_name(name, kind), kind, works, settings, how)
+    folder = Path(how.store) if how.store else None
     try:
-        note_store(existing := Store(store, create=False))
+        note_store(existing := Store(folder, create=False))
     except StoreError:
-        if dry_run and settings.reuse:
+        if how.dry_run and settings.reuse:
             raise
         existing = None
-    started.check()
-    if dry_run:
-        return rehearse(started, existing)
-    return _carry_out(started, existing or Store(store))
+    run.check()
+    if how.dry_run:
+        return rehearse(run, existing)
+    store = existing or Store(folder)
+    with store.lock(run.name), run.begin(store):
+        _carry_out(run, store)
+        if run.has_files_to_write:
+            _write_files(run, store)
+    if run.status == "done":
+        run.keeper.forget_private()
+        shutil.rmtree(store.simulated_batches(run.name), ignore_errors=True)
+    if run.status != "interrupted" and run.reason != STORE_GONE:
+        store.tidy()
+    return RunEnding(
+        run=run.name,
+        status=run.status,
+        reason=run.reason,
+        simulated=run.record.simulated,
+        store=store.folder,
+    )
 
 
-def _carry_out(run: Run, store: Store) -> RunEnding:
-    with store.lock(run.name), run.begin(store), ExitStack() as stack:
+def _carry_out(run: Run, store: Store) -> None:
+    with ExitStack() as stack:
         loop = stack.enter_context(closing(EventLoop()))
         loop.run(run.recheck)
         run.go_live(stack.enter_context(Keeper(store, run.name)))
@@ -90,15 +89,23 @@ def _carry_out(run: Run, store: Store) -> RunEnding:
         finally:
             if run.keeper.attempts or run.settings.batch_api:
                 note_sending()
-        ended = _end(run, pools)
+        _end(run, pools)
     for pool in pools:
         if pool.crash:
             raise pool.crash
-    if ended.status == "done":
-        shutil.rmtree(store.simulated_batches(run.name), ignore_errors=True)
-    if ended.status != "interrupted" and ended.reason != STORE_GONE:
-        store.tidy()
-    return ended
+
+
+def _write_files(run: Run, store: Store) -> None:
+    """The run is not done until they are there. Every answer is stored, so a resume only writes."""
+    store.tidy()
+    try:
+        with store.database(run.name) as database:
+            for work in run.works:
+                work.write_files(database, run.name)
+    except UserError as error:
+        run.halt.stop(str(error))
+    with run.keeper.journal, suppress(JournalFull):
+        run.write(run.status, run.reason)
 
 
 async def _work(run: Run) -> list[Pool]:
@@ -154,7 +161,7 @@ async def _watch(run: Run, performer: Performer) -> None:
                 sample.done, sample.total = run.done, run.total
                 run.append("samples", sample)
         except JournalFull as error:
-            halt.stop(f"{error}; free some space")
+            halt.stop_for_space(error)
 
 
 def _heed_the_store(run: Run, performer: Performer) -> None:
@@ -168,25 +175,15 @@ def _heed_the_store(run: Run, performer: Performer) -> None:
         performer.retune(run.record.settings, is_held=run.is_held)
 
 
-def _end(run: Run, pools: list[Pool]) -> RunEnding:
+def _end(run: Run, pools: list[Pool]) -> None:
     halt, keeper = run.halt, run.keeper
     try:
         keeper.flush()
     except JournalFull as error:
-        halt.stop(f"{error}; free some space")
+        halt.stop_for_space(error)
     if keeper.journal.is_deleted() or not keeper.store.data_folder.exists():
         halt.status, halt.reason = "stopped", STORE_GONE
     if unfinished := sum(pool.left_unfinished for pool in pools):
         halt.stop(f"failed calls left {unfinished:,} unfinished")
-    ended = RunEnding(
-        run=run.name,
-        status=halt.status or "done",
-        reason=halt.reason and keeper.scrub(halt.reason),
-        simulated=run.record.simulated,
-        store=run.keeper.store.folder,
-    )
     with suppress(JournalFull):
-        run.write(ended.status, ended.reason)
-    if ended.status == "done":
-        run.keeper.forget_private()
-    return ended
+        run.write("running" if run.has_files_to_write else run.status, run.reason)

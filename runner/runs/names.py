@@ -3,6 +3,9 @@
 import secrets
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import Any
+
+import msgspec
 
 from db.database import Database
 from db.store import Store
@@ -11,6 +14,13 @@ from specs.safeguards import note_input
 
 LATEST = "latest"
 MAX_NAME_CHARS = 100
+
+
+class StoredWork(msgspec.Struct, omit_defaults=True):
+    kind: str
+    spec: dict[str, Any]
+    """What the kind's `load` takes."""
+    by_person: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,6 +44,10 @@ class RunFacts:
     identity: str
     models: str
     addresses: str | None
+
+    @property
+    def stored_works(self) -> list[StoredWork]:
+        return msgspec.json.decode(self.works or "[]", type=list[StoredWork])
 
 
 def stored_runs(database: Database) -> dict[str, RunFacts]:

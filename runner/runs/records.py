@@ -4,9 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
 import msgspec
 import orjson
@@ -18,7 +16,7 @@ from runner.providers import provider_of
 from runner.providers.catalog import Catalog
 from runner.providers.entries import place_of_key
 from runner.runs.lane import Recorder
-from runner.runs.names import RunFacts, run_name, stored_runs
+from runner.runs.names import RunFacts, StoredWork, run_name, stored_runs
 from runner.runs.settings import Settings
 from runner.version import VERSION
 from specs.errors import UserError
@@ -28,44 +26,23 @@ from specs.text import mend_surrogates
 SHORTEST_HASH_CHARS = 16
 
 
-class RunRow(msgspec.Struct, kw_only=True):
-    """A row of `runs`."""
-
-    recorded_at: datetime
-    kind: str
-    status: str
-    reason: str | None
-    simulated: bool
-    time_scale: float
-    done: int
-    total: int
-    command: str
-    runner_version: str
-    settings: Settings | None
-    works: list[dict[str, Any]]
-    identity: dict[str, dict[str, str]]
-    models: dict[str, Model]
-    addresses: dict[str, str]
-
-
-@dataclass(slots=True)
-class RunRecord:
+class RunRecord(msgspec.Struct):
     kind: str
     settings: Settings | None = None
-    works: list[dict[str, Any]] = field(default_factory=list)
-    identity: dict[str, dict[str, str]] = field(default_factory=dict)
-    models: dict[str, Model] = field(default_factory=dict)
+    works: list[StoredWork] = []
+    identity: dict[str, dict[str, str]] = {}
     simulated: bool = False
-    addresses: dict[str, str] = field(default_factory=dict)
+    models: dict[str, Model] = {}
+    addresses: dict[str, str] = {}
 
     @classmethod
     def stored(cls, row: RunFacts) -> "RunRecord":
-        if not row.settings or not orjson.loads(row.works):
+        if not row.settings or not row.stored_works:
             raise UserError(f"run {row.run!r} was not made by a runner job, so it cannot go on")
         return cls(
             kind=row.kind,
             settings=msgspec.json.decode(row.settings, type=Settings),
-            works=orjson.loads(row.works),
+            works=row.stored_works,
             identity=orjson.loads(row.identity),
             models=msgspec.json.decode(row.models, type=dict[str, Model]),
             simulated=row.simulated,
@@ -97,20 +74,14 @@ class RunRecord:
     ) -> None:
         row = RunRow(
             recorded_at=datetime.now(UTC),
-            kind=self.kind,
             status=status,
             reason=reason,
-            simulated=self.simulated,
             time_scale=self.settings.scale if self.settings else 1.0,
             done=done,
             total=total,
             command=_command(),
             runner_version=VERSION,
-            settings=self.settings,
-            works=self.works,
-            identity=self.identity,
-            models=self.models,
-            addresses=self.addresses,
+            **msgspec.structs.asdict(self),
         )
         journal.append("runs", row)
 
@@ -167,6 +138,19 @@ class RunRecord:
                     yield f"the options of {name} changed"
                 elif now != was:
                     yield f"the {setting} of {name} changed from {was} to {now}"
+
+
+class RunRow(RunRecord, kw_only=True):
+    """A row of `runs`."""
+
+    recorded_at: datetime
+    status: str
+    reason: str | None
+    time_scale: float
+    done: int
+    total: int
+    command: str
+    runner_version: str
 
 
 def earlier_record(database: Database, run: str) -> RunRecord | None:

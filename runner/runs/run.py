@@ -1,8 +1,11 @@
 """A run's state, whether it is new, resumed or only estimated, and what a work gives to it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any, Literal, Protocol, runtime_checkable
+from pathlib import Path
+from types import MappingProxyType
+from typing import ClassVar
 
 import msgspec
 
@@ -16,10 +19,10 @@ from runner.runs.halt import Halt
 from runner.runs.keeping import Keeper
 from runner.runs.lane import Lane, Recorder, Unfinished
 from runner.runs.ledger import Ledger
-from runner.runs.names import find_run
+from runner.runs.names import StoredWork, find_run
 from runner.runs.records import RunRecord, earlier_record
 from runner.runs.replay import Memory, carry_over, has_answers, load_reusable, recall
-from runner.runs.settings import RunModels, Settings
+from runner.runs.settings import LaunchOptions, RunModels, Settings
 from specs.answers import Answer
 from specs.errors import UserError
 from specs.files.study import DataSpec
@@ -28,58 +31,52 @@ from specs.model import Model
 _PENDING = "SELECT true FROM batches WHERE run = $run AND state IN ('submitting', 'waiting')"
 
 
-class Work(Protocol):
-    """One match or one study."""
+class Work(ABC):
+    """One match, one study or one table to decide."""
 
-    @property
-    def kind(self) -> str:
-        """match, study or positions. It is stored with the run."""
+    kind: ClassVar[str]
+    """Its name in `work/jobs.py`. It is stored with the run."""
+    name: str
+    """Unique in the run."""
+    models: tuple[str, ...]
+    """The models known to be asked. Their keys and prices are checked before any call."""
+    pinned_models: Mapping[str, Model] = MappingProxyType({})
+    """The models that it brings with it, as a shipped folder does."""
+    data: DataSpec = DataSpec()
+    """Whether its cases are sensitive, and where they may go."""
+    files: Sequence[Path] = ()
+    """The paths that `write_files` writes."""
 
-    @property
-    def name(self) -> str:
-        """Unique in the run."""
+    @abstractmethod
+    def spec(self) -> msgspec.Struct:
+        """The request from which the kind's `load` rebuilds this work, from any folder."""
 
-    @property
-    def models(self) -> tuple[str, ...]:
-        """The models known to be asked. Their keys and prices are checked before any call."""
-
-    def spec(self) -> dict[str, Any]:
-        """JSON from which the kind's `load` rebuilds this work, from any folder."""
-
+    @abstractmethod
     def identity(self) -> dict[str, str]:
         """What a resume may not change, by plain name: {"seed": "1", "prompts": a hash}."""
 
+    @abstractmethod
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
         """Raise `UserError` if the work may not run. Nothing has been stored yet."""
 
+    @abstractmethod
     def lanes(self, run: "Run") -> list[Lane]:
         """What is left to do."""
 
+    @abstractmethod
     def replay(self, run: "Run") -> list[Unfinished]:
         """Where earlier calls are still needed."""
 
-
-@runtime_checkable
-class RecheckedWork(Protocol):
-    """A work with a part that its `identity` cannot see."""
-
     async def recheck(self, run: "Run") -> list[str]:
-        """Raise `UserError` if it is no longer what the run measured. Returns any warnings."""
+        """Raise `UserError` if what `identity` cannot see has changed. Returns any warnings."""
+        return []
 
+    def write_files(self, database: Database, run: str) -> None:  # noqa: B027
+        """Write the user's files, once every item is stored. Raise `UserError` if that fails."""
 
-@runtime_checkable
-class PinningWork(Protocol):
-    """A work that brings models of its own, as a shipped folder does."""
-
-    pinned_models: dict[str, Model]
-
-
-@runtime_checkable
-class GuardedWork(Protocol):
-    """A work whose cases may be sensitive."""
-
-    @property
-    def data(self) -> DataSpec: ...
+    def stored(self) -> StoredWork:
+        spec = msgspec.to_builtins(self.spec())
+        return StoredWork(self.kind, {key: spec[key] for key in spec if spec[key] is not None})
 
 
 class Run(Listener):
@@ -96,27 +93,18 @@ class Run(Listener):
     ledger: Ledger
 
     def __init__(
-        self,
-        name: str,
-        *,
-        kind: str,
-        works: Sequence[Work],
-        settings: Settings,
-        retry_errors: bool = False,
-        dry_run: bool = False,
-        batches: Literal["wait", "leave", "cancel"] = "wait",
-        progress: bool = False,
+        self, name: str, kind: str, works: Sequence[Work], settings: Settings, how: LaunchOptions
     ) -> None:
         self.name, self.kind, self.works = name, kind, works
-        self.retry_errors, self.batches = retry_errors, batches
-        self.dry_run = dry_run
+        self.retry_errors, self.batches = how.retry_errors, how.batches
+        self.dry_run = how.dry_run
         """Nothing is sent, and what is given to `journal` is dropped."""
         for work in works:
-            if isinstance(work, PinningWork) and work.pinned_models:
-                pinned = (settings.pinned or {}) | work.pinned_models
+            if work.pinned_models:
+                pinned = {**(settings.pinned or {}), **work.pinned_models}
                 settings = msgspec.structs.replace(settings, pinned=pinned)
         self.models = RunModels(settings.catalog(), settings)
-        self.progress = ProgressDisplay(name, simulated=settings.simulate, shown=progress)
+        self.progress = ProgressDisplay(name, simulated=settings.simulate, shown=how.progress)
         self.notes: list[str] = []
         """What a dry run has to say beside its estimate."""
         self.store: Store | None = None
@@ -186,10 +174,9 @@ class Run(Listener):
             yield
 
     async def recheck(self) -> None:
-        for work in self.works:
-            if self.history and isinstance(work, RecheckedWork):
-                for warning in await work.recheck(self):
-                    self.progress.notify(f"Warning: {warning}")
+        for work in self.works if self.history else ():
+            for warning in await work.recheck(self):
+                self.progress.notify(f"Warning: {warning}")
 
     def open_lanes(self, journal: Recorder) -> None:
         """Find what is left to do, and what has been paid for towards it."""
@@ -215,13 +202,13 @@ class Run(Listener):
     def batch_refusal(self, model: str, unit: str) -> str | None:
         """Why that unit's requests may not go to the model in a batch, if they may not."""
         for work in self.works:
-            if isinstance(work, GuardedWork) and unit.startswith(f"{work.name}/"):
-                is_guarded = work.data.sensitive and not self.settings.simulate
-                if is_guarded and model not in work.data.approved_batches:
-                    return (
-                        f"{work.name} is sensitive, and {model}'s provider keeps a batch for up to "
-                        f"30 days: add {model!r} to data.approved_batches, or give --no-batch-api"
-                    )
+            is_guarded = work.data.sensitive and not self.settings.simulate
+            is_approved = model in work.data.approved_batches
+            if is_guarded and not is_approved and unit.startswith(f"{work.name}/"):
+                return (
+                    f"{work.name} is sensitive, and {model}'s provider keeps a batch for up to "
+                    f"30 days: add {model!r} to data.approved_batches, or give --no-batch-api"
+                )
         return None
 
     def _check_batches_approved(self) -> None:
@@ -240,9 +227,8 @@ class Run(Listener):
         identity = {f"{work.kind} {work.name}": work.identity() for work in self.works}
         if len(identity) < len(self.works):
             raise UserError("two matches or studies have the same name: give each its own `name`")
-        specs = [{"kind": work.kind, "spec": work.spec()} for work in self.works]
-        simulated = self.settings.simulate
-        return RunRecord(self.kind, self.settings, specs, identity, simulated=simulated)
+        works = [work.stored() for work in self.works]
+        return RunRecord(self.kind, self.settings, works, identity, self.settings.simulate)
 
     def _go_on_from(self, earlier: RunRecord) -> None:
         assert self.history
@@ -288,6 +274,19 @@ class Run(Listener):
     @property
     def total(self) -> int:
         return sum(lane.total for lane in self.lanes)
+
+    @property
+    def status(self) -> str:
+        """How it ends, unless something halts it yet."""
+        return self.halt.status or "done"
+
+    @property
+    def reason(self) -> str | None:
+        return self.halt.reason and self.keeper.scrub(self.halt.reason)
+
+    @property
+    def has_files_to_write(self) -> bool:
+        return not self.halt.status and any(work.files for work in self.works)
 
     def write(self, status: str, reason: str | None = None) -> None:
         self.record.write(self.keeper, status, self.done, self.total, reason)

@@ -13,6 +13,7 @@ from specs.errors import UserError
 from specs.extras import require
 from specs.model import DEFAULT_TIME_SCALE, MAX_CALLS, MOST_FOUND_CONCURRENCY, Model, NonNegative
 from specs.options import (
+    PYTHON_ONLY,
     Count,
     FaultShare,
     Flag,
@@ -20,6 +21,7 @@ from specs.options import (
     Options,
     RequestsAMinute,
     Seconds,
+    StoreFolder,
     TimeScale,
     TokensAMinute,
 )
@@ -127,6 +129,20 @@ class Settings(Options, frozen=True, kw_only=True):
     @property
     def models_path(self) -> Path | None:
         return Path(self.models_file) if self.models_file else None
+
+
+class LaunchOptions(Options, frozen=True, kw_only=True):
+    """What holds for one start of a run. Unlike its `Settings`, a resume does not inherit it."""
+
+    store: StoreFolder = None
+    dry_run: Annotated[bool, Flag("Send nothing: estimate calls, tokens, cost and time.")] = False
+    retry_errors: Annotated[
+        bool, Flag("Ask failed items again, keeping their earlier attempts.")
+    ] = False
+    batches: Annotated[
+        Literal["wait", "leave", "cancel"], Flag("What to do about batches that are out.")
+    ] = "wait"
+    progress: Annotated[bool, PYTHON_ONLY] = True
 
 
 class RunModels:

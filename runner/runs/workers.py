@@ -118,7 +118,7 @@ class Pool(ABC):
             for error in errors.exceptions:
                 self._halt_for(error)
         elif isinstance(errors, JournalFull):
-            self._halt.stop(f"{errors}; free some space")
+            self._halt.stop_for_space(errors)
         elif isinstance(errors, UserError):
             # Calls have been sent by now, so this is a stop, with a way on.
             self._halt.stop(str(errors))

@@ -8,6 +8,7 @@ from typing import Any
 from db.store import Store
 from runner.bundled import JOBS
 from runner.providers.catalog import Catalog
+from runner.runs.names import StoredWork
 from runner.runs.run import Work
 from runner.work.othello.matches import with_distinct_names
 from specs.errors import UserError, unknown
@@ -19,7 +20,7 @@ ON_COMMAND_LINE = {"store", "format", "dry_run", "retry_errors"}
 @dataclass(frozen=True, slots=True)
 class Job:
     path: Path
-    specs: list[tuple[str, dict[str, Any]]]
+    specs: list[StoredWork]
     settings: dict[str, Any]
     run: str | None
 
@@ -43,7 +44,7 @@ class Job:
             entries = [found] if isinstance(found, dict) else found
             if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
                 raise UserError(f"{path}: write each {key} as a [[{key}]] table")
-            specs += [(key, entry) for entry in entries]
+            specs += [StoredWork(key, entry) for entry in entries]
         if not specs:
             raise UserError(f"{path} has nothing to run: add a [[match]] or [[study]] table")
         if isinstance(models_file := settings.get("models_file"), str):
@@ -60,7 +61,7 @@ class Job:
 
 
 def load_works(
-    specs: list[tuple[str, dict[str, Any]]],
+    specs: list[StoredWork],
     folder: Path,
     catalog: Catalog,
     store_path: Path | None,
@@ -70,11 +71,13 @@ def load_works(
 ) -> list[Work]:
     """`games`, if given, replaces the length of every match."""
     works: list[Work] = []
-    for name, spec in specs:
-        changes: dict[str, Any] = {"games": games} if games and name == "match" else {}
-        if name == "positions" and "run" in spec:
-            changes["store"] = str(Store(store_path, create=False).folder)
-        works += load_kind(name, spec | changes, folder, catalog, was_run=was_run)
+    for each in specs:
+        spec = dict(each.spec)
+        if each.kind == "match" and games:
+            spec["games"] = games
+        if each.kind == "positions" and "run" in spec:
+            spec["store"] = str(Store(store_path, create=False).folder)
+        works += _load_kind(each.kind, spec, folder, catalog, was_run=was_run)
     return with_distinct_names(works)
 
 
@@ -91,8 +94,8 @@ KINDS = ("match", "study", "positions", "apply")
 """The stored names of the kinds of work. Each is imported on use, for a quick start."""
 
 
-def load_kind(
-    kind: str, spec: dict[str, Any], folder: Path, catalog: Catalog, *, was_run: bool = False
+def _load_kind(
+    kind: str, spec: dict[str, Any], folder: Path, catalog: Catalog, *, was_run: bool
 ) -> Sequence[Work]:
     """Validate a job file's table, or a stored `spec()`. Paths are relative to `folder`."""
     if kind == "match":

@@ -235,7 +235,7 @@ class _Rounds:
         except Stopped:
             pass
         except JournalFull as error:
-            self._run.halt.stop(f"{error}; free some space")
+            self._run.halt.stop_for_space(error)
 
     async def _run_rounds(self, wake: Callable[[], None]) -> None:
         desk, halt, lanes = self._desk, self._run.halt, self._lanes.values()

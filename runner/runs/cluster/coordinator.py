@@ -186,7 +186,7 @@ class _Coordinator:
             try:
                 await self._converse(link)
             except JournalFull as error:
-                halt.stop(f"{error}; free some space")
+                halt.stop_for_space(error)
                 cause = "the store is full"
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"

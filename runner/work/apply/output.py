@@ -41,6 +41,7 @@ class Output:
     def __init__(self, request: ApplyRequest, texts: Texts, questions: Sequence[str]) -> None:
         self.path = Path(request.output) if request.output else None
         self.review_path = Path(request.review_output) if request.review_output else None
+        self.paths = list(filter(None, (self.path, self.review_path)))
         self._texts, self._questions = texts, questions
         prefixes = [f"{name}_" for name in questions] if len(questions) > 1 else [""]
         wanted = [(prefix + name, kind) for prefix in prefixes for name, kind in COLUMNS.items()]
@@ -53,7 +54,7 @@ class Output:
     def check(self) -> None:
         if self.path and self.path == self.review_path:
             raise UserError("--output and --review-output name one file: give each its own")
-        for path in filter(None, (self.path, self.review_path)):
+        for path in self.paths:
             check_output(path, self._texts.file.rows)
 
     def read(self, database: Database, run: str, study: str) -> "Answered":

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from db.database import Database
 from runner.arms.arm import Arm
 from runner.arms.deployment import Deployment
 from runner.work.apply.output import Output
@@ -19,7 +19,6 @@ from runner.work.cases.task import CaseItem, CaseTask
 from runner.work.cases.work import CaseWork
 from specs.cases.case_file import Record
 from specs.errors import UserError
-from specs.files.study import DataSpec
 from specs.files.study_lock import short_hash
 from specs.model import Model
 from specs.tables.tabular import InMemory
@@ -28,6 +27,8 @@ from specs.tables.tabular import InMemory
 class ApplyWork(CaseWork):
     kind = "apply"
     purpose = "apply"
+    is_decided = False
+    """Whether this start has come as far as writing the files."""
 
     def __init__(
         self,
@@ -36,16 +37,16 @@ class ApplyWork(CaseWork):
         deployment: Deployment,
         arms: Sequence[Arm],
     ) -> None:
-        self.request, self.deployment = request, deployment
+        self.request, self.deployment, self.data = request, deployment, deployment.data
         questions = arms[0].questions
         if deployment.data.sensitive and any(each.options is None for each in questions.values()):
             raise UserError(
                 "a sensitive policy's free-text answers are never stored, so no file can be "
-                "written "
-                "from them: use runner.load_policy"
+                "written from them: use runner.load_policy"
             )
         self.texts = Texts(request, table, deployment.brief, arms)
         self.output = Output(request, self.texts, list(questions))
+        self.files = self.output.paths
         self._hash_key = deployment.hash_key()
         super().__init__(deployment.name, arms, self.texts.file)
         self._describer = self.task(arms[0], calls_real_models=False)
@@ -58,12 +59,8 @@ class ApplyWork(CaseWork):
     def count(self) -> int:
         return len(self.texts)
 
-    @property
-    def data(self) -> DataSpec:
-        return self.deployment.data
-
-    def spec(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self.request))
+    def spec(self) -> ApplyRequest:
+        return self.request
 
     def identity(self) -> dict[str, str]:
         brief = self.deployment.brief
@@ -89,6 +86,11 @@ class ApplyWork(CaseWork):
         )
         self.output.check()
         self.check_arms(models)
+
+    def write_files(self, database: Database, run: str) -> None:
+        self.is_decided = True
+        if self.files:
+            self.output.write(self.output.read(database, run, self.name))
 
     def study_row(self) -> StudyRow:
         return deployed_study(self.deployment, self.arms, purpose=self.purpose, cases=self.count)

@@ -1,6 +1,6 @@
 """Arms that decide the records of a case file, whether in a study or in `apply`."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from runner.arms.arm import Arm, ModelAnswerer
 from runner.providers import open_provider
 from runner.providers.images import is_jev, needs_scaling
 from runner.runs.lane import Lane, Unfinished
-from runner.runs.run import Run
+from runner.runs.run import Run, Work
 from runner.work.cases.lane import FAILED, CaseLanes, ItemOf, unfinished
 from runner.work.cases.recheck import MeasuredRun, has_another_fit, recheck_arm
 from runner.work.cases.rows import CaseRow, StudyRow
@@ -19,7 +19,7 @@ from specs.model import Model
 from specs.questions import Request
 
 
-class CaseWork(ABC):
+class CaseWork(Work):
     asked_again = FAILED
 
     def __init__(self, name: str, arms: Sequence[Arm], file: CaseFile) -> None:

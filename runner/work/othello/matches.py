@@ -116,33 +116,31 @@ class PlayGame:
         return GameResult(row["winner"], row["moves"])
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
+@dataclass
+class Match(Work):
+    kind = "match"
+
     name: str
     settings: MatchSpec
     a: Player
     b: Player
     openings: Openings | None
 
-    @property
-    def kind(self) -> str:
-        return "match"
-
-    @property
-    def models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.a.models + self.b.models))
+    def __post_init__(self) -> None:
+        self.models = tuple(dict.fromkeys(self.a.models + self.b.models))
 
     @property
     def margin(self) -> float | None:
         return (self.settings.margin or DEFAULT_MARGIN) if self.settings.until_decided else None
 
-    def spec(self) -> dict[str, Any]:
-        stored: dict[str, Any] = msgspec.to_builtins(self.settings)
-        stored.update(name=self.name, pairing=f"{self.a.name}:{self.b.name}", round_robin=None)
+    def spec(self) -> MatchSpec:
+        spec = msgspec.structs.replace(
+            self.settings, name=self.name, pairing=f"{self.a.name}:{self.b.name}", round_robin=None
+        )
         for player in (self.a, self.b):
             if isinstance(player, GtpPlayer):
-                stored["gtp_command"] = shlex.join(player.command)
-        return {key: value for key, value in stored.items() if value is not None}
+                spec.gtp_command = shlex.join(player.command)
+        return spec
 
     def identity(self) -> dict[str, str]:
         identity = {

@@ -92,7 +92,7 @@ class Log:
         [self._plan] = database.rows(f"FROM _study_plans WHERE {IN_STUDY}", **within)
         self.agreement: float | None = self._plan["agreement"]
         """What the policy that made the log promised."""
-        self._works = orjson.loads(row.works or "[]")
+        self._works = row.stored_works
         self.cases: list[LoggedCase] = []
         self._audited, without_text = set(), 0
         for case_id, state, group, is_audited in database.stream(_CASES, **within):
@@ -232,7 +232,7 @@ class Log:
             return _Origin(
                 study=spec, folder=Path(folder, CODE), models=policy.models, examples=examples
             )
-        request = self._works[0]["spec"] if self._works else {}
+        request = self._works[0].spec if self._works else {}
         named, folder = request.get("policy") or request.get("study"), request.get("folder") or "."
         if isinstance(named, dict):
             return _Origin(study=parse_study(named, "the study"), folder=Path(folder))

@@ -1,7 +1,6 @@
 """A study as a run's work: what is left to do, as one lane for each arm."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import msgspec
 
@@ -16,7 +15,7 @@ from runner.work.study.plan import TEST, StudyPlan
 from runner.work.study.rows import CaseRows, study_row
 from specs.cases.case_file import ALL, Record
 from specs.errors import UserError
-from specs.files.study import DataSpec
+from specs.files.study import StudyRequest
 from specs.files.study_lock import short_hash
 from specs.model import Model
 
@@ -26,7 +25,7 @@ class StudyWork(CaseWork):
 
     def __init__(self, plan: StudyPlan) -> None:
         super().__init__(plan.study.name, plan.arms, plan.cases.file)
-        self.plan, self.pinned_models = plan, plan.pinned_models
+        self.plan, self.pinned_models, self.data = plan, plan.pinned_models, plan.spec.data
         self.case_rows = CaseRows(plan)
         if plan.opens_test:
             # A frozen test split keeps its first outcomes.
@@ -44,12 +43,11 @@ class StudyWork(CaseWork):
     def count(self) -> int:
         return self.plan.strata.total()
 
-    def spec(self) -> dict[str, Any]:
-        request = self.plan.request
-        if self.plan.splits != {ALL}:
-            # A later freeze would change the default.
-            request = msgspec.structs.replace(request, split=sorted(self.plan.splits))
-        return dict(msgspec.to_builtins(request))
+    def spec(self) -> StudyRequest:
+        if self.plan.splits == {ALL}:
+            return self.plan.request
+        # A later freeze would change the default.
+        return msgspec.structs.replace(self.plan.request, split=sorted(self.plan.splits))
 
     def identity(self) -> dict[str, str]:
         plan = self.plan
@@ -59,10 +57,6 @@ class StudyWork(CaseWork):
         if plan.hash_key:
             parts["key file"] = short_hash(plan.hash_key)
         return parts | ({"limits": short_hash(plan.spec.limits)} if plan.opens_test else {})
-
-    @property
-    def data(self) -> DataSpec:
-        return self.plan.spec.data
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
         plan, data = self.plan, self.plan.spec.data

@@ -8,7 +8,8 @@ from db.store import Store
 from runner import CallFailed, Choice
 from runner.runs.lane import Lane, Unfinished
 from runner.runs.launch import start_run
-from runner.runs.settings import Settings
+from runner.runs.run import Work
+from runner.runs.settings import LaunchOptions, Settings
 from tests.mock import Mock
 
 QUESTIONS = {"q": Choice("Which?", ["a", "b", "c"])}
@@ -23,7 +24,7 @@ class Item:
     unit: str
 
 
-class Arms:
+class Arms(Work):
     """Work that keeps its results in memory, so that a resume performs every item again."""
 
     kind, name = "test", "arms"
@@ -86,15 +87,9 @@ class Rig:
     ):
         work = Arms(arms or {"arm": ask_once}, count, models, sensitive)
         self.results = work.results
-        return start_run(
-            [work],
-            kind="test",
-            store=self.store.folder,
-            settings=Settings(**{"rpm": 0, "http": self.http} | settings),
-            run=run,
-            retry_errors=retry_errors,
-            progress=False,
-        )
+        how = LaunchOptions(store=self.store.folder, retry_errors=retry_errors, progress=False)
+        settings = Settings(**{"rpm": 0, "http": self.http} | settings)
+        return start_run([work], settings, how, kind="test", name=run)
 
     def rows(self, sql):
         with self.store.database() as database:

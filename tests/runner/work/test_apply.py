@@ -226,6 +226,27 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_call(cli, mock):
     assert mock.requests == []
 
 
+def test_a_run_is_not_done_until_its_file_is_written(cli, mock):
+    write(cli.folder / "new.csv", [("body",), ("text",)])
+    output = cli.folder / "out.csv"
+
+    def take_the_name(request):
+        output.mkdir()
+        return by_text(request)
+
+    mock.respond = take_the_name
+    asked = {"text": "body", "options": list(WORDS), "arms": "jev", "run": "r"}
+    stopped = runner.apply(cases="new.csv", output=output, **asked)
+    assert (stopped.status, "out.csv" in stopped.reason) == ("stopped", True)
+    assert cli.rows("SELECT status, reason FROM runs") == [
+        {"status": "stopped", "reason": stopped.reason}
+    ]
+    output.rmdir()
+    assert runner.resume("r").output == output
+    assert (cli.value("SELECT status FROM runs"), len(mock.requests)) == ("done", 1)
+    assert read(output)[0]["answer"]
+
+
 def test_a_cascade_keeps_its_agreement_and_draws_the_same_rows_again(cli):
     write(cli.folder / "new.csv", [("body",), *((str(n),) for n in range(1500))])
     (cli.folder / "arms.py").write_text(

@@ -16,7 +16,7 @@ from runner.providers.catalog import load_catalog
 from runner.report import text
 from runner.report.summary import summarise
 from runner.runs.launch import start_run
-from runner.runs.settings import Settings
+from runner.runs.settings import LaunchOptions, Settings
 from runner.work.othello import matches
 from runner.work.othello.transcripts import write_transcripts
 from specs.errors import UserError
@@ -80,9 +80,8 @@ def run(store, request, tmp_path):
         def play(self, pairing, *, name=name, concurrency=4, **spec):
             works = matches.load({"pairing": pairing, **spec}, tmp_path, load_catalog())
             settings = Settings(retries=0, rpm=0, concurrency=concurrency)
-            return start_run(
-                works, kind="games", store=store.folder, settings=settings, run=name, progress=False
-            )
+            how = LaunchOptions(store=store.folder, progress=False)
+            return start_run(works, settings, how, kind="games", name=name)
 
         def rows(self, view, columns="*", *, name=name, where="true"):
             with store.database() as database:
@@ -180,7 +179,7 @@ def test_a_stored_match_loads_again_from_another_folder(tmp_path):
         "router:random",
     ]
     for work in works:
-        (again,) = matches.load(work.spec(), tmp_path / "elsewhere", load_catalog())
+        (again,) = matches.load(work.stored().spec, tmp_path / "elsewhere", load_catalog())
         assert (again.name, again.identity()) == (work.name, work.identity())
 
 

@@ -8,8 +8,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from db.store import Store
 from games import solver
 from games.gtp import GtpPlayer
@@ -71,27 +69,21 @@ def _read(asked: PositionsSpec, folder: Path) -> list[Problem]:
         return recorded_problems(database, name, asked.empties)
 
 
-@dataclass(slots=True)
-class PositionsWork:
+@dataclass
+class PositionsWork(Work):
+    kind = "positions"
+
     asked: PositionsSpec
     players: list[Player]
     problems: list[Problem]
     notes: list[str]
 
-    @property
-    def kind(self) -> str:
-        return "positions"
+    def __post_init__(self) -> None:
+        self.name = self.asked.name
+        self.models = tuple(dict.fromkeys(name for each in self.players for name in each.models))
 
-    @property
-    def name(self) -> str:
-        return self.asked.name
-
-    @property
-    def models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(model for player in self.players for model in player.models))
-
-    def spec(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self.asked)
+    def spec(self) -> PositionsSpec:
+        return self.asked
 
     def identity(self) -> dict[str, str]:
         return {"positions": self._positions_hash(), "seed": str(self.asked.seed)} | {

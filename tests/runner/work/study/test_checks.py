@@ -7,7 +7,7 @@ import pytest
 
 from runner import UserError
 from runner.runs.run import Run
-from runner.runs.settings import Settings
+from runner.runs.settings import LaunchOptions, Settings
 
 QUICK = {"cases": "cases.csv", "text": "body", "label": "team", "arms": "mock"}
 CLEAN = "id,body,team\n007,Refund me,billing\n1.10,It crashed,technical\n7 ,Two bills,billing\n"
@@ -165,7 +165,7 @@ def test_tasks_and_items_can_be_sent_to_a_worker(bench):
     bench.write("arms.py", "def first(case):\n    return 'billing'\n")
     bench.study("[arms.mock]\n[arms.keywords]\n[arms.own]\nfunction = 'arms.py:first'")
     work = bench.load()
-    lanes = work.lanes(Run("run", kind="study", works=[work], settings=Settings(simulate=True)))
+    lanes = work.lanes(Run("run", "study", [work], Settings(simulate=True), LaunchOptions()))
     copies = [pickle.loads(pickle.dumps((lane.task, next(lane.items)))) for lane in lanes]
     assert [(task.arm.name, item.case.state) for task, item in copies] == [
         (arm, "Refund me") for arm in ("mock", "keywords", "own")

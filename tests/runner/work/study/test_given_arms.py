@@ -69,7 +69,7 @@ def test_a_study_may_be_a_dict_and_a_policy_may_be_named(bench):
 def test_what_a_run_stores_loads_the_same_arms_from_another_folder(bench, spec, kinds):
     work = bench.load(**spec)
     assert {arm.name: arm.kind for arm in work.plan.arms} == kinds
-    [again] = load(work.spec(), bench.folder.parent, load_catalog())
+    [again] = load(work.stored().spec, bench.folder.parent, load_catalog())
     assert again.identity() == work.identity()
 
 
