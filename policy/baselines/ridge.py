@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from scipy.linalg import blas, cho_solve, lapack
 from scipy.special import expit, softmax
-from sklearn.linear_model import LogisticRegression
 from threadpoolctl import ThreadpoolController
 
 from policy.baselines.features import weighted
@@ -252,10 +251,11 @@ def _add_products(kernel: Array, rows: Array) -> None:
 
 
 def _waves(vectors: Array) -> Array:
-    angles = vectors @ _turns(vectors.shape[1], vectors.dtype)
+    """Sines are ten times as quick in single precision, which is what the weights learnt from."""
+    angles = (vectors @ _turns(vectors.shape[1], vectors.dtype)).astype(np.float32, copy=False)
     waves = np.hstack([np.cos(angles), np.sin(angles, out=angles)])
     waves /= math.sqrt(angles.shape[1])
-    return waves
+    return waves.astype(vectors.dtype, copy=False)
 
 
 @cache
@@ -289,6 +289,8 @@ def _calibration(signs: Array, is_right: Array) -> Array:
     """Imagined cases keep a few easy ones from making it certain: a tie that goes each way, and
     one mistake on a typical case.
     """
+    from sklearn.linear_model import LogisticRegression  # A shipped student starts without it.
+
     typical = np.median(signs, axis=0)
     tie = typical * [0, 1, 0]
     spread = signs.std(0) + 0.01

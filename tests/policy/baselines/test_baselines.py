@@ -2,13 +2,18 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
 
 from policy.baselines.base import Lesson
 from policy.baselines.classifier import Classifier
+from policy.baselines.features import TextFeatures
 from policy.baselines.keywords import Keywords
 from policy.baselines.minilm import MiniLM
+from policy.baselines.words import words
 from specs.errors import UserError
 from specs.questions import Choice
+from specs.tables.cells import fold
 from specs.tables.tabular import read_rows
 from tests.support import shared_data
 
@@ -161,3 +166,21 @@ def test_minilm_loads_from_a_folder(tmp_path, monkeypatch):
         cached = hf_hub_download(from_hub.encoder.source, name, local_files_only=True)
         (tmp_path / name.removeprefix("onnx/")).symlink_to(cached)
     assert minilm(dict.fromkeys(from_hub.options)).answer("my bill") == from_hub.answer("my bill")
+
+
+def test_the_features_are_those_that_scikit_learn_counts():
+    """Folders were shipped with weights for its counts."""
+    texts = [
+        "Refunds a refund, I said!",
+        "ご請求の件でご連絡いたしました",
+        "",
+        "x  y\tＡＢ",
+    ]
+    taught = [f"{text} {word}" for text in texts for word in ("one", "two", "three")]
+    common = {"preprocessor": fold, "sublinear_tf": True, "min_df": 3}
+    theirs = make_union(
+        TfidfVectorizer(tokenizer=words, token_pattern=None, ngram_range=(1, 2), **common),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), **common),
+    )
+    wanted = theirs.fit(taught).transform(texts).toarray()
+    assert TextFeatures.fit(taught).of(texts).toarray() == pytest.approx(wanted, abs=1e-12)
