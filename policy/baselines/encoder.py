@@ -1,41 +1,27 @@
-"""A sentence encoder: where its files are, and each text's vector, worked out once."""
+"""A sentence encoder: where its files are, and how a shipped folder pins it."""
 
 import hashlib
 import os
 import shutil
 import threading
-import time
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
+from policy.baselines.network import INT8, MOST_KEPT, Encoded, EncoderFiles, Network, key_of
 from specs.errors import UserError
 from specs.extras import require
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 ENCODER_VARIABLE = "RUNNER_MINILM"
-MAX_TOKENS = 128
-MOST_RECENT = 2**14
-MOST_KEPT = 2**17
-"""How many vectors are remembered: of the latest texts, and of those that were learnt from."""
 
 _VOCABULARY = "tokenizer.json"
-_NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-
-
-class _Files(NamedTuple):
-    vocabulary: Path
-    network: Path
-
-
-class _Encoded(NamedTuple):
-    vector: Any
-    seconds: float
+_NETWORKS = (f"onnx/{INT8}", INT8, "onnx/model.onnx", "model.onnx")
+_TEXTS_IN_A_TASK = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,41 +79,45 @@ class Encoder:
         """A unit vector for each text."""
         import numpy as np
 
-        return np.stack([each.vector for each in map(self._network().encoded, texts)])
+        return np.stack([each.vector for each in self._network().encoded(texts)])
 
     def seconds_for(self, texts: Sequence[str]) -> list[float]:
         """What encoding each text took, whether it is done now or was done for another arm."""
-        return [each.seconds for each in map(self._network().encoded, texts)]
+        return [each.seconds for each in self._network().encoded(texts)]
+
+    def length_of(self, text: str) -> int:
+        """Texts of one length are quicker to encode together."""
+        return len(self._network().tokens(text))
 
     def encode_all(self, texts: Sequence[str]) -> Any:
         """As `encode`, on every core. All are remembered, for the next question or round."""
-        import numpy as np
-
         network = self._network()
         if len(network.kept) > MOST_KEPT:
             network.kept = {}
-
-        def keep(start: int) -> list[Any]:
-            return [network.encoded(text, keep=True).vector for text in texts[start : start + 32]]
-
+        in_order, size = sorted(texts, key=self.length_of), _TEXTS_IN_A_TASK
+        tasks = (in_order[start : start + size] for start in range(0, len(texts), size))
         with ThreadPoolExecutor(cores()) as pool:
-            return np.vstack(list(pool.map(keep, range(0, len(texts), 32))))
+            list(pool.map(partial(network.encoded, keep=True), tasks))
+        return self.encode(texts)
 
     def remember(self, texts: Sequence[str], vectors: Any) -> None:
         """Takes vectors that `encode` gave in another process."""
         for text, vector in zip(texts, vectors, strict=True):
-            self._network().kept[key_of(text)] = _Encoded(vector, 0.0)
+            self._network().kept[key_of(text)] = Encoded(vector, 0.0)
 
-    def _files(self) -> _Files:
+    def _files(self) -> EncoderFiles:
         if self.revision:
             return _on_hub(self.source, self.revision)
         return _in_folder(Path(self.source))
 
-    def _network(self) -> "_Network":
+    def _network(self) -> Network:
         if self.hash not in _loaded:
-            if _hash(files := self._files()) != self.hash:
-                raise UserError(f"the encoder {self.source} has changed since it was first read")
-            _loaded.setdefault(self.hash, _Network(files, self.source))
+            with _loading:
+                if _hash(files := self._files()) != self.hash:
+                    raise UserError(
+                        f"the encoder {self.source} has changed since it was first read"
+                    )
+                _loaded[self.hash] = _loaded.get(self.hash) or Network(files, self.source)
         return _loaded[self.hash]
 
 
@@ -136,93 +126,33 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class _Network:
-    def __init__(self, files: _Files, source: str) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read once, on import.
-        runtime, tokenizers = require("onnxruntime", "minilm"), require("tokenizers", "minilm")
-        runtime.disable_telemetry_events()
-        settings = runtime.SessionOptions()
-        settings.intra_op_num_threads = 1  # callers bring their own threads
-        try:
-            tokenizer = tokenizers.Tokenizer.from_file(files.vocabulary)
-            tokenizer.padding = None
-            tokenizer.truncation = tokenizers.Truncation(max_length=MAX_TOKENS)
-            self._tokenizer = tokenizer.compile()
-            self._session = runtime.InferenceSession(
-                files.network, settings, ["CPUExecutionProvider"]
-            )
-        except Exception as error:  # neither library has a base class for its errors
-            first_line = str(error).partition("\n")[0]
-            raise UserError(f"cannot load the encoder {source}: {first_line}") from None
-        self._inputs = [each.name for each in self._session.get_inputs()]
-        self.kept: dict[bytes, _Encoded] = {}
-        self._recent: OrderedDict[bytes, _Encoded] = OrderedDict()
-        self.renew_locks()
-
-    def renew_locks(self) -> None:
-        self._locks = [threading.Lock() for _ in range(256)]
-
-    def encoded(self, text: str, *, keep: bool = False) -> _Encoded:
-        key = key_of(text)
-        # Two arms that reach a text together encode it once.
-        with self._locks[key[0]]:
-            if (found := self.kept.get(key) or self._recent.get(key)) is None:
-                started = time.thread_time()
-                found = _Encoded(self._vector(text), time.thread_time() - started)
-                self._recent[key] = found
-                if len(self._recent) > MOST_RECENT:
-                    self._recent.popitem(last=False)
-            if keep:
-                self.kept[key] = found
-        return found
-
-    def _vector(self, text: str) -> Any:
-        """One text at a time, since an int8 model's result depends on the rest of its batch."""
-        import numpy as np
-
-        ids = np.array([self._tokenizer.encode(text[: MAX_TOKENS * 40]).ids], np.int64)
-        given = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
-        vector = self._session.run(None, {name: given[name] for name in self._inputs})[0][0].mean(0)
-        return vector / np.linalg.norm(vector)
+_loaded: dict[str, Network] = {}
+_loading = threading.Lock()
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
 
 
-def key_of(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
-
-
-_loaded: dict[str, _Network] = {}
-
-
-def _after_fork() -> None:
-    for network in _loaded.values():
-        network.renew_locks()
-
-
-os.register_at_fork(after_in_child=_after_fork)
-
-
-def _hash(files: _Files) -> str:
+def _hash(files: EncoderFiles) -> str:
     return _hash_of_version(files, tuple(path.stat().st_mtime_ns for path in files))
 
 
 @lru_cache(maxsize=16)
-def _hash_of_version(files: _Files, _changed_at: tuple[int, ...]) -> str:
-    return hashlib.sha256(files.vocabulary.read_bytes() + files.network.read_bytes()).hexdigest()
+def _hash_of_version(files: EncoderFiles, _changed_at: tuple[int, ...]) -> str:
+    digest = hashlib.sha256(files.vocabulary.read_bytes())
+    with files.network.open("rb") as network:
+        return hashlib.file_digest(network, lambda: digest).hexdigest()
 
 
-def _in_folder(folder: Path) -> _Files:
+def _in_folder(folder: Path) -> EncoderFiles:
     network = next((folder / name for name in _NETWORKS if (folder / name).is_file()), None)
     if network is None or not (folder / _VOCABULARY).is_file():
         raise UserError(f"an encoder needs {_VOCABULARY} and {_NETWORKS[0]} in {folder}")
-    return _Files(folder / _VOCABULARY, network)
+    return EncoderFiles(folder / _VOCABULARY, network)
 
 
 @cache
-def _on_hub(name: str, revision: str | None) -> _Files:
+def _on_hub(name: str, revision: str | None) -> EncoderFiles:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # It is read once, on import.
     download = require("huggingface_hub", "minilm").hf_hub_download
     failure = ""
@@ -237,7 +167,7 @@ def _on_hub(name: str, revision: str | None) -> _Files:
             except Exception as error:  # the hub's, or those of its HTTP library
                 failure = type(error).__name__
             else:
-                return _Files(*map(Path, found))
+                return EncoderFiles(*map(Path, found))
     raise UserError(
         f"there is no folder {name!r}, and we cannot fetch that encoder from the model hub "
         f"({failure}): go online once, or set {ENCODER_VARIABLE} to its folder"

@@ -16,8 +16,9 @@ from policy.baselines.base import (
     save_arrays,
     with_probabilities,
 )
-from policy.baselines.encoder import Encoder, key_of
+from policy.baselines.encoder import Encoder
 from policy.baselines.features import TextFeatures
+from policy.baselines.network import key_of
 from policy.baselines.words import copy_key
 from specs.answers import Answer
 from specs.extras import require

@@ -17,7 +17,7 @@ from policy.steps import Steps, Swaps
 from runner.arms.decided import Decided, Decider, Gated, StagedDecision
 from runner.arms.examples import Examples, with_examples
 from runner.arms.returned import as_returned, decisions_from, reason_for, with_sets
-from runner.arms.watch import Deadline, Turns, WatchedContext
+from runner.arms.watch import DEFAULT_PATIENCE_S, Deadline, Turns, WatchedContext
 from specs.answers import Answers
 from specs.cases.case_labels import ScoredQuestion
 from specs.context import Context
@@ -90,6 +90,8 @@ class Answerer(ABC):
     """All that a threshold may gate. None where it can name its own."""
     learns: bool = False
     """Whether it has a use for training cases."""
+    cases_at_once: int | None = None
+    """How many must be under way to fill its batches. None where it makes none."""
 
     @abstractmethod
     async def answer(self, ctx: Context, case: Case, own_time: OwnTime) -> Any: ...
@@ -167,6 +169,12 @@ class Arm(Outline):
     @property
     def members(self) -> tuple["Arm", ...]:
         return self.answerer.members
+
+    @property
+    def cases_at_once(self) -> int | None:
+        """None too where a case has a time limit, which a long queue would use up."""
+        has_time_limit = self.deadline or self.patience_s not in (None, DEFAULT_PATIENCE_S)
+        return None if has_time_limit else self.answerer.cases_at_once
 
     def describe_gates(self) -> str:
         """The arm's gates, in words that a lock file can show."""

@@ -104,9 +104,13 @@ class BaselineAnswerer(Answerer):
             self.code, self.learns = estimator.hash, not estimator.is_fitted
         elif baseline.pins_encoder:
             self.code = (self._encoder or Encoder.named(self.encoder_name)).hash[:16]
-        # An encoder lets go of the interpreter while it works, and the other baselines do not.
-        threads, most = (cores(), 16) if self._encoder else (1, 256)
-        self._batcher = Batcher(self._decide, threads=threads, most=most)
+        if self._encoder:
+            # It lets go of the interpreter while it works, and the other baselines do not.
+            self._batcher = Batcher(self._decide, cores(), 64, self._encoder.length_of)
+            self.cases_at_once = 512 * cores()  # So many give each length a batch.
+        else:
+            self._batcher = Batcher(self._decide, threads=1, most=256)
+            self.cases_at_once = None if baseline.is_instant else 256
 
     async def answer(self, ctx: Context, case: Case, own_time: OwnTime) -> Mapping[str, Decision]:
         if self.baseline.is_instant:

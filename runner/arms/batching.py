@@ -3,20 +3,48 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import anyio.to_thread
 from anyio.lowlevel import RunVar
 
 Outcome = TypeVar("Outcome")
+_Waiting: TypeAlias = list[tuple[str, asyncio.Future[Any]]]
 
 
 @dataclass(slots=True)
 class _Queue:
-    waiting: deque[tuple[str, asyncio.Future[Any]]] = field(default_factory=deque)
+    """Texts wait in groups of like ones, and the group with the oldest text goes first."""
+
+    groups: deque[tuple[Hashable, _Waiting]] = field(default_factory=deque)
+    latest: dict[Hashable, _Waiting] = field(default_factory=dict)
+    """Of each likeness, the group that a new text may join."""
+    count: int = 0
     servers: set[asyncio.Task[Any] | None] = field(default_factory=set)
+
+    def add(self, text: str, result: asyncio.Future[Any], likeness: Hashable, most: int) -> None:
+        group = self.latest.get(likeness)
+        if group is None or len(group) == most:
+            group = self.latest[likeness] = []
+            self.groups.append((likeness, group))
+        group.append((text, result))
+        self.count += 1
+
+    def take(self, size: int) -> _Waiting:
+        """Whole groups while they fit. The first is cut if it does not."""
+        taken: _Waiting = []
+        while self.groups and len(taken) + len(self.groups[0][1]) <= size:
+            likeness, group = self.groups.popleft()
+            taken += group
+            if self.latest.get(likeness) is group:
+                del self.latest[likeness]
+        if not taken:
+            _, group = self.groups[0]
+            taken, group[:] = group[:size], group[size:]
+        self.count -= len(taken)
+        return taken
 
 
 # They belong to the event loop, so a batcher can be pickled, and used again after a fork.
@@ -31,22 +59,24 @@ class Batcher(Generic[Outcome]):
     threads: int
     most: int
     """The size of the largest batch."""
+    likeness: Callable[[str], Hashable] | None = None
+    """Texts for which this is equal are quicker together."""
 
     def result_for(self, text: str) -> asyncio.Future[Outcome]:
+        likeness = self.likeness(text) if self.likeness else None
         if (queues := _queues.get(None)) is None:
             _queues.set(queues := {})
         queue = queues.get(self) or queues.setdefault(self, _Queue())
         result: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        queue.waiting.append((text, result))
+        queue.add(text, result, likeness, self.most)
         if len(queue.servers) < self.threads:
             queue.servers.add(asyncio.create_task(self._serve(queue, queues)))
         return result
 
     async def _serve(self, queue: _Queue, queues: dict[object, _Queue]) -> None:
         try:
-            while queue.waiting:
-                size = min(self.most, math.ceil(len(queue.waiting) / self.threads))
-                taken = (queue.waiting.popleft() for _ in range(size))
+            while queue.count:
+                taken = queue.take(min(self.most, math.ceil(queue.count / self.threads)))
                 if batch := [(text, result) for text, result in taken if not result.done()]:
                     await self._settle(batch)
         finally:
@@ -54,7 +84,7 @@ class Batcher(Generic[Outcome]):
             if not queue.servers:
                 del queues[self]
 
-    async def _settle(self, batch: Sequence[tuple[str, asyncio.Future[Any]]]) -> None:
+    async def _settle(self, batch: _Waiting) -> None:
         try:
             outcomes = await anyio.to_thread.run_sync(self.work, [text for text, _ in batch])
         except Exception as error:

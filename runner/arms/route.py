@@ -27,6 +27,8 @@ class RouteAnswerer(Answerer):
         self.any_model = any(each.answerer.any_model for each in members)
         self.learns = any(each.answerer.learns for each in members)
         self.code = short_hash([each.parts() for each in members])
+        if all(wanted := [each.cases_at_once or 0 for each in members]):
+            self.cases_at_once = max(wanted)
         self._route, self._outline = route, outline
         self._stages = {each.name: _as_stage(each) for each in members}
 

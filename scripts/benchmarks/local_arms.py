@@ -17,7 +17,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
-from policy.baselines.encoder import DEFAULT_ENCODER, MAX_TOKENS, cores
+from policy.baselines.encoder import DEFAULT_ENCODER, cores
+from policy.baselines.network import MAX_TOKENS
 from scripts.benchmarks.measure import run_runner
 from scripts.benchmarks.vectors import labelled, varied
 

@@ -188,3 +188,11 @@ async def test_a_lone_text_starts_at_once_and_those_that_wait_form_batches():
     assert batches == [1, 7, 3]
     bad, good = await asyncio.gather(*map(batcher.result_for, "04"), return_exceptions=True)
     assert (type(bad), good) == (ZeroDivisionError, 0.25)
+
+
+async def test_like_texts_share_a_batch_and_the_oldest_goes_first():
+    batches = []
+    batcher = Batcher(lambda texts: batches.append(texts) or texts, threads=1, most=3, likeness=len)
+    texts = ["a", "bb", "c", "ddd", "ee", "f", "g", "h"]
+    assert await asyncio.gather(*map(batcher.result_for, texts)) == texts
+    assert batches == [["a", "c", "f"], ["bb", "ee", "ddd"], ["g", "h"]]

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import runner
-from policy.baselines import encoder
+from policy.baselines import encoder, network
 from specs.errors import UserError
 from tests.encoder import needs_encoder
 
@@ -46,10 +46,10 @@ QUICK = {"cases": CASES, "text": "body", "label": "team"}
 
 def test_a_student_answers_each_kind_of_question_and_a_text_is_encoded_once(bench, monkeypatch):
     needs_encoder()
-    encoded, real = [], encoder._Network._vector
+    encoded, real = [], network.Network._encode
     monkeypatch.setattr(encoder, "_loaded", {})
     monkeypatch.setattr(
-        encoder._Network, "_vector", lambda self, text: encoded.append(text) or real(self, text)
+        network.Network, "_encode", lambda self, new: encoded.extend(new) or real(self, new)
     )
     bench.study('[arms.student]\n[arms.minilm]\nonly = ["team"]', questions=QUESTIONS)
     done = bench.evaluate(cases=CASES, train=TRAIN)
