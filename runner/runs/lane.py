@@ -64,6 +64,8 @@ class Lane:
     """The models known to be asked, which size the pool."""
     workers: int | None = None
     """A cap on the items in flight."""
+    local_workers: int | None = None
+    """The items in flight that fill its own batches, where it asks no model."""
     shares_calls: bool = False
     """Whether other lanes have items with the same units."""
     on_result: Callable[[Any, Any], bool] | None = None

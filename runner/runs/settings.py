@@ -212,5 +212,5 @@ class RunModels:
         """Enough workers to fill the slots of every model that the lane asks."""
         names = set(lane.models)
         slots = sum(slots_of(name) if slots_of else self.get(name).concurrency for name in names)
-        size = slots or self.settings.concurrency or DEFAULT_WORKERS
+        size = slots or self.settings.concurrency or lane.local_workers or DEFAULT_WORKERS
         return max(1, min(size, lane.workers or size, lane.total - lane.done))

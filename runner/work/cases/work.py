@@ -124,9 +124,11 @@ class CaseWork(Work):
         return list(filter(None, warnings))
 
     def lanes(self, run: Run) -> list[Lane]:
-        cases = self.begin(run)
-        return [
-            cases.lane(
+        cases, lanes = self.begin(run), []
+        for arm in self.arms:
+            if run.dry_run and not arm.asks_models:
+                continue
+            lane = cases.lane(
                 arm.name,
                 self.task(arm, calls_real_models=run.calls_real_models),
                 self.item_maker(arm),
@@ -135,9 +137,10 @@ class CaseWork(Work):
                 shares_calls=any(_may_share(arm, other) for other in self.arms),
                 afresh=arm.name in self.afresh,
             )
-            for arm in self.arms
-            if arm.asks_models or not run.dry_run
-        ]
+            if not run.settings.is_distributed:
+                lane.local_workers = arm.cases_at_once
+            lanes.append(lane)
+        return lanes
 
     def begin(self, run: Run) -> CaseLanes[Record]:
         run.journal.append("studies", self.study_row())
