@@ -14,13 +14,12 @@ import anyio
 from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from games.defaults import DEFAULT_GTP_COMMAND
 from games.rules import NAMES, SQUARES, replay
+from games.settings import DEFAULT_GTP_COMMAND
 from games.turn import TRIES, Choose, Forfeit, Pick, Player, Turn
 from specs.context import Context
 from specs.errors import CallFailed, UserError
 
-_MAX_ENGINES = 16
 _MAX_LINE_BYTES = 2**16
 
 
@@ -48,11 +47,11 @@ class GtpPlayer(Player):
     # The four first moves are mirror images, and gtp-rhino picks among them by the clock. A resume
     # would then play another game, and waste what the opponent had already been paid for.
     first_move = SQUARES["f5"]
+    max_games = 16
 
     def __init__(self, name: str, command: Sequence[str], timeout_s: float) -> None:
         super().__init__(name)
         self.command = list(command)
-        self.max_games = _MAX_ENGINES
         self._timeout_s = timeout_s
         self._engine = shlex.join([Path(command[0]).name, *command[1:]])
         if self._engine != DEFAULT_GTP_COMMAND:

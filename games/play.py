@@ -2,90 +2,133 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, Literal
 
-from games.rules import CORNERS, NAMES, START, Position, transcript
-from games.turn import Choose, Forfeit, Pick, Player, Turn
+import msgspec
+
+from games.rules import CORNERS, NAMES, START, Position, Stage, transcript
+from games.turn import Choose, Forfeit, Player, Turn
 from specs.context import Context
 from specs.errors import CallFailed
 
 OTHER_SIDE = {"a": "b", "b": "a"}
 
 
-class GameRecord:
-    """A game so far. The sides are `a` and `b`, as in the pairing."""
+class Ply(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One move, as an entry of `plies`. Its lists are in the order of `options`."""
 
-    def __init__(self, black_side: str) -> None:
-        self.black_side = black_side
+    decided_by: str
+    move: str = ""
+    colour: str = ""
+    board: str = ""
+    choices: int = 0
+    corner_available: bool | None = None
+    options: str | None = None
+    probabilities: list[float | None] | None = None
+    probability: float | None = None
+    confidence: float | None = None
+    true_checks: list[int] | None = None
+    answered_checks: list[int] | None = None
+    handed_off: bool | None = None
+    gate_move: str | None = None
+    gate_confidence: float | None = None
+    calls: int | None = None
+    time_ms: float | None = None
+    cost_usd: float | None = None
+
+
+class Tally(msgspec.Struct):
+    """The moves that one side chose in one stage."""
+
+    side: str
+    stage: Stage
+    handed_off: bool | None
+    n: int = 0
+    time_ms: float = 0
+
+
+class GameRow(msgspec.Struct, kw_only=True):
+    """A row of `_games`. The sides are `a` and `b`, as in the pairing."""
+
+    match: str
+    game: int
+    revision: int = 0
+    game_id: str | None = None
+    unit: str | None = None
+    black_side: str
+    black: str
+    white: str
+    black_arm: str | None = None
+    white_arm: str | None = None
+    opening: str | None = None
+    moves: str = ""
+    ending: Literal["finished", "forfeit", "unfinished"] = "unfinished"
+    winner: str | None = None
+    error: str | None = None
+    black_score: int | None = None
+    white_score: int | None = None
+    black_discs: int | None = None
+    white_discs: int | None = None
+    cost_a_usd: float | None = None
+    cost_b_usd: float | None = None
+    ended_at: datetime | None = None
+    tallies: list[Tally] = []
+    plies: list[Ply] = []
+    details_by_move: dict[str, Any] | None = None
+
+
+class GameRecord:
+    """A game so far, which fills in its row."""
+
+    def __init__(self, row: GameRow) -> None:
+        self.row = row
         self.position: Position = START
         self.squares: list[int] = []
-        self._plies: list[dict[str, Any]] = []
-        self.details_by_move: dict[str, Any] = {}
-        self._tallies: dict[tuple[str, str, bool | None], dict[str, Any]] = {}
+        self._tallies: dict[tuple[str, Stage, bool | None], Tally] = {}
 
     @property
     def side_to_move(self) -> str:
-        return self.black_side if self.position.black_to_move else OTHER_SIDE[self.black_side]
+        black = self.row.black_side
+        return black if self.position.black_to_move else OTHER_SIDE[black]
 
-    def play(self, square: int, details: dict[str, Any]) -> None:
-        """Make a legal move. `details` becomes its record, and says who decided it."""
+    def play(self, square: int, ply: Ply) -> None:
+        """Make a legal move, and add it and its board to `ply`."""
         before = self.position
-        details["move"] = NAMES[square]
-        details["colour"] = before.side
-        details["board"] = before.text()
-        details["choices"] = before.legal.bit_count()
-        details["corner_available"] = bool(before.legal & CORNERS)
-        if "time_ms" in details:
-            self._tally(details.get("handed_off"), details["time_ms"])
+        ply.move, ply.colour, ply.board = NAMES[square], before.side, before.text()
+        ply.choices = before.legal.bit_count()
+        ply.corner_available = bool(before.legal & CORNERS)
+        if ply.time_ms is not None:
+            key = self.side_to_move, before.stage, ply.handed_off
+            tally = self._tallies.setdefault(key, Tally(*key))
+            tally.n += 1
+            tally.time_ms += ply.time_ms
         self.position = before.play(square)
         self.squares.append(square)
-        self._plies.append(details)
+        self.row.plies.append(ply)
 
-    def _tally(self, handed_off: bool | None, time_ms: float) -> None:
-        side, stage, _ = key = self.side_to_move, self.position.stage, handed_off
-        if (tally := self._tallies.get(key)) is None:
-            tally = {"side": side, "stage": stage, "handed_off": handed_off, "n": 0, "time_ms": 0}
-            self._tallies[key] = tally
-        tally["n"] += 1
-        tally["time_ms"] += time_ms
-
-    def row(self, *, forfeited: bool = False, error: str | None = None) -> dict[str, Any]:
-        """The game's columns of `_games`. It is the side to move that forfeits."""
-        position = self.position
-        row: dict[str, Any] = {
-            "black_side": self.black_side,
-            "moves": transcript(self.squares),
-            "ending": "unfinished",
-            "winner": None,
-            "error": error,
-            "black_discs": position.black.bit_count(),
-            "white_discs": position.white.bit_count(),
-            "tallies": list(self._tallies.values()),
-            "plies": self._plies,
-            "details_by_move": self.details_by_move or None,
-        }
+    def end(self, *, forfeited: bool = False) -> None:
+        """It is the side to move that forfeits."""
+        position, row = self.position, self.row
+        row.moves, row.tallies = transcript(self.squares), list(self._tallies.values())
+        row.black_discs, row.white_discs = position.black.bit_count(), position.white.bit_count()
         if forfeited:
-            row.update(ending="forfeit", winner=OTHER_SIDE[self.side_to_move])
+            row.ending, row.winner = "forfeit", OTHER_SIDE[self.side_to_move]
         elif not position.legal:
-            black, white = position.scores()
-            leader = self.black_side if black > white else OTHER_SIDE[self.black_side]
-            winner = "draw" if black == white else leader
-            row.update(ending="finished", winner=winner, black_score=black, white_score=white)
-        return row
+            row.black_score, row.white_score = black, white = position.scores()
+            leader = row.black_side if black > white else OTHER_SIDE[row.black_side]
+            row.ending, row.winner = "finished", "draw" if black == white else leader
 
 
 async def play_game(
-    seats: Mapping[str, tuple[Player, Context]],
-    black_side: str,
-    key: str,
-    opening: Sequence[int] = (),
-) -> dict[str, Any]:
-    """Play to the end, a forfeit or a failed call. `key` seeds the order of the options."""
-    game = GameRecord(black_side)
-    if not opening and (first_move := seats[black_side][0].first_move) is not None:
+    row: GameRow, seats: Mapping[str, tuple[Player, Context]], key: str, opening: Sequence[int] = ()
+) -> None:
+    """Play into `row`, to the end, a forfeit or a failed call. `key` seeds the options' order."""
+    game, forfeited = GameRecord(row), False
+    if not opening and (first_move := seats[row.black_side][0].first_move) is not None:
         opening = [first_move]
     for square in opening:
-        game.play(square, {"decided_by": "opening"})
+        game.play(square, Ply(decided_by="opening"))
     try:
         async with AsyncExitStack() as stack:
             choosers = {
@@ -97,16 +140,14 @@ async def play_game(
                     await _take_turn(game, *choosers[game.side_to_move], key)
                 else:
                     square = legal.bit_length() - 1
-                    game.play(square, {"decided_by": "forced", "options": NAMES[square]})
-        row = game.row()
+                    game.play(square, Ply(decided_by="forced", options=NAMES[square]))
     except Forfeit as forfeit:
-        row = game.row(forfeited=True, error=str(forfeit))
+        row.error, forfeited = str(forfeit), True
     except CallFailed as failure:
-        row = game.row(error=failure.message)
-    row["opening"] = transcript(opening) or None
-    for side, (_, ctx) in seats.items():
-        row[f"cost_{side}_usd"] = ctx.usage.cost_usd
-    return row
+        row.error = failure.message
+    game.end(forfeited=forfeited)
+    row.opening, row.ended_at = transcript(opening) or None, datetime.now(UTC)
+    row.cost_a_usd, row.cost_b_usd = (seats[side][1].usage.cost_usd for side in "ab")
 
 
 async def _take_turn(game: GameRecord, choose: Choose, ctx: Context, key: str) -> None:
@@ -115,31 +156,24 @@ async def _take_turn(game: GameRecord, choose: Choose, ctx: Context, key: str) -
     calls, service_ms, cost_usd = usage.calls, usage.service_ms, usage.cost_usd
     pick = await choose(turn)
     usage = ctx.usage
-    details = _describe(turn, pick)
-    details["calls"] = usage.calls - calls
-    details["time_ms"] = round(usage.service_ms - service_ms + pick.own_ms, 4)
+    ply = Ply(
+        decided_by=pick.decided_by,
+        options="".join(turn.legal_moves).lower(),
+        probability=pick.probability,
+        confidence=pick.confidence,
+        true_checks=turn.check_bits,
+        answered_checks=pick.checks,
+        handed_off=pick.handed_off,
+        calls=usage.calls - calls,
+        time_ms=round(usage.service_ms - service_ms + pick.own_ms, 4),
+    )
     if usage.cost_usd is not None and cost_usd is not None:
-        details["cost_usd"] = round(usage.cost_usd - cost_usd, 12)
-    if pick.details is not None:
-        game.details_by_move[str(turn.move_number)] = pick.details
-    game.play(pick.square, details)
-
-
-def _describe(turn: Turn, pick: Pick) -> dict[str, Any]:
-    details: dict[str, Any] = {
-        "decided_by": pick.decided_by,
-        "options": "".join(turn.legal_moves).lower(),
-        "true_checks": turn.check_bits,
-    }
-    if pick.checks is not None:
-        details["answered_checks"] = pick.checks
-    if answer := pick.answer:
-        details["probability"] = answer.probability
-        details["confidence"] = answer.confidence
-        if answer.probabilities:
-            details["probabilities"] = list(map(answer.probabilities.get, turn.legal_moves))
+        ply.cost_usd = round(usage.cost_usd - cost_usd, 12)
+    if pick.answer and pick.answer.probabilities:
+        ply.probabilities = list(map(pick.answer.probabilities.get, turn.legal_moves))
     if pick.gate:
-        details["handed_off"] = pick.handed_off
-        details["gate_move"] = pick.gate.choice.lower()
-        details["gate_confidence"] = pick.gate.confidence
-    return details
+        ply.gate_move, ply.gate_confidence = pick.gate.choice.lower(), pick.gate.confidence
+    if pick.details is not None:
+        earlier = game.row.details_by_move or {}
+        game.row.details_by_move = earlier | {str(turn.move_number): pick.details}
+    game.play(pick.square, ply)

@@ -1,11 +1,12 @@
 """From a player's name to the player."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
 
 from games import code_players, gtp, prompts
-from games.defaults import DEFAULT_FALLBACK, DEFAULT_MODEL, DEFAULT_THRESHOLD, PlayerOptions
 from games.model_players import (
     MajorityVote,
     ModelAtomic,
@@ -13,6 +14,7 @@ from games.model_players import (
     PythonAtomic,
     Router,
 )
+from games.settings import DEFAULT_FALLBACK, DEFAULT_MODEL, DEFAULT_THRESHOLD, PlayerSettings
 from games.turn import Player
 from games.user_player import UserPlayer
 from specs.errors import UserError, unknown
@@ -38,36 +40,44 @@ _CODE_PLAYERS: dict[str, Callable[[str], Player]] = {
 PLAYERS = (*_METHODS, "router", *_CODE_PLAYERS, "gtp")
 
 
-def make_player(name: str, catalog: ModelNames, options: PlayerOptions) -> Player:
-    """`name` is METHOD, METHOD@MODEL, a model's name, or FILE.py:FUNCTION[@MODEL]."""
+def make_player(
+    name: str,
+    catalog: ModelNames,
+    settings: PlayerSettings,
+    bundled: Mapping[str, tuple[Path, str]],
+) -> Player:
+    """`name` is METHOD, METHOD@MODEL, a model's name, or FILE.py:FUNCTION[@MODEL].
+
+    `bundled` has further names, each of which stands for a folder and a FILE.py:FUNCTION in it.
+    """
     if ".py:" in name or name.endswith(".py"):
         file, separator, rest = name.partition(".py:")
         function, at, model = rest.partition("@")
-        written = load_function(file + separator + function, options.folder)
+        written = load_function(file + separator + function, settings.base_folder)
         return _written(name, written, model if at else None, catalog)
     method, at, model = name.partition("@")
-    if method in options.written_players:
-        folder, reference = options.written_players[method]
+    if method in bundled:
+        folder, reference = bundled[method]
         return _written(name, load_function(reference, folder), model if at else None, catalog)
     if method in _METHODS:
         model = model if at else "haiku" if method == "haiku" else DEFAULT_MODEL
         catalog.get(model)
         return _METHODS[method](name, model)
     if method == "router":
-        return _router(name, model if at else None, catalog, options)
+        return _router(name, model if at else None, catalog, settings)
     if method in PLAYERS and at:
         raise UserError(f"{method} asks no model: write {method!r} in place of {name!r}")
     if method in _CODE_PLAYERS:
         return _CODE_PLAYERS[method](name)
     if method == "gtp":
-        command = gtp.find_engine(options.gtp_command, options.folder)
-        return gtp.GtpPlayer(name, command, options.gtp_timeout)
+        command = gtp.find_engine(settings.gtp_command, settings.base_folder)
+        return gtp.GtpPlayer(name, command, settings.gtp_timeout)
     models = [] if at else [each.name for each in catalog.listed()]
     # Any jev-* name is taken for a model, which a slip in typing jev-atomic is not.
     is_misspelt = get_close_matches(method.casefold(), ["jev-atomic"], cutoff=0.75)
     if name in models or (name in catalog and not is_misspelt):
         return OneQuestion(name, name, prompts.plain)
-    raise unknown("player", method, dict.fromkeys([*PLAYERS, *options.written_players, *models]))
+    raise unknown("player", method, dict.fromkeys([*PLAYERS, *bundled, *models]))
 
 
 def _written(
@@ -79,18 +89,18 @@ def _written(
     return player
 
 
-def _router(name: str, model: str | None, catalog: ModelNames, options: PlayerOptions) -> Router:
-    first = options.router_model if model is None else model
-    fallback, threshold, measured = options.router_fallback, options.router_threshold, None
+def _router(name: str, model: str | None, catalog: ModelNames, settings: PlayerSettings) -> Router:
+    first = settings.router_model if model is None else model
+    fallback, threshold, measured = settings.router_fallback, settings.router_threshold, None
     catalog.get(fallback)
     if catalog.is_llm(first):
         raise UserError(
             f"{first} gives no confidence for the router to gate on: make it the "
             "--router-fallback, and put a decision model such as jev first"
         )
-    if threshold is None and options.router_thresholds_file:
+    if threshold is None and settings.router_thresholds_file:
         [measured] = load_thresholds(
-            options.folder / options.router_thresholds_file,
+            settings.base_folder / settings.router_thresholds_file,
             arm="python-atomic" if first == DEFAULT_MODEL else f"python-atomic@{first}",
             models={first: catalog.get(first).id},
             measure="confidence",
@@ -114,6 +124,25 @@ def check_thresholds(players: Iterable[Player], *, simulated: bool) -> None:
     for player in players:
         if isinstance(player, Router) and player.measured:
             player.measured.check_use(simulated=simulated)
+
+
+def models_of(players: Iterable[Player]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(model for player in players for model in player.models))
+
+
+def identity_of(players: Iterable[Player]) -> dict[str, str]:
+    return {
+        f"{what} of {each.name}": it for each in players for what, it in each.identity().items()
+    }
+
+
+def most_at_once(players: Sequence[Player]) -> int | None:
+    """The cap on these players' games or positions in flight, if there is one."""
+    caps = [player.max_games for player in players if player.max_games]
+    if any(player.models or player.asks_any_model for player in players):
+        return min(caps, default=None)
+    # With no calls to wait for, more at once would only compete for the cores.
+    return min(os.cpu_count() or 1, *caps) if caps else 1
 
 
 def split_players(text: str, separator: str) -> list[str]:

@@ -146,14 +146,14 @@ class Player:
     """Whether it may ask models that are not in `models`."""
     first_move: int | None = None
     """A square that is set for it as Black's first move."""
+    max_games: int | None = None
+    """A cap on its games in flight."""
 
     def __init__(self, name: str, models: tuple[str, ...] = ()) -> None:
         self.name = name
         self.label = name
         """The name, with any settings that make this a different player in ratings."""
         self.models = models
-        self.max_games: int | None = None
-        """A cap on its games in flight."""
 
     def identity(self) -> dict[str, str]:
         """What a resume may not change."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias, cast
 import msgspec
 import orjson
 
+from games.settings import PositionsSpec
 from policy.baselines.estimator import SklearnEstimator, as_function, is_estimator
 from runner.api.frames import Cases, in_memory, index_ids
 from runner.api.launch import Estimate, GivenSettings, Launch, RunName, starts_a_run
@@ -18,7 +19,6 @@ from runner.runs.launch import STORE_GONE
 from runner.runs.run import Work
 from runner.runs.settings import LaunchOptions
 from runner.work import study as studies
-from runner.work.othello.player_settings import PositionsSpec
 from specs.errors import UserError
 from specs.files.study import RunPart, RunRows, StudyRequest
 from specs.lists import comma_separated

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import msgspec
 
+from games.settings import PlayerSettings
 from policy.power import MAX_N, Design, independent_discordance
 from policy.sizing import cases_to_clear, chance_of_clearing
 from policy.verdict.risk import risk_of_try
@@ -14,7 +15,6 @@ from runner.output.tables import Shown, Table
 from runner.report.display import Displayed
 from runner.report.document import Section
 from runner.runs.settings import Concurrency, Settings
-from runner.work.othello.player_settings import PlayerSettings
 from specs.errors import UserError, flags_explained
 from specs.lists import listed
 from specs.options import (

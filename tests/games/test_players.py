@@ -12,10 +12,10 @@ import pytest
 from db.journal import RowEncoder
 from games import search
 from games.checks import CHECKS
-from games.defaults import PlayerOptions
-from games.play import play_game
+from games.play import GameRow, play_game
 from games.players import make_player
 from games.rules import NAMES, START, final_margin, replay
+from games.settings import PlayerSettings
 from games.turn import Turn
 from runner.providers.catalog import load_catalog
 from specs.errors import CallFailed, UserError
@@ -30,7 +30,7 @@ RHINO = shutil.which("gtp-rhino") or shutil.which("gtp-rhino", path="/usr/games"
 
 
 def player(name, **options):
-    return make_player(name, load_catalog(), PlayerOptions(**options))
+    return make_player(name, load_catalog(), PlayerSettings(**options), {})
 
 
 def first_option(confidence=None):
@@ -45,7 +45,9 @@ async def ask(name, script, **options):
 
 async def play(a, b, script=None, key="0/1"):
     seats = {side: (one, ScriptedContext(script)) for side, one in (("a", a), ("b", b))}
-    return await play_game(seats, "a", key)
+    row = GameRow(match="a:b", game=1, black_side="a", black="a", white="b")
+    await play_game(row, seats, key)
+    return row
 
 
 @pytest.mark.parametrize(
@@ -111,15 +113,15 @@ async def test_a_forced_move_is_played_without_asking():
         return first_option()(name, request)
 
     row = await play(player("basic"), player("basic"), script)
-    forced = [n for n, ply in enumerate(row["plies"], 1) if ply["decided_by"] == "forced"]
+    forced = [n for n, ply in enumerate(row.plies, 1) if ply.decided_by == "forced"]
     assert forced
-    assert sorted(asked + forced) == list(range(1, len(row["plies"]) + 1))
+    assert sorted(asked + forced) == list(range(1, len(row.plies) + 1))
 
 
 async def test_the_code_players_rank_as_their_ratings_say():
     for strong, weak in (("checklist", "greedy"), ("search", "random")):
         rows = [await play(player(strong), player(weak), key=str(game)) for game in range(5)]
-        assert sum(row["winner"] == "a" for row in rows) >= 4
+        assert sum(row.winner == "a" for row in rows) >= 4
 
 
 def test_search_is_exact_near_the_end():
@@ -169,15 +171,15 @@ def test_methods_differ_in_identity_and_survive_pickling():
 
 def own_player(tmp_path, body):
     (tmp_path / "mine.py").write_text(f"async def play(ctx, turn):\n    {body}\n")
-    return player("mine.py:play", folder=tmp_path)
+    return player("mine.py:play", folder=str(tmp_path))
 
 
 async def test_a_users_function_may_change_its_turn_without_changing_the_record(tmp_path):
     mine = own_player(tmp_path, "turn.legal_moves.sort(); return turn.legal_moves.pop().lower()")
     row = await play(mine, player("greedy"))
-    assert row["ending"] == "finished"
-    assert row["plies"][0]["move"] == "f5"
-    assert row["plies"][0]["options"] == "".join(Turn.of(START, "0/1").legal_moves).lower()
+    assert row.ending == "finished"
+    assert row.plies[0].move == "f5"
+    assert row.plies[0].options == "".join(Turn.of(START, "0/1").legal_moves).lower()
 
 
 async def test_a_users_function_may_return_a_decision_as_an_arm_does(tmp_path):
@@ -186,8 +188,8 @@ async def test_a_users_function_may_return_a_decision_as_an_arm_does(tmp_path):
         "return Decision(move, confidence=0.7, probabilities={move: 0.9})"
     )
     row = await play(own_player(tmp_path, body), player("greedy"))
-    first = row["plies"][0]
-    assert (row["ending"], first["confidence"], first["probabilities"][0]) == ("finished", 0.7, 0.9)
+    first = row.plies[0]
+    assert (row.ending, first.confidence, first.probabilities[0]) == ("finished", 0.7, 0.9)
 
 
 async def test_a_users_numbers_may_be_numpys(tmp_path):
@@ -219,15 +221,15 @@ async def test_a_users_illegal_move_forfeits_and_their_crash_does_not(
     tmp_path, body, ending, error
 ):
     row = await play(own_player(tmp_path, body), player("greedy"))
-    assert (row["ending"], row["winner"]) == (ending, "b" if ending == "forfeit" else None)
-    assert error in row["error"]
+    assert (row.ending, row.winner) == (ending, "b" if ending == "forfeit" else None)
+    assert error in row.error
 
 
 def test_a_users_function_must_be_async_and_take_a_turn(tmp_path):
     (tmp_path / "mine.py").write_text("def plain(ctx, turn): ...\nasync def short(turn): ...\n")
     for name in ("plain", "short"):
         with pytest.raises(UserError, match=rf"async def {name}\(ctx, turn\)"):
-            player(f"mine.py:{name}", folder=tmp_path)
+            player(f"mine.py:{name}", folder=str(tmp_path))
 
 
 def fake_engine(behaviour, **options):
@@ -240,27 +242,27 @@ def engines_left():
 
 
 def has_a_pass(row):
-    return any(ply["colour"] == then["colour"] for ply, then in pairwise(row["plies"]))
+    return any(ply.colour == then.colour for ply, then in pairwise(row.plies))
 
 
 @pytest.mark.skipif(not RHINO, reason="gtp-rhino is not installed")
 async def test_gtp_rhino_plays_whole_games_with_passes_and_repeats_them():
     rows = [await play(player("random"), player("gtp"), key=key) for key in "1231"]
-    assert [row["winner"] for row in rows] == ["b"] * 4
+    assert [row.winner for row in rows] == ["b"] * 4
     assert any(map(has_a_pass, rows))
-    assert rows[0]["moves"] == rows[3]["moves"]
+    assert rows[0].moves == rows[3].moves
     assert not engines_left()
 
 
 async def test_an_engine_with_black_always_opens_on_f5():
     row = await play(fake_engine("strict"), player("greedy"))
-    assert (row["ending"], row["opening"]) == ("finished", "f5")
-    assert [ply["decided_by"] for ply in row["plies"][:3]] == ["opening", "greedy", "gtp"]
+    assert (row.ending, row.opening) == ("finished", "f5")
+    assert [ply.decided_by for ply in row.plies[:3]] == ["opening", "greedy", "gtp"]
 
 
 async def test_an_engine_that_must_be_told_of_passes_is_told():
     rows = [await play(player("checklist"), fake_engine("strict"), key=key) for key in "123"]
-    assert [row["ending"] for row in rows] == ["finished"] * 3
+    assert [row.ending for row in rows] == ["finished"] * 3
     assert any(map(has_a_pass, rows))
 
 
@@ -276,8 +278,8 @@ async def test_an_engine_that_must_be_told_of_passes_is_told():
 async def test_a_faulty_engine_ends_its_game_and_is_closed(behaviour, ending, error):
     engine = fake_engine(behaviour, gtp_timeout=0.5 if behaviour == "hang" else 60)
     row = await play(player("random"), engine)
-    assert row["ending"] == ending
-    assert error in row["error"]
+    assert row.ending == ending
+    assert error in row.error
     assert not engines_left()
 
 
@@ -307,12 +309,12 @@ async def test_a_users_player_remembers_looks_ahead_and_names_its_models(tmp_pat
         "    following = turn.after(move).move_number\n"
         "    return Decision(move, details=[turn.memory['turns'], model, following])\n"
     )
-    mine = player("mine.py:play@clef", folder=tmp_path)
+    mine = player("mine.py:play@clef", folder=str(tmp_path))
     assert mine.models == ("clef", "haiku")
     for _ in range(2):
-        details = (await play(mine, player("random")))["details_by_move"]
+        details = (await play(mine, player("random"))).details_by_move
         assert list(details.values()) == [
             [turn, "clef", int(number) + 1] for turn, number in enumerate(details, 1)
         ]
     with pytest.raises(UserError, match="unknown model 'nope'"):
-        player("mine.py:play@nope", folder=tmp_path)
+        player("mine.py:play@nope", folder=str(tmp_path))

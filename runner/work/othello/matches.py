@@ -1,6 +1,5 @@
 """Othello matches as work for a run."""
 
-import os
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,24 +14,30 @@ import msgspec
 from db.schema import literal
 from games.gtp import GtpPlayer
 from games.openings import Openings, load_openings
-from games.play import OTHER_SIDE, play_game
-from games.players import check_thresholds, make_player, split_players
+from games.play import OTHER_SIDE, GameRow, play_game
+from games.players import (
+    check_thresholds,
+    identity_of,
+    make_player,
+    models_of,
+    most_at_once,
+    split_players,
+)
 from games.schedule import Game, GameResult, UntilDecided, schedule
 from games.sequential import DEFAULT_MARGIN
+from games.settings import PlayerSettings
 from games.turn import Player
+from runner.bundled import PLAYERS
 from runner.providers.catalog import Catalog
 from runner.runs.lane import Lane, Session, Unfinished
 from runner.runs.run import Run, Work
 from runner.work.cases.recheck import MeasuredRun
-from runner.work.othello.player_settings import PlayerSettings
 from runner.work.othello.recheck import RecordedSeat, is_users_code, recheck_player
 from specs.errors import UserError
 from specs.files.tomlfile import convert
 from specs.lists import cut_at_commas, listed
 from specs.model import Model
 from specs.options import Flag, Seed
-
-__all__ = ["Match", "MatchSpec", "load", "with_distinct_names"]
 
 MAX_GAMES = 10_000_000
 MAX_PLAYERS = 40
@@ -93,27 +98,26 @@ class PlayGame:
         return {"a": a, "b": f"{b}#2" if a == b else b}
 
     async def __call__(self, session: Session, item: Game) -> GameResult:
-        names = {side: player.name for side, player in self.players.items()}
         arms = self.arms
         seats = {
             side: (player, session.context(item.unit, arms[side]))
             for side, player in self.players.items()
         }
         black, white = item.black_side, OTHER_SIDE[item.black_side]
-        row = await play_game(seats, black, f"{self.seed}/{item.number}", item.opening)
-        row.update(
+        row = GameRow(
             match=item.match,
             game=item.number,
             revision=item.revision,
             unit=item.unit,
-            black=names[black],
-            white=names[white],
+            black_side=black,
+            black=self.players[black].name,
+            white=self.players[white].name,
             black_arm=arms[black],
             white_arm=arms[white],
-            ended_at=datetime.now(UTC),
         )
+        await play_game(row, seats, f"{self.seed}/{item.number}", item.opening)
         session.append("games", row)
-        return GameResult(row["winner"], row["moves"])
+        return GameResult(row.winner, row.moves)
 
 
 @dataclass
@@ -127,7 +131,7 @@ class Match(Work):
     openings: Openings | None
 
     def __post_init__(self) -> None:
-        self.models = tuple(dict.fromkeys(self.a.models + self.b.models))
+        self.models = models_of((self.a, self.b))
 
     @property
     def margin(self) -> float | None:
@@ -149,9 +153,7 @@ class Match(Work):
             "openings": self.openings.identity() if self.openings else "none",
             "stopping rule": f"until decided, margin {self.margin}" if self.margin else "fixed",
         }
-        for player in (self.a, self.b):
-            identity |= {f"{what} of {player.name}": it for what, it in player.identity().items()}
-        return identity
+        return identity | identity_of((self.a, self.b))
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
         check_thresholds((self.a, self.b), simulated=simulated)
@@ -182,7 +184,7 @@ class Match(Work):
             total=self.settings.games,
             done=len(ended),
             models=self.models,
-            workers=self._max_games(),
+            workers=most_at_once((self.a, self.b)),
             on_result=lambda game, result: result.winner is not None,
         )
         # A dry run prices the most that the match could take.
@@ -195,14 +197,6 @@ class Match(Work):
         finished = f"""SELECT unit FROM _games
             WHERE run = $run AND match = {literal(self.name)} AND ending <> 'unfinished'"""
         return [Unfinished(prefix=f"{self.name}/", finished=finished, failures_stand=False)]
-
-    def _max_games(self) -> int | None:
-        players = (self.a, self.b)
-        caps = [player.max_games for player in players if player.max_games]
-        if self.models or any(player.asks_any_model for player in players):
-            return min(caps, default=None)
-        # With no calls to wait for, more games at once would only compete for the cores.
-        return min(os.cpu_count() or 1, *caps) if caps else 1
 
     def _history(self, run: Run) -> tuple[dict[int, GameResult], dict[int, int]]:
         """The games that have a result, and the next revision of those left unfinished."""
@@ -248,12 +242,11 @@ class Match(Work):
 def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     settings = convert(spec, MatchSpec, "match")
     _check_settings(settings)
-    options = settings.settle(folder)
-    folder = options.folder
-    players = [make_player(name, catalog, options) for name in _player_names(settings)]
+    settings.settle(folder)
+    players = [make_player(name, catalog, settings, PLAYERS) for name in _player_names(settings)]
     openings = None
     if settings.openings is not None:
-        openings = load_openings(settings.openings, settings.seed, folder)
+        openings = load_openings(settings.openings, settings.seed, settings.base_folder)
     return [
         Match(settings.name or f"{a.name}:{b.name}", settings, a, b, openings)
         for a, b in combinations(players, 2)

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from db.database import Database
 from games.game_files import WrittenGame
-from games.play import GameRecord
+from games.play import GameRecord, GameRow, Ply
 from games.rules import START, IllegalMove, parse_moves, position_after
 from runner.runs.lane import Recorder
 
@@ -48,11 +48,19 @@ def record_games(games: Iterable[WrittenGame], journal: Recorder) -> None:
             matches[pairing] = _record_match(journal, *pairing, taken=played)
         match = matches[pairing]
         played[match] += 1
-        record = GameRecord(black_side)
+        row = GameRow(
+            match=match,
+            game=played[match],
+            game_id=game.id or None,
+            black_side=black_side,
+            black=black,
+            white=white,
+        )
+        record = GameRecord(row)
         for square in parse_moves(game.moves):
-            record.play(square, {"decided_by": "record"})
-        names = {"match": match, "black": black, "white": white, "game_id": game.id or None}
-        journal.append("games", record.row() | names | {"game": played[match], "revision": 0})
+            record.play(square, Ply(decided_by="record"))
+        record.end()
+        journal.append("games", row)
 
 
 def _record_match(journal: Recorder, a: str, b: str, taken: Counter[str]) -> str:

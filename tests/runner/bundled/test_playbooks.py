@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from games.code_players import RulePlayer, by_checklist
-from games.defaults import PlayerOptions
-from games.play import play_game
+from games.play import GameRow, play_game
 from games.players import make_player
+from games.settings import PlayerSettings
 from runner import Answer, CallFailed, Case, Choice, Score
 from runner.bundled import PLAYERS
 from runner.providers.catalog import load_catalog
@@ -41,12 +41,13 @@ def preferring(wanted):
 
 
 async def play(name, script=None, service_ms=0):
-    player = make_player(name, load_catalog(), PlayerOptions(written_players=PLAYERS))
+    player = make_player(name, load_catalog(), PlayerSettings(), PLAYERS)
     ctx = Timed(script, service_ms)
     seats = {"a": (player, ctx), "b": (RulePlayer("checklist", by_checklist), Timed(None))}
-    game = await play_game(seats, "a", "0/1")
-    assert (game["ending"], game["error"]) == ("finished", None)
-    return list(game["details_by_move"].values()), ctx.requests
+    game = GameRow(match="a:b", game=1, black_side="a", black="a", white="b")
+    await play_game(game, seats, "0/1")
+    assert (game.ending, game.error) == ("finished", None)
+    return list(game.details_by_move.values()), ctx.requests
 
 
 async def test_a_quick_choice_is_played_at_once_and_asked_for_every_fourth_turn():

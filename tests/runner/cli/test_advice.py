@@ -25,7 +25,7 @@ ANALYSES = ("verdict", "calibrate", "route", "compare", "errors", "judges", "dri
 SPEAKS_FOR = {
     "db/importing": ["import run"],
     "db/store": ["runs"],
-    "games/defaults": [],
+    "games/settings": ["eval"],
     "games/solver": ["grade"],
     "games/": ["games", "eval", "plan"],
     "policy/power": ["plan"],

@@ -1,4 +1,4 @@
-"""A study of positions, as a run sees it."""
+"""Othello positions as the cases of a study, with players as its arms."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,12 +11,15 @@ from typing import Any
 from db.store import Store
 from games import solver
 from games.gtp import GtpPlayer
-from games.players import check_thresholds, make_player
+from games.players import check_thresholds, identity_of, make_player, models_of, most_at_once
 from games.positions import Problem, best_moves, named, read_problems
-from games.rules import SQUARES
-from games.turn import Player
+from games.rules import NAMES, SQUARES
+from games.settings import PositionsSpec
+from games.turn import Forfeit, Pick, Player, Turn
+from runner.arms.decided import Gated, joined
+from runner.bundled import PLAYERS
 from runner.providers.catalog import Catalog
-from runner.runs.lane import Lane, Unfinished
+from runner.runs.lane import Lane, Session, Unfinished
 from runner.runs.names import find_run
 from runner.runs.run import Run, Work
 from runner.work.cases.lane import CaseLanes, unfinished
@@ -24,30 +27,104 @@ from runner.work.cases.recheck import MeasuredRun, recheck_arm
 from runner.work.cases.rows import (
     ArmEntry,
     CaseRow,
+    DecisionRow,
     LabelEntry,
     QuestionEntry,
     StratumEntry,
     StudyRow,
+    unit_of,
 )
-from runner.work.othello.player_settings import PositionsSpec
-from runner.work.othello.positions.sources import recorded_problems, select
-from runner.work.othello.positions.task import QUESTION, ChooseMove, PositionItem
+from runner.work.othello.position_sources import recorded_problems, select
 from runner.work.othello.recheck import is_users_code
 from runner.work.othello.solving import Solved, Threads, solve
+from specs.answers import Usage
 from specs.cases.case_file import ALL, Stratum
-from specs.errors import UserError
+from specs.decision import Decision
+from specs.errors import CallFailed, UserError
 from specs.files.tomlfile import convert
 from specs.model import Model
 from specs.tables.tabular import fold
 
+QUESTION = "move"
+
+
+@dataclass(frozen=True, slots=True)
+class PositionItem:
+    study: str
+    problem: Problem
+    place: int
+    repeat: int
+    revision: int
+
+    @property
+    def unit(self) -> str:
+        """The same for every player, so that the router shares its calls with its two halves."""
+        return unit_of(self.study, self.problem.id, self.repeat)
+
+
+@dataclass(frozen=True, slots=True)
+class ChooseMove:
+    player: Player
+    seed: int
+
+    async def __call__(self, session: Session, item: PositionItem) -> str | None:
+        return (await self.decide(session, item)).error
+
+    async def decide(self, session: Session, item: PositionItem) -> DecisionRow:
+        problem = item.problem
+        ctx = session.context(item.unit, self.player.name)
+        turn = Turn.of(problem.position, f"{self.seed}/{problem.id}#{item.repeat}", problem.history)
+        decision, reason, error, own_ms = None, None, None, 0.0
+        try:
+            async with self.player.seat(ctx) as choose:
+                pick = await choose(turn)
+            decision, own_ms = _decision(pick, problem), pick.own_ms
+        except Forfeit as forfeit:
+            reason, error = "invalid_reply", str(forfeit)
+        except CallFailed as failure:
+            reason, error = str(failure.reason), failure.message
+        gated = Gated(question=QUESTION, kind="choice", decision=decision, reason=reason)
+        row = DecisionRow.of(
+            item.study,
+            self.player.name,
+            problem.id,
+            [gated],
+            repeat=item.repeat,
+            revision=item.revision,
+            position=item.place,
+        )
+        row.charge(ctx.usage + Usage(service_ms=own_ms, total_ms=own_ms))
+        row.evidence[0].options = [NAMES[square] for square in turn.squares]
+        row.model = joined([each.model for each in ctx.asked] or self.player.models[:1])
+        row.served_model = joined(each.served_model for each in ctx.asked)
+        row.error = error
+        session.append("decisions", row)
+        return row
+
+
+def _decision(pick: Pick, problem: Problem) -> Decision:
+    decision = Decision(NAMES[pick.square], pick.probability, pick.confidence)
+    decision.details = {"decided_by": pick.decided_by}
+    if pick.details is not None:
+        decision.details["player"] = pick.details
+    if pick.answer and pick.answer.probabilities:
+        chances = pick.answer.probabilities
+        decision.probabilities = {move.lower(): chance for move, chance in chances.items()}
+    if pick.gate:
+        decision.measures = {"gate_confidence": pick.gate.confidence}
+        decision.details |= {"handed_off": pick.handed_off, "gate_move": pick.gate.choice.lower()}
+    if problem.is_scored:
+        score, best = problem.scores[pick.square], max(problem.scores.values())
+        decision.details |= {"score": score, "best_score": best, "discs_lost": best - score}
+    return decision
+
 
 def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     asked = convert(spec, PositionsSpec, "positions")
-    options = asked.settle(folder)
-    folder = options.folder
-    players = [make_player(name, catalog, options) for name in dict.fromkeys(asked.arms)]
+    asked.settle(folder)
+    players = [make_player(name, catalog, asked, PLAYERS) for name in dict.fromkeys(asked.arms)]
     selection = select(
-        _read(asked, folder),
+        _read(asked, asked.base_folder),
         empties=asked.empties,
         splits=list(map(fold, asked.split)),
         sample=asked.sample,
@@ -80,17 +157,14 @@ class PositionsWork(Work):
 
     def __post_init__(self) -> None:
         self.name = self.asked.name
-        self.models = tuple(dict.fromkeys(name for each in self.players for name in each.models))
+        self.models = models_of(self.players)
 
     def spec(self) -> PositionsSpec:
         return self.asked
 
     def identity(self) -> dict[str, str]:
-        return {"positions": self._positions_hash(), "seed": str(self.asked.seed)} | {
-            f"{key} of {player.name}": value
-            for player in self.players
-            for key, value in player.identity().items()
-        }
+        own = {"positions": self._positions_hash(), "seed": str(self.asked.seed)}
+        return own | identity_of(self.players)
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
         check_thresholds(self.players, simulated=simulated)
@@ -139,7 +213,7 @@ class PositionsWork(Work):
             partial(PositionItem, self.name),
             repeats=self.asked.repeat,
             models=player.models,
-            workers=player.max_games or (None if player.models or player.asks_any_model else 1),
+            workers=most_at_once([player]),
             shares_calls=len(self.players) > 1,
         )
 
@@ -183,7 +257,7 @@ class PositionsWork(Work):
 
     def _study_row(self) -> StudyRow:
         notes = list(self.notes)
-        if deep := sum(not each.is_scored and not _needs_solving(each) for each in self.problems):
+        if deep := sum(1 for each in self.problems if not (each.is_scored or _needs_solving(each))):
             notes.append(
                 f"{deep:,} positions have over {solver.MAX_EMPTIES} empty squares and no score for "
                 "every move, so they count only toward agreement, time and cost."

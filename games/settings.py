@@ -5,20 +5,20 @@ from typing import Annotated
 
 import msgspec
 
-from games.defaults import DEFAULT_THRESHOLD, PlayerOptions
-from runner.bundled import PLAYERS
 from specs.options import Count, Flag, Fraction, Seconds, Seed
 
-_DEFAULTS = PlayerOptions()
+DEFAULT_MODEL = "jev"
+DEFAULT_FALLBACK = "haiku"
+DEFAULT_THRESHOLD = 0.5
+DEFAULT_GTP_COMMAND = "gtp-rhino --book=0"
+"""Its opening book is off, since that varies at random and no seed would repeat a game."""
 
 
 class PlayerSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    router_model: Annotated[str, Flag("The router's first model.", "MODEL")] = (
-        _DEFAULTS.router_model
-    )
+    router_model: Annotated[str, Flag("The router's first model.", "MODEL")] = DEFAULT_MODEL
     router_fallback: Annotated[
         str, Flag("The model that the router hands unsure moves to.", "MODEL")
-    ] = _DEFAULTS.router_fallback
+    ] = DEFAULT_FALLBACK
     router_threshold: Annotated[
         Fraction | None,
         Flag(
@@ -33,20 +33,20 @@ class PlayerSettings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     ] = None
     gtp_command: Annotated[
         str, Flag("The engine that plays as gtp, with its arguments.", "COMMAND")
-    ] = _DEFAULTS.gtp_command
+    ] = DEFAULT_GTP_COMMAND
     gtp_timeout: Annotated[
         Seconds, Flag("The longest wait for one answer of the engine.", "SECONDS")
-    ] = _DEFAULTS.gtp_timeout
+    ] = 60.0
     folder: str | None = None
     """What paths are relative to, if not the job file's folder."""
 
-    def settle(self, folder: Path) -> PlayerOptions:
+    @property
+    def base_folder(self) -> Path:
+        return Path(self.folder or "")
+
+    def settle(self, folder: Path) -> None:
         """Make `folder` absolute, so that a resume finds the same files from anywhere."""
-        folder = (folder / (self.folder or "")).resolve()
-        self.folder = str(folder)
-        keys = {name: getattr(self, name) for name in PlayerSettings.__struct_fields__}
-        keys["folder"] = folder
-        return PlayerOptions(**keys, written_players=PLAYERS)
+        self.folder = str((folder / self.base_folder).resolve())
 
 
 class PositionsSpec(PlayerSettings, kw_only=True):
