@@ -38,7 +38,7 @@ class Ply(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     cost_usd: float | None = None
 
 
-class Tally(msgspec.Struct):
+class StageTally(msgspec.Struct):
     """The moves that one side chose in one stage."""
 
     side: str
@@ -73,7 +73,7 @@ class GameRow(msgspec.Struct, kw_only=True):
     cost_a_usd: float | None = None
     cost_b_usd: float | None = None
     ended_at: datetime | None = None
-    tallies: list[Tally] = []
+    tallies: list[StageTally] = []
     plies: list[Ply] = []
     details_by_move: dict[str, Any] | None = None
 
@@ -85,7 +85,7 @@ class GameRecord:
         self.row = row
         self.position: Position = START
         self.squares: list[int] = []
-        self._tallies: dict[tuple[str, Stage, bool | None], Tally] = {}
+        self._tallies: dict[tuple[str, Stage, bool | None], StageTally] = {}
 
     @property
     def side_to_move(self) -> str:
@@ -100,7 +100,7 @@ class GameRecord:
         ply.corner_available = bool(before.legal & CORNERS)
         if ply.time_ms is not None:
             key = self.side_to_move, before.stage, ply.handed_off
-            tally = self._tallies.setdefault(key, Tally(*key))
+            tally = self._tallies.setdefault(key, StageTally(*key))
             tally.n += 1
             tally.time_ms += ply.time_ms
         self.position = before.play(square)
