@@ -14,7 +14,7 @@ from runner.analysis.chosen import ByError, Chosen
 from runner.analysis.margin import EVERY_KEY, MarginRule
 from runner.analysis.subject import Subject, only, together
 from runner.api.scope import SplitOptions, names, parts_in, subjects_in
-from runner.api.stored import StoredRun, store_at
+from runner.api.stored import StoredRun, record
 from runner.report.commands.calibration import Calibration, reason
 from specs.errors import UserError
 from specs.files.thresholds import Thresholds, joined, thresholds_text
@@ -113,7 +113,7 @@ def calibrate(
         with writing_output(out):
             write_whole(out, text.encode())
     if choices:
-        _record(run, subject, choices)
+        record(run, {"thresholds": [_stored_row(subject, each) for each in choices]})
     return Calibration.of(
         found,
         out=out,
@@ -153,26 +153,23 @@ def _model(subject: Subject, arm: str) -> str:
     return joined((subject.arms[arm].model or arm).split("+"))
 
 
-def _record(run: StoredRun, subject: Subject, choices: Sequence[Chosen]) -> None:
-    with store_at(run.store).journal(run.run) as journal:
-        for each in choices:
-            row = {
-                "study": each.study,
-                "arm": each.arm,
-                "model": _model(subject, each.arm),
-                "label_set": each.label_set,
-                "threshold_key": each.key,
-                "measure": each.measure,
-                "threshold": each.threshold,
-                "rule": "override" if each.overridden else each.rule,
-                "chosen_on": each.chosen_on,
-                "scored_on": each.scored_on,
-                "same_cases": each.scored_on is None,
-                "reason": reason(each),
-                "settings": asdict(each.evidence),
-                "recorded_at": datetime.now(UTC),
-            }
-            journal.append("thresholds", row)
+def _stored_row(subject: Subject, choice: Chosen) -> dict[str, object]:
+    return {
+        "study": choice.study,
+        "arm": choice.arm,
+        "model": _model(subject, choice.arm),
+        "label_set": choice.label_set,
+        "threshold_key": choice.key,
+        "measure": choice.measure,
+        "threshold": choice.threshold,
+        "rule": "override" if choice.overridden else choice.rule,
+        "chosen_on": choice.chosen_on,
+        "scored_on": choice.scored_on,
+        "same_cases": choice.scored_on is None,
+        "reason": reason(choice),
+        "settings": asdict(choice.evidence),
+        "recorded_at": datetime.now(UTC),
+    }
 
 
 def _file_entries(subject: Subject, choices: Sequence[Chosen]) -> list[Thresholds]:

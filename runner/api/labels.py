@@ -5,19 +5,18 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from runner.api.frames import Cases, in_memory
-from runner.api.stored import StoredRun, store_at
+from runner.api.stored import StoredRun, record
 from runner.output.commands import command_line
 from runner.report.display import Displayed
 from runner.report.document import Section, counted, listed
 from runner.work.cases.rows import OUTCOMES
-from runner.work.labels.added import read_labels
+from runner.work.labels.added import LabelsFile, read_labels
 from runner.work.labels.questions import StoredStudy
 from specs.cases.case_file import GOLD
-from specs.options import Encoding, Flag, OneStudy, Sheet, takes_options
-from specs.tables.tabular import read_rows
+from specs.options import takes_options
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -55,25 +54,7 @@ class LabelsAdded(Displayed):
 
 @takes_options
 def add_labels(
-    run: StoredRun,
-    labels: Mapping[Any, object] | Cases,
-    *,
-    label_set: Annotated[
-        str | None,
-        Flag(
-            "What to call them.",
-            "NAME",
-            default=f"{GOLD}, or {OUTCOMES} for a part of a log, an apply or an import",
-        ),
-    ] = None,
-    id: Annotated[str | None, Flag("The column of ids.", "COL", default="case_id or id")] = None,
-    label: Annotated[
-        str | None, Flag("The column of right answers.", "COL", default="label")
-    ] = None,
-    question: Annotated[str | None, Flag("The question that --label answers.", "ID")] = None,
-    study: OneStudy = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
+    run: StoredRun, labels: Mapping[Any, object] | Cases, *, options: LabelsFile
 ) -> LabelsAdded:
     """Add true outcomes by id, from a dict, a Series, a file or a data frame.
 
@@ -83,24 +64,15 @@ def add_labels(
     if hasattr(labels, "dropna") and not hasattr(labels, "columns"):  # a pandas Series
         labels = dict(labels.dropna().convert_dtypes().items())
     if isinstance(labels, Mapping):
-        labels = [{id or "id": key, label or "label": value} for key, value in labels.items()]
+        labels = [
+            {options.id or "id": key, options.label or "label": value}
+            for key, value in labels.items()
+        ]
     table = Path(labels) if isinstance(labels, str | os.PathLike) else in_memory("`labels`", labels)
     with run.reading() as database:
-        stored = StoredStudy.find(database, run.run, study, question)
-        needed = [id or "id", "case_id", label or "label", *stored.wording.text_columns]
-        given = read_rows(table, needed=needed, encoding=encoding, sheet=sheet)
-        rows, strays = read_labels(
-            database,
-            stored,
-            given,
-            questions=[question] if question else list(stored.questions),
-            label_set=label_set,
-            id_column=id,
-            label_column=label,
-        )
-    with store_at(run.store).journal(run.run) as journal:
-        for row in rows:
-            journal.append("labels", row)
+        stored = StoredStudy.find(database, run.run, options.study, options.question)
+        rows, strays = read_labels(database, stored, table, options)
+    record(run, {"labels": rows})
     new = Counter(row.label for row in rows if row.label and stored.is_new(row.question, row.label))
     return LabelsAdded(
         run=run.run,

@@ -1,7 +1,7 @@
 """Reading a store, and one run in it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -97,6 +97,14 @@ class StoredRun(Queries):
 
     def _parameters(self) -> dict[str, object]:
         return {"run": self.run}
+
+
+def record(run: StoredRun, rows: Mapping[str, Iterable[Any]]) -> None:
+    """Add rows, by table, to a run that may be live."""
+    with store_at(run.store).journal(run.run) as journal:
+        for table, own in rows.items():
+            for row in own:
+                journal.append(table, row)
 
 
 def run_beside(run: StoredRun, other: StoredRun | str) -> str:

@@ -14,7 +14,7 @@ from runner.analysis.subject import Subject, main_cohort, only, subjects
 from runner.analysis.verdict import give_verdict
 from runner.analysis.verdict_goal import VerdictAsked
 from runner.api.scope import PeopleOptions, SplitOptions, assumed_in, money_in, parts_in, people_in
-from runner.api.stored import StoredRun, store_at
+from runner.api.stored import StoredRun, record
 from runner.output.junit import Check, begin_junit, write_junit
 from runner.providers.catalog import load_catalog
 from runner.report.commands.verdict import Verdict
@@ -177,5 +177,4 @@ def _record(run: StoredRun, found: Verdict) -> None:
         "options": found.options,
         "recorded_at": datetime.now(UTC),
     }
-    with store_at(run.store).journal(run.run) as journal:
-        journal.append("policy_verdicts", row)
+    record(run, {"policy_verdicts": [row]})

@@ -6,9 +6,8 @@ from typing import Any
 from db.journal import Journal
 from runner.arms.decided import Gated
 from runner.arms.privacy import hidden
-from runner.label.drafts import Drafts
 from runner.label.label_set import MOST_CASES
-from runner.label.session import CaseProgress, LabelSession
+from runner.label.session import CaseProgress, Drafts, LabelSession
 from runner.label.sources import StudySource
 from runner.label.target import LabelTarget
 from runner.work.cases.rows import DecisionRow, StudyRow

@@ -1,16 +1,14 @@
 """A person's answers as a label set of a run."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from db.database import IN_STUDY, Database
 from db.journal import Journal
 from runner.label import tables
-from runner.label.drafts import Drafts
-from runner.label.picking import By, nothing_to_pick, pick
-from runner.label.session import CaseProgress, LabelSession
+from runner.label.picking import By, Picking, nothing_to_pick, pick
+from runner.label.session import CaseProgress, Drafts, LabelSession
 from runner.label.sources import AppliedSource, CaseSource, StoredSource, StudySource
 from runner.output.saving import check_output
 from runner.work.apply.work import ApplyWork
@@ -36,16 +34,6 @@ _INHERITED: dict[By, str] = {
 """A correction starts from the old set, and a settlement from what the people agree on."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Picking:
-    """Which cases a person is to label, and what to call their labels."""
-
-    by: By = "random"
-    count: int | None = None
-    seed: int = 0
-    label_set: str | None = None
-
-
 class _Inherited(NamedTuple):
     label: str | None = None
     picked: str | None = None
@@ -66,15 +54,7 @@ class LabelSet:
         refuse_taken(database, study.run, study.name, self.name)
         names = {"run": study.run, "study": study.name, "new": self.name}
         old = database.value(_FIRST_SET, **names)
-        picked = pick(
-            database,
-            self._by,
-            picking.count,
-            seed=picking.seed,
-            old=old,
-            has_images=study.wording.has_images,
-            **names,
-        )
+        picked = pick(database, study, picking, new=self.name, old=old)
         if len(picked) > MOST_CASES:
             raise UserError(f"that is over {MOST_CASES:,} cases: take a sample, as in --pick 500")
         query = _INHERITED.get(self._by)

@@ -1,12 +1,15 @@
 """Which of a run's cases are worth a person's time. Copies of one text count once."""
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from db.database import IN_STUDY, Database
+from runner.work.labels.questions import StoredStudy
 from specs.errors import UserError
+from specs.options import Count, Flag, Options
 
 By: TypeAlias = Literal["random", "doubtful", "disagreement", "suspect", "unsettled", "review"]
 
+_USUAL_SUSPECTS = 100
 _OF_ARMS = f"FROM _decided WHERE {IN_STUDY} AND answer IS NOT NULL AND NOT by_person"
 # Each gives cases with a rank, lowest first.
 _RANKED: dict[By, str] = {
@@ -43,25 +46,37 @@ _SENT_TO_REVIEW = f"""
     GROUP BY case_id ORDER BY min(position), min(decided_at) LIMIT $count"""
 
 
+class Picking(Options, frozen=True, kw_only=True):
+    """Which cases a person is to label, and where their labels go."""
+
+    output: Annotated[
+        str | None, Flag("Write your table with a label column.", "FILE", spelt="--output -o")
+    ] = None
+    pick: Annotated[Count | None, Flag("Only N cases. It can be raised later.")] = None
+    by: Annotated[By, Flag("Which cases to pick. Only random ones are a fair sample.")] = "random"
+    seed: Annotated[int, Flag("Seeds the sample.", default="0")] = 0
+    label_set: Annotated[str | None, Flag("What to call the labels.", "NAME", default="gold")] = (
+        None
+    )
+    export: Annotated[
+        str | None, Flag("Write the picked cases, to label them elsewhere.", "FILE")
+    ] = None
+
+
 def pick(
-    database: Database,
-    by: By,
-    count: int | None,
-    *,
-    seed: int,
-    old: str | None,
-    has_images: bool,
-    **names: str,
+    database: Database, study: StoredStudy, picking: Picking, *, new: str, old: str | None
 ) -> list[str]:
-    """A larger `count` gives the same cases first. `names` are `run`, `study` and `new`."""
+    """A larger pick gives the same cases first. `new` is the set to make, from the set `old`."""
+    by, names = picking.by, {"run": study.run, "study": study.name, "new": new}
+    count = picking.pick or (_USUAL_SUSPECTS if by == "suspect" else None)
     if by == "review":
         return [case_id for (case_id,) in database.stream(_SENT_TO_REVIEW, count=count, **names)]
-    alike = "case_id" if has_images else "coalesce(state_hash, case_id)"
+    alike = "case_id" if study.wording.has_images else "coalesce(state_hash, case_id)"
     query = f"""
         SELECT arg_min(case_id, (length(case_id), case_id)) FROM ({_RANKED[by]})
         JOIN (FROM _cases WHERE {IN_STUDY}) USING (case_id)
         GROUP BY {alike} ORDER BY min(rank), md5($seed || ' ' || {alike}) LIMIT $count"""
-    rows = database.stream(query, seed=str(seed), old=old, count=count, **names)
+    rows = database.stream(query, seed=str(picking.seed), old=old, count=count, **names)
     return [case_id for (case_id,) in rows]
 
 

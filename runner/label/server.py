@@ -81,12 +81,6 @@ class _Handler(BaseHTTPRequestHandler):
     server: LabelServer
     timeout = 30
 
-    def do_GET(self) -> None:
-        self._respond()
-
-    def do_POST(self) -> None:
-        self._respond()
-
     def handle(self) -> None:
         with suppress(ConnectionError):
             super().handle()
@@ -109,6 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             if self.server.stopped:
                 self.server.shutdown()
+
+    do_GET = do_POST = _respond  # noqa: N815
 
     def _check_site(self) -> None:
         """Another site's name can be pointed at loopback, so the Host is checked as well."""

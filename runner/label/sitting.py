@@ -8,31 +8,45 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from db.journal import Journal
 from db.store import Store, StoreError
 from runner.label.arm import PersonArm
 from runner.label.carrying import CHANGEABLE, carry_over
-from runner.label.drafts import Drafts
-from runner.label.label_set import LabelSet, Picking
+from runner.label.label_set import LabelSet
+from runner.label.picking import Picking
 from runner.label.server import LabelServer
+from runner.label.session import Drafts
 from runner.label.tables import OutputFile
-from runner.label.target import (
-    CasesChanged,
-    LabelTarget,
-    applied_work,
-    existing_target,
-    new_target,
-)
+from runner.label.target import CasesChanged, LabelTarget, applied_work, existing_target, new_target
 from runner.output.tables import printable
 from runner.runs.names import RunFacts, find_run
 from runner.work.apply.work import ApplyWork
 from runner.work.labels.questions import StoredStudy
 from specs.errors import UserError
+from specs.options import Flag, Options, Port, StoreFolder
 
 DEFAULT_ARM = "person"
 _WAIT_FOR_A_COLLEAGUE_S = 10.0
+
+
+class SittingOptions(Options, frozen=True, kw_only=True):
+    run: Annotated[
+        str | None, Flag("The run to join or go on with, or a name for a new one.", "NAME")
+    ] = None
+    arm: Annotated[str, Flag("The name of this person's arm.", "NAME")] = DEFAULT_ARM
+    hourly_rate: Annotated[
+        Annotated[float, msgspec.Meta(ge=0, le=1_000_000)] | None,
+        Flag("What an hour of the person's time costs. Without it, their cost is unknown.", "USD"),
+    ] = None
+    port: Annotated[Port, Flag("The port on 127.0.0.1.", default="a free one")] = 0
+    open_browser: Annotated[
+        bool, Flag("Print the page's address without opening a browser.", spelt="--no-open")
+    ] = True
+    store: StoreFolder = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +55,10 @@ class Sitting:
     run: str
     spec: dict[str, Any]
     """What was said about the study, as a job file would hold it."""
-    arm: str
-    hourly_rate: float | None
-    picking: Picking | None
-    """None where the answers are an arm."""
-    output: Path | None
-    export: Path | None
-    port: int
-    open_browser: bool
+    how: SittingOptions
+    picking: Picking
+    makes_labels: bool
+    """If not, the answers are an arm, unless the run has no study for one to join."""
     on_ready: Callable[[str], None] | None
 
 
@@ -83,11 +93,6 @@ def names_cases(spec: dict[str, Any]) -> bool:
     return "study" in spec or "options" in spec
 
 
-def own_label_set(arm: str) -> str | None:
-    """A person who gave their name has their labels under it."""
-    return None if arm == DEFAULT_ARM else arm
-
-
 def _sit(sitting: Sitting, earlier_run: str | None) -> SittingEnd:
     store, run = sitting.store, sitting.run
     with store.sharing(_sittings_of(run)), store.journal(run) as journal, ExitStack() as held:
@@ -96,7 +101,7 @@ def _sit(sitting: Sitting, earlier_run: str | None) -> SittingEnd:
             _take_the_seat(held, store, run, person.name)
             server = None
             if _needs_page(sitting, person):
-                server = held.enter_context(LabelServer(person.session, sitting.port))
+                server = held.enter_context(LabelServer(person.session, sitting.how.port))
             person.start()
         interrupted = bool(server and _serve(server, sitting, person.name, earlier_run))
         person.finish()
@@ -105,7 +110,7 @@ def _sit(sitting: Sitting, earlier_run: str | None) -> SittingEnd:
     return SittingEnd(
         run=run,
         study=study,
-        arm=sitting.arm,
+        arm=sitting.how.arm,
         label_set=person.name if isinstance(person, LabelSet) else None,
         store=store.folder,
         decided=len(person.session.decided),
@@ -141,29 +146,32 @@ def _carry_over(store: Store, change: CasesChanged) -> str:
 
 def _setting_up(sitting: Sitting) -> AbstractContextManager[None]:
     """Labels can be added to a run that is live, such as a service's log, without its lock."""
-    if sitting.picking and not names_cases(sitting.spec) and sitting.store.is_live(sitting.run):
+    if (
+        sitting.makes_labels
+        and not names_cases(sitting.spec)
+        and sitting.store.is_live(sitting.run)
+    ):
         return nullcontext()
     return sitting.store.lock(sitting.run, wait_s=_WAIT_FOR_A_COLLEAGUE_S)
 
 
 def _person(sitting: Sitting, journal: Journal) -> tuple[PersonArm | LabelSet, str]:
-    """The person as an arm, and their study's name."""
-    store, run = sitting.store, sitting.run
+    """What stores the person's answers, and their study's name."""
+    store, run, picking = sitting.store, sitting.run, sitting.picking
     target, name = _target(sitting)
-    if target and not sitting.picking:
-        drafts = Drafts(store.drafts_file(run, sitting.arm))
-        return PersonArm(target, journal, sitting.hourly_rate, drafts), name
+    if target and not sitting.makes_labels:
+        drafts = Drafts(store.drafts_file(run, sitting.how.arm))
+        return PersonArm(target, journal, sitting.how.hourly_rate, drafts), name
     if target:
         target.write_cases(journal)
-    picking = sitting.picking or Picking(label_set=own_label_set(sitting.arm))
     drafts = Drafts(store.drafts_file(run, f"{picking.label_set} {picking.by}"))
     with store.database(run) as database:
         work = target.work if target else _applied(sitting, find_run(database, run))
         study = StoredStudy.read(database, run, name)
         labels = LabelSet(database, study, picking, work, journal, drafts)
-    for path in filter(None, (sitting.output, sitting.export)):
-        labels.check_output(path)
-    if sitting.output:
+    for path in filter(None, (picking.output, picking.export)):
+        labels.check_output(Path(path))
+    if picking.output:
         labels.check_readable()
     return labels, name
 
@@ -172,7 +180,7 @@ def _target(sitting: Sitting) -> tuple[LabelTarget | None, str]:
     """What is labelled, and its study's name. A run made from no study has only the name."""
     run, spec = sitting.run, sitting.spec
     if not sitting.store.has_run(run):
-        target = new_target(run, sitting.arm, spec)
+        target = new_target(run, sitting.how.arm, spec)
         return target, target.work.name
     with sitting.store.database(run) as database:
         row = find_run(database, run)
@@ -181,42 +189,38 @@ def _target(sitting: Sitting) -> tuple[LabelTarget | None, str]:
             if len(names) > 1 and spec.get("study") not in names:
                 raise UserError(f"run {run!r} has several studies: name one of {', '.join(names)}")
             return None, spec["study"] if len(names) > 1 else names[0]
-        target = existing_target(database, row, sitting.arm, spec)
+        target = existing_target(database, row, sitting.how.arm, spec)
     return target, target.work.name
 
 
 def _applied(sitting: Sitting, row: RunFacts) -> ApplyWork | None:
     """A final table needs the user's own. Anything else can do with the texts in the store."""
-    is_review = sitting.picking is not None and sitting.picking.by == "review"
-    if not (is_review or sitting.output):
+    is_review = sitting.picking.by == "review"
+    if not (is_review or sitting.picking.output):
         return None
     try:
         return applied_work(row)
     except UserError:
-        if is_review and sitting.output:
+        if is_review and sitting.picking.output:
             raise
         return None
 
 
 def _needs_page(sitting: Sitting, person: PersonArm | LabelSet) -> bool:
-    if sitting.picking and sitting.picking.by == "review":
-        return not sitting.export and person.session.undecided > 0
-    return not sitting.export and person.session.total > 0
+    shown = person.session.undecided if sitting.picking.by == "review" else person.session.total
+    return shown > 0 and not sitting.picking.export
 
 
 def _write_files(sitting: Sitting, labels: LabelSet) -> list[OutputFile]:
-    files = []
-    if sitting.export:
-        files.append(OutputFile(sitting.store, sitting.run, sitting.export))
-        with files[-1].replacing(labels.name):
-            labels.write_export(sitting.export)
-    if sitting.output:
-        files.append(OutputFile(sitting.store, sitting.run, sitting.output))
-        with (
-            files[-1].replacing(labels.name) as label_sets,
-            sitting.store.database(sitting.run) as database,
-        ):
-            labels.write_output(database, sitting.output, label_sets)
+    store, run, files = sitting.store, sitting.run, []
+    if export := sitting.picking.export:
+        files.append(file := OutputFile(store, run, Path(export)))
+        with file.replacing(labels.name):
+            labels.write_export(file.path)
+    if output := sitting.picking.output:
+        files.append(file := OutputFile(store, run, Path(output)))
+        with file.replacing(labels.name) as label_sets, store.database(run) as database:
+            labels.write_output(database, file.path, label_sets)
     return files
 
 
@@ -247,7 +251,7 @@ def _serve(server: LabelServer, sitting: Sitting, name: str, earlier_run: str | 
     try:
         with suppress(OSError):
             print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
-        if sitting.open_browser:
+        if sitting.how.open_browser:
             _open_browser(server.url)
         if sitting.on_ready:
             sitting.on_ready(server.url)

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 from db.database import IN_STUDY, Database
 from runner.work.cases.rows import OUTCOMES, LabelRow
@@ -14,11 +15,31 @@ from specs.cases.case_file import GOLD
 from specs.cases.label_columns import as_one_column, columns_named
 from specs.cases.spellings import label_key
 from specs.errors import UserError, shortened
+from specs.options import Encoding, Flag, OneStudy, Options, Sheet
 from specs.tables import label_studio
-from specs.tables.tabular import Rows
+from specs.tables.tabular import InMemory, Rows, read_rows
 
 _NEARLY_ALL = 0.99
 _LABEL_COLUMNS = ("label", "truth", "true_label")
+
+
+class LabelsFile(Options, frozen=True, kw_only=True):
+    label_set: Annotated[
+        str | None,
+        Flag(
+            "What to call them.",
+            "NAME",
+            default=f"{GOLD}, or {OUTCOMES} for a part of a log, an apply or an import",
+        ),
+    ] = None
+    id: Annotated[str | None, Flag("The column of ids.", "COL", default="case_id or id")] = None
+    label: Annotated[str | None, Flag("The column of right answers.", "COL", default="label")] = (
+        None
+    )
+    question: Annotated[str | None, Flag("The question that --label answers.", "ID")] = None
+    study: OneStudy = None
+    encoding: Encoding = None
+    sheet: Sheet = None
 
 
 class _Given(NamedTuple):
@@ -55,24 +76,22 @@ def _usual_label_set(
 
 
 def read_labels(
-    database: Database,
-    study: StoredStudy,
-    rows: Rows,
-    *,
-    questions: Sequence[str],
-    label_set: str | None,
-    id_column: str | None,
-    label_column: str | None,
+    database: Database, study: StoredStudy, table: Path | InMemory, options: LabelsFile
 ) -> tuple[list[LabelRow], list[str]]:
     """The rows to store, and the ids that the run does not have."""
+    needed = [options.id or "id", "case_id", options.label or "label", *study.wording.text_columns]
+    rows = read_rows(table, needed=needed, encoding=options.encoding, sheet=options.sheet)
+    questions = [options.question] if options.question else list(study.questions)
     columns = {
         question: columns_named(rows, [name], takes_several=bool(study.questions[question].nouls))
-        for question, name in _column_names(rows, questions, label_column).items()
+        for question, name in _column_names(rows, questions, options.label).items()
     }
     cells = {question: as_one_column(rows, own) for question, own in columns.items()}
     picked = rows.find("picked")
     answer_columns = [column for own in columns.values() for column in own]
-    matcher = CaseMatcher(database, study, rows, id_column=id_column, answer_columns=answer_columns)
+    matcher = CaseMatcher(
+        database, study, rows, id_column=options.id, answer_columns=answer_columns
+    )
     found: dict[tuple[str, str], _Given] = {}
     new_spellings: dict[str, str] = {}
     # Every row is matched first, since a wrong id explains whatever else is wrong.
@@ -102,7 +121,7 @@ def read_labels(
             f"none of the labels in {rows.path} is an option ({shortened(sorted(new))}): name the "
             "right column with --label"
         )
-    label_set = label_set or _usual_label_set(database, study, rows, found)
+    label_set = options.label_set or _usual_label_set(database, study, rows, found)
     refuse_taken(database, study.run, study.name, label_set)
     usual_pick = None
     if label_set == "review":

@@ -4,24 +4,59 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from db.database import IN_STUDY, Database
 from runner.work.labels.matching import CaseMatcher
 from runner.work.labels.questions import StoredStudy
 from specs.decision import cell_text
 from specs.errors import UserError, unknown
+from specs.lists import listed
+from specs.options import Encoding, Flag, Options, Sheet
 from specs.tables.tabular import decimal_mark, fold, parse_number, read_rows
 
 Entry: TypeAlias = dict[str, Any]
+Amounts: TypeAlias = str | float | dict[str, float] | list[str]
+"""One arm's amount, amounts by arm, or texts such as "jev=0.42"."""
 
 
-def dispositions(
-    database: Database, study: StoredStudy, path: Path, *, encoding: str | None, sheet: str | None
-) -> list[Entry]:
+class Outcomes(Options, frozen=True, kw_only=True):
+    dispositions: Annotated[
+        str | None,
+        Flag(
+            "Add what people decided: case_id, disposition, and optionally minutes, arm, question.",
+            "FILE",
+        ),
+    ] = None
+    encoding: Encoding = None
+    sheet: Sheet = None
+    minutes: Annotated[Amounts | None, Flag("Add an arm's reviewer minutes.", "[ARM=]N")] = None
+    bill: Annotated[Amounts | None, Flag("Add an arm's actual bill.", "[ARM=]USD")] = None
+
+    @property
+    def amounts(self) -> list[tuple[str, str, str | float]]:
+        """Each with its column of `actuals`, and its arm, which may be empty."""
+        return [
+            (column, arm, amount)
+            for column, given in (("reviewer_minutes", self.minutes), ("bill_usd", self.bill))
+            for arm, amount in _by_arm(given)
+        ]
+
+
+def outcome_rows(database: Database, study: StoredStudy, given: Outcomes) -> dict[str, list[Entry]]:
+    """The rows to store, by table, so that all are checked before any is stored."""
+    return {
+        "dispositions": _dispositions(database, study, given),
+        "actuals": _actuals(database, study, given),
+    }
+
+
+def _dispositions(database: Database, study: StoredStudy, given: Outcomes) -> list[Entry]:
     """The file's rows, checked. One that names no arm applies to every arm."""
+    if not (path := given.dispositions):
+        return []
     needed = ["case_id", "id", "disposition", "minutes"]
-    rows = read_rows(path, needed=needed, encoding=encoding, sheet=sheet)
+    rows = read_rows(Path(path), needed=needed, encoding=given.encoding, sheet=given.sheet)
     columns = {name: rows.find(name) for name in ("arm", "question", "minutes")}
     disposition = rows.column("disposition")
     arms_of = defaultdict(set)
@@ -55,26 +90,30 @@ def dispositions(
                         raise UserError(f"case {case_id!r} is listed twice: keep one row")
                     found[arm, case_id, question] = entry | {"case_id": case_id, "arm": arm}
         except UserError as error:
-            raise UserError(f"{path} row {row.number}: {error}") from None
+            raise UserError(f"{rows.path} row {row.number}: {error}") from None
     return list(found.values())
 
 
-def actuals(
-    database: Database, study: StoredStudy, *, minutes: Sequence[str], bills: Sequence[str]
-) -> list[Entry]:
-    """From `ARM=N`, or plain `N` where there is one arm."""
+def _actuals(database: Database, study: StoredStudy, given: Outcomes) -> list[Entry]:
     scored = f"SELECT arm FROM study_arms WHERE {IN_STUDY} AND NOT judge"
     arms = [arm for (arm,) in database.stream(scored, run=study.run, study=study.name)]
     entries = []
-    for column, typed in (("reviewer_minutes", minutes), ("bill_usd", bills)):
-        for each in typed:
-            name, _, amount = each.rpartition("=")
-            if not name and len(arms) > 1:
-                raise UserError(f"say which arm {each} belongs to, as in {min(arms)}={each}")
-            arm = _named("arm", name or arms[0], arms)
-            entry = {"study": study.name, "arm": arm, "recorded_at": datetime.now(UTC)}
-            entries.append(entry | {column: _amount(amount)})
+    for column, name, amount in given.amounts:
+        if not name and len(arms) > 1:
+            raise UserError(f"say which arm {amount} belongs to, as in {min(arms)}={amount}")
+        arm = _named("arm", name or arms[0], arms)
+        entry = {"study": study.name, "arm": arm, "recorded_at": datetime.now(UTC)}
+        entries.append(entry | {column: _amount(amount)})
     return entries
+
+
+def _by_arm(amounts: Amounts | None) -> list[tuple[str, str | float]]:
+    if isinstance(amounts, dict):
+        return list(amounts.items())
+    if isinstance(amounts, int | float):
+        return [("", amounts)]
+    parts = (each.rpartition("=") for each in listed(amounts))
+    return [(arm, amount) for arm, _, amount in parts]
 
 
 def _question(study: StoredStudy, typed: str) -> str:
@@ -93,11 +132,11 @@ def _named(what: str, text: str, names: Sequence[str]) -> str:
     return matches[0]
 
 
-def _amount(text: str, mark: str | None = None) -> float:
+def _amount(given: str | float, mark: str | None = None) -> float:
     try:
-        amount = parse_number(text, decimal=mark)
+        amount = parse_number(given, decimal=mark) if isinstance(given, str) else given
     except ValueError as error:
         raise UserError(str(error)) from None
     if amount < 0:
-        raise UserError(f"{text!r} is negative: minutes and bills cannot be")
+        raise UserError(f"{given!r} is negative: minutes and bills cannot be")
     return amount
