@@ -1,8 +1,8 @@
 """HTTP on aiohttp's connections, for `--http fast`.
 
-aiohttp connects, tunnels and parses. Its session is left out: it would build the same request
-head for every call, at several times the cost of all the rest. The classes below the session are
-not promised to stay, so `pyproject.toml` holds aiohttp to one minor version.
+aiohttp resolves, connects and tunnels. Its session and its streams are left out: they would cost
+each call several times as much as all the rest. The classes below the session are not promised to
+stay, so `pyproject.toml` holds aiohttp to one minor version.
 """
 
 from base64 import b64encode
@@ -11,32 +11,28 @@ from http import HTTPStatus
 from time import monotonic
 
 from aiohttp import (
-    EMPTY_PAYLOAD,
     ClientError,
     ClientHttpProxyError,
     ClientRequest,
     ClientTimeout,
-    EofStream,
-    StreamReader,
     TCPConnector,
     ThreadedResolver,
 )
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from runner.providers.base import MAX_REPLY_BYTES, Reply, TransportError
+from runner.providers.base import Reply, TransportError
 from runner.providers.http.network import (
     IDLE_S,
-    OVERSIZED,
     network_error,
     proxy_for,
     proxy_login_error,
     tls_for,
 )
+from runner.providers.http.replies import ReplyReader
 
-_FAILURES = (ClientError, EofStream, HttpProcessingError, OSError)
+_FAILURES = (ClientError, HttpProcessingError, OSError)
 
 
 class FastTransport:
@@ -50,28 +46,14 @@ class FastTransport:
             pool = self._pools[url] = _ConnectionPool(
                 url, proxy_for(url) if self._use_proxy else None
             )
-        reused = pool.take_idle()
-        connection, handler = reused or await pool.connect()
+        connection, reader = pool.take_idle() or await pool.connect()
         try:
-            assert handler.transport
-            handler.transport.write(b"%b%d\r\n\r\n%b" % (pool.head(headers), len(body), body))
-            message, stream = await handler.read()
-            while message.code < 200:  # An interim reply, such as 103 Early Hints.
-                message, stream = await handler.read()
-            if stream is not EMPTY_PAYLOAD and stream.is_eof() and not stream.exception():
-                # Nearly every reply has come whole, and needs none of a read's flow control.
-                content = b"".join(stream._buffer)
-            else:
-                content = await _read_to_the_limit(stream)
-            if len(content) > MAX_REPLY_BYTES:
-                raise TransportError(OVERSIZED)
-        except BaseException as error:
-            _discard(connection, handler)
-            if isinstance(error, _FAILURES):
-                raise network_error(error, sent=True) from error
+            reply = await reader.exchange(b"%b%d\r\n\r\n%b" % (pool.head(headers), len(body), body))
+        except BaseException:
+            _discard(connection, reader)
             raise
-        pool.idle.append((connection, handler, monotonic()))
-        return Reply(message.code, message.headers, content, reused is None)
+        pool.idle.append((connection, reader, monotonic()))
+        return reply
 
     async def aclose(self) -> None:
         while self._pools:
@@ -82,7 +64,7 @@ class _ConnectionPool:
     """The connections to one URL."""
 
     def __init__(self, url: str, proxy: str | None) -> None:
-        self.idle: list[tuple[Connection, ResponseHandler, float]] = []
+        self.idle: list[tuple[Connection, ReplyReader, float]] = []
         self._url = URL(url)
         # The login goes in a header, since aiohttp's errors quote the proxy's address.
         self._proxy = URL(proxy).with_user(None) if proxy else None
@@ -92,15 +74,15 @@ class _ConnectionPool:
             limit=0, ssl=tls_for(url, proxy), resolver=ThreadedResolver()
         )
 
-    def take_idle(self) -> tuple[Connection, ResponseHandler] | None:
+    def take_idle(self) -> tuple[Connection, ReplyReader] | None:
         while self.idle:
-            connection, handler, since = self.idle.pop()
-            if handler.is_connected() and not handler.should_close and monotonic() - since < IDLE_S:
-                return connection, handler
-            _discard(connection, handler)
+            connection, reader, since = self.idle.pop()
+            if reader.is_usable() and monotonic() - since < IDLE_S:
+                return connection, reader
+            _discard(connection, reader)
         return None
 
-    async def connect(self) -> tuple[Connection, ResponseHandler]:
+    async def connect(self) -> tuple[Connection, ReplyReader]:
         request = ClientRequest(
             "POST", self._url, proxy=self._proxy, proxy_headers=dict(self._proxy_headers)
         )
@@ -114,9 +96,8 @@ class _ConnectionPool:
         if connection.closed:
             connection.close()
             raise TransportError("the server closed the connection at once", sent=False)
-        assert connection.protocol is not None
-        connection.protocol.set_response_params(read_until_eof=True)
-        return connection, connection.protocol
+        assert connection.transport
+        return connection, ReplyReader(connection.transport)
 
     def head(self, headers: Mapping[str, str]) -> bytes:
         """The request, as far as the number of bytes in its body."""
@@ -136,15 +117,8 @@ class _ConnectionPool:
             self.idle.pop()[0].close()
 
 
-async def _read_to_the_limit(stream: StreamReader) -> bytes:
-    content = bytearray(stream.read_nowait())
-    while len(content) <= MAX_REPLY_BYTES and not stream.at_eof():
-        content += await stream.readany()
-    return bytes(content)
-
-
-def _discard(connection: Connection, handler: ResponseHandler) -> None:
-    handler.abort()
+def _discard(connection: Connection, reader: ReplyReader) -> None:
+    reader.abort()
     connection.close()
 
 

@@ -6,6 +6,7 @@ import os
 import ssl
 import subprocess
 import sys
+import zlib
 from base64 import b64encode
 from contextlib import aclosing, asynccontextmanager, suppress
 from types import SimpleNamespace
@@ -110,8 +111,10 @@ async def listening(*replies, tls=None, closes=False, tunnel_to=None):
             b"2\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n",
             b"hello",
         ),
+        (whole(zlib.compress(b"hello"), b"Content-Encoding: deflate"), b"hello"),
+        (whole().replace(b"\r\n", b"\n"), b"hello"),
     ],
-    ids=["empty", "big", "gzip", "interim", "chunked"],
+    ids=["empty", "big", "gzip", "interim", "chunked", "deflate", "bare-newlines"],
 )
 async def test_each_framing_is_read_and_leaves_the_connection_usable(post, sent, body):
     async with listening(sent, sent, whole(b"last", b"X-Request-Id: 7")) as server:
@@ -149,6 +152,32 @@ async def test_a_broken_reply_is_a_passing_error_that_may_be_billed(post, sent):
         with pytest.raises(TransportError) as raised:
             await post(server.url)
     assert (raised.value.sent, raised.value.lasting) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [whole() + whole(b"stray"), whole() + b"HTTP/1.1 408", whole(b"hello", b"Connection: close")],
+    ids=["stray-reply", "stray-start", "close"],
+)
+async def test_the_fast_transport_leaves_a_connection_that_it_cannot_trust(sent):
+    async with aclosing(open_transport("fast", use_proxy=False)) as fast, listening(sent) as server:
+        replies = [await fast.post(server.url, {}, b"{}") for _ in range(2)]
+    assert [(reply.body, reply.new_connection) for reply in replies] == [(b"hello", True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("sent", "message"),
+    [
+        (b"HTTP/1.1 200 OK\r\nEndless: " + b"x" * 3 * MAX_REPLY_BYTES, "over the limit"),
+        (b"HTTP/1.1 200 OK\r\n\r\n" + b"x" * 2 * MAX_REPLY_BYTES, "over the limit"),
+        (whole(gzip.compress(BIG)[:-20], b"Content-Encoding: gzip"), "cut short"),
+    ],
+    ids=["header", "body", "short-gzip"],
+)
+async def test_the_fast_transport_refuses_a_reply_that_has_no_end(sent, message):
+    async with aclosing(open_transport("fast", use_proxy=False)) as fast, listening(sent) as server:
+        with pytest.raises(TransportError, match=message):
+            await fast.post(server.url, {}, b"{}")
 
 
 async def test_the_connection_of_an_abandoned_call_serves_no_other(post):
