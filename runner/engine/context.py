@@ -193,6 +193,8 @@ def _failure_reason(outcome: CallOutcome) -> FailureReason:
 MAX_STORED_REQUEST_BYTES = 16 * 2**20
 CASE_TEXT = b"<case text>"
 SHORTEST_LEFT_OUT_BYTES = 64
+_QUOTED_CASE_TEXT = b'"' + CASE_TEXT + b'"'
+_SOUGHT_BYTES = 32
 
 _VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
@@ -215,13 +217,15 @@ def without_case_text(request: bytes, state: bytes) -> bytes | None:
     """
     if len(state) < SHORTEST_LEFT_OUT_BYTES or CASE_TEXT in request:
         return None
-    if state[:1] == b'"':
-        # Without its quotes, a text is also found inside a longer prompt.
-        short = request.replace(state[1:-1], CASE_TEXT)
-    else:
-        short = request.replace(state, b'"' + CASE_TEXT + b'"')
-    if short == request:
+    # Without its quotes, a text is also found inside a longer prompt.
+    text, mark = (state[1:-1], CASE_TEXT) if state[:1] == b'"' else (state, _QUOTED_CASE_TEXT)
+    # A search for all of a long text takes several times as long as one for its start.
+    start = request.find(text[:_SOUGHT_BYTES])
+    if start < 0 or not request.startswith(text, start):
+        start = request.find(text)
+    if start < 0:
         return None
+    short = request[:start] + mark + request[start + len(text) :].replace(text, mark)
     try:
         _VALIDATOR.decode(short)
     except msgspec.DecodeError:

@@ -14,7 +14,7 @@ from runner.engine.calls import Attempt, Call, CallOutcome, FatalError
 from runner.engine.channel import Channel
 from runner.engine.limits import Rates, Slots
 from runner.engine.prompt_cache import PromptCache
-from runner.engine.shared import Shared, TimeLimits
+from runner.engine.shared import Shared, TimeLimits, next_turn
 from runner.providers.base import Provider, Reading, TransportError
 from specs.errors import UserError
 from specs.model import Model
@@ -27,6 +27,8 @@ OVERLOADED = (TOO_FAST, 529)
 PROBE_STEP = "outage-probe"
 
 _RECENT_S = 5.0
+_CROWD = 16
+"""With this many calls in flight, others are about to be sent too."""
 _MOST_CURES = {"send_again": 1, "new_key": 2}
 _PROBE = Request("ping", {"ping": Noul("Is the text a single word?")})
 
@@ -92,6 +94,8 @@ class LiveChannel(Channel):
 
     async def _call(self, call: Call) -> CallOutcome:
         shared, patience = self.shared, self._patience
+        if shared.in_flight >= _CROWD:
+            await next_turn()
         queued = began = time.perf_counter()
         number = failures = refusals = 0
         pauses = shared.pauses.noticed

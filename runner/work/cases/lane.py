@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic, TypeAlias, TypeVar
 
 from db.schema import literal
@@ -16,6 +17,8 @@ ItemOf: TypeAlias = Callable[[CaseT, int, int, int], ItemT]
 
 FAILED = "error IS NOT NULL"
 """The decisions that `--retry-errors` makes again, unless a work has a narrower condition."""
+_STORED_TOGETHER = 32
+"""Rows that are made one after another take less time than one between each two calls."""
 
 
 @dataclass(slots=True)
@@ -104,15 +107,21 @@ class CaseLanes(Generic[CaseT]):
         repeats, done, revisions = progress.repeats, progress.done, progress.revisions
         if 0 not in done and self._stored >= self._count:
             return
-        for position, case in enumerate(self._read()):
-            if position >= self._stored:
-                self._run.journal.append("cases", self._row_of(case, position))
-                self._stored = position + 1
+        for position, case in self._read_and_store():
             if wanted is not None and not wanted[position]:
                 continue
             for repeat in range(1, repeats + 1):
                 if not done[slot := position * repeats + repeat - 1]:
                     yield item_of(case, position, repeat, revisions.get(slot, 0))
+
+    def _read_and_store(self) -> Iterator[tuple[int, CaseT]]:
+        cases = enumerate(self._read())
+        while batch := list(islice(cases, _STORED_TOGETHER)):
+            for position, case in batch:
+                if position >= self._stored:
+                    self._run.journal.append("cases", self._row_of(case, position))
+                    self._stored = position + 1
+            yield from batch
 
 
 def unfinished(

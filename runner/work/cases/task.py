@@ -15,6 +15,7 @@ from runner.arms.decided import Decided, Gated
 from runner.arms.privacy import ApprovedOnly, NotApproved, without_free_text
 from runner.arms.recorded import RecordedAnswerer, RecordedCase
 from runner.arms.returned import InvalidAnswer, as_json, reason_for
+from runner.engine.shared import next_turn
 from runner.runs.lane import Session
 from runner.work.cases.rows import MAX_STORED_STATE_BYTES, DecisionRow
 from specs.answers import Usage
@@ -51,9 +52,22 @@ class CaseTask:
 
     async def __call__(self, session: Session, item: CaseItem) -> str | None:
         """Returns what went wrong, as it is stored, if anything did."""
-        return (await self.decide(session, item)).error
+        ctx = self._prepare(session, item)
+        decided = await self.arm.decide(ctx, item.case)
+        if ctx.usage.calls:
+            await next_turn()  # The calls are on record, so a stop here loses nothing.
+        row = self.row(item, decided, ctx.usage)
+        session.append("decisions", row)
+        return row.error
 
     async def decide(self, session: Session, item: CaseItem) -> DecisionRow:
+        """For a caller that waits for this one case."""
+        ctx = self._prepare(session, item)
+        row = self.row(item, await self.arm.decide(ctx, item.case), ctx.usage)
+        session.append("decisions", row)
+        return row
+
+    def _prepare(self, session: Session, item: CaseItem) -> Context:
         ctx: Context = session.context(
             item.unit,
             self.arm.name,
@@ -65,10 +79,7 @@ class CaseTask:
             ctx = ApprovedOnly(ctx, self.approved)
         if self.shuffle_seed is not None:
             item.case.questions = self._shuffled(item.case)
-        decided = await self.arm.decide(ctx, item.case)
-        row = self.row(item, decided, ctx.usage)
-        session.append("decisions", row)
-        return row
+        return ctx
 
     def _stored_state(self, case: Admitted) -> bytes:
         if not (self.sees_stored_state and self.arm.asks_models):
