@@ -9,7 +9,7 @@ import click
 
 from db import schema
 from db.store import Store
-from runner.api.launch import GivenSettings, RunName
+from runner.api.launch import GivenSettings
 from runner.cli import cli
 from runner.cli.flags import command, format_option
 from runner.runs.settings import LaunchOptions
@@ -18,7 +18,7 @@ DOCS = Path(__file__).parent.parent / "docs" / "reference"
 GENERATED = "<!-- Written by scripts/reference.py. -->"
 
 
-def _calls_models(*, run: RunName = None, how: LaunchOptions, settings: GivenSettings) -> None:
+def _calls_models(*, how: LaunchOptions, settings: GivenSettings) -> None:
     """Stands for each command that starts a run."""
 
 

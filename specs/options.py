@@ -16,6 +16,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import wraps
+from itertools import chain
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
 
 import msgspec
@@ -29,7 +30,7 @@ Returned = TypeVar("Returned")
 Group = TypeVar("Group", bound=msgspec.Struct)
 
 Keywords: TypeAlias = dict[str, Any]
-"""As `Annotated[Keywords, SomeStruct]`, only those of its options that the caller gave."""
+"""As `Annotated[Keywords, SomeStruct]`, those options of one or more Structs that were given."""
 Fraction: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 OpenFraction: TypeAlias = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 Agreement: TypeAlias = Annotated[float, msgspec.Meta(ge=0.5, lt=1)]
@@ -56,9 +57,9 @@ class Flag:
     """For a dict, `KEY=VALUE`. With `[KEY=]VALUE`, a value alone has the empty key."""
     _: KW_ONLY
     default: str | None = None
-    """In words, where the field's own default does not say it."""
+    """The default in words, where the field's own default does not say it."""
     spelt: str | None = None
-    """Where that is not the field's name, as in `--output -o`."""
+    """The flag, where it is not the field's name, as in `--output -o`."""
     alone: str | None = None
     """The option that takes a value with no key, in place of the empty key."""
     from_typed: Callable[[Any], object] | None = None
@@ -72,6 +73,9 @@ PYTHON_ONLY = Flag("")
 STORE_FLAG = Flag("The store's folder.", "DIRECTORY", default="RUNNER_STORE, else results")
 StoreFolder: TypeAlias = Annotated[str | None, STORE_FLAG]
 OneStudy: TypeAlias = Annotated[str | None, Flag("One study of the run.", "NAME")]
+RunName: TypeAlias = Annotated[
+    str | None, Flag("Name the run. The same command with the same name resumes it.", "NAME")
+]
 NewRun: TypeAlias = Annotated[str | None, Flag("The new run's name.", "NAME", default="generated")]
 SomeRuns: TypeAlias = Annotated[
     str | list[str] | None, Flag("Only this run. Repeatable.", "NAME", spelt="--run")
@@ -128,14 +132,14 @@ def takes_options(function: Callable[..., Returned]) -> Callable[..., Returned]:
         if each.kind is not each.KEYWORD_ONLY or not _flag_in(each.annotation)
     }
     options = {each.name: each for each in options_of(function) if each.name not in unchecked}
-    members = {name: names_in(shape) for name, shape in groups.items()}
+    members = {name: [*chain(*map(names_in, shapes))] for name, shapes in groups.items()}
 
     @wraps(function)
     def with_keywords(*arguments: object, **keywords: object) -> Returned:
         passed = {name: keywords.pop(name) for name in unchecked & keywords.keys()}
         values = _checked_keywords(keywords, options, others=unchecked)
         passed |= {name: values[name] for name in own.keys() & values.keys()}
-        for name, shape in groups.items():
+        for name, (shape, *_) in groups.items():
             given = {key: values[key] for key in members[name] if key in values}
             is_whole = signature.parameters[name].annotation is shape
             passed[name] = shape(**given) if is_whole else given
@@ -160,7 +164,7 @@ def options_of(function: Callable[..., object]) -> list[Option]:
     groups, options = _groups(signature), list[Option]()
     for name, parameter in signature.parameters.items():
         if name in groups:
-            options += options_in(groups[name])
+            options += chain(*map(options_in, groups[name]))
         elif flag := _flag_in(parameter.annotation):
             options.append(Option(name, _as_typed(parameter.annotation), parameter.default, flag))
     first_of_each: dict[str, Option] = {}
@@ -189,7 +193,7 @@ def changed(options: msgspec.Struct) -> Keywords:
 
 
 def picked(shape: type[Group], keywords: Mapping[str, Any]) -> Group:
-    """From keywords that are already checked, and that may hold other groups' too."""
+    """A group, from keywords that are already checked, and that may hold other groups' too."""
     return shape(**{name: keywords[name] for name in names_in(shape) if name in keywords})
 
 
@@ -276,13 +280,14 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _groups(signature: inspect.Signature) -> dict[str, type[msgspec.Struct]]:
-    return {
-        name: shape
-        for name, parameter in signature.parameters.items()
-        for shape in (parameter.annotation, *_notes(parameter.annotation))
-        if isinstance(shape, msgspec.StructMeta) and issubclass(shape, msgspec.Struct)
-    }
+def _groups(signature: inspect.Signature) -> dict[str, list[type[msgspec.Struct]]]:
+    """The Structs of each parameter that has any."""
+    groups: dict[str, list[type[msgspec.Struct]]] = {}
+    for name, parameter in signature.parameters.items():
+        for shape in (parameter.annotation, *_notes(parameter.annotation)):
+            if isinstance(shape, msgspec.StructMeta) and issubclass(shape, msgspec.Struct):
+                groups.setdefault(name, []).append(shape)
+    return groups
 
 
 def _as_typed(annotation: Any) -> Any:
@@ -295,7 +300,7 @@ def _as_typed(annotation: Any) -> Any:
 
 
 def _flag_in(annotation: Any) -> Flag | None:
-    """The last, so that a shared option can be given other words."""
+    """The last `Flag`, so that a shared option can be given other words."""
     return next((each for each in reversed(_notes(annotation)) if isinstance(each, Flag)), None)
 
 

@@ -24,7 +24,7 @@ _current: ContextVar[_Command | None] = ContextVar("command", default=None)
 
 @contextmanager
 def as_one_command() -> Iterator[None]:
-    """Inside another, it is a part of that one."""
+    """A command that another command calls is a part of that one."""
     if _current.get():
         yield
         return
@@ -71,7 +71,7 @@ def note_sending() -> None:
 
 
 def refuse_to_write_over_input(output: Path) -> None:
-    """Under any name: a link, a second hard link, or another letter case on a Mac."""
+    """An input may have another name: a link, a hard link, or another letter case on a Mac."""
     command = _current.get()
     if not command:
         return

@@ -31,12 +31,9 @@ def delivered(result: Result, works: Sequence[Work]) -> Applied:
     applying = [work for work in works if isinstance(work, ApplyWork)]
     is_done = result.status == "done"
     first = applying[0]
+    notes = [note for work in applying for note in _notes(work, is_done=is_done)]
     return Applied(
-        **vars(
-            replace(
-                result, _notes=[note for work in applying for note in _notes(work, is_done=is_done)]
-            )
-        ),
+        **vars(replace(result, _notes=notes)),
         output=first.output.path if is_done else None,
         review_output=first.output.review_path if is_done else None,
         columns=list(first.output.columns),

@@ -10,7 +10,7 @@ import msgspec
 from runner.api.applied import Applied
 from runner.api.evaluation import Arms, named_arms, with_runs
 from runner.api.frames import Cases, Frame, in_memory, index_ids, with_columns
-from runner.api.launch import Estimate, GivenSettings, Launch, RunName
+from runner.api.launch import Estimate, GivenSettings, Launch
 from runner.runs.settings import LaunchOptions
 from runner.work import apply as applying
 from runner.work.apply.output import cells_of
@@ -52,7 +52,6 @@ def apply(
     cases: Cases,
     arms: Arms | None = None,
     request: Annotated[Keywords, ApplyRequest],
-    run: RunName = None,
     how: LaunchOptions,
     settings: GivenSettings,
 ) -> Any:
@@ -68,7 +67,7 @@ def apply(
         spec["policy"] = os.fspath(policy)
         if is_policy_folder(Path(policy)):
             pinned = msgspec.to_builtins(read_policy(Path(policy))[0].models)
-    launch = Launch(how, settings, run=run, fallback={"pinned": pinned})
+    launch = Launch(how, settings, {"pinned": pinned})
     if "train" in spec:
         spec |= with_runs({"train": spec.pop("train")}, launch)
     if isinstance(cases, str | os.PathLike):

@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, cast
 
 import msgspec
-import orjson
 
 from games.settings import PositionsSpec
 from policy.baselines.estimator import SklearnEstimator, as_function, is_estimator
 from runner.api.frames import Cases, in_memory, index_ids
-from runner.api.launch import Estimate, GivenSettings, Launch, RunName, starts_a_run
+from runner.api.launch import Estimate, GivenSettings, Launch, starts_a_run
 from runner.api.result import Result, open_run
 from runner.api.stored import StoredRun, store_at
 from runner.output.junit import Check, begin_junit, write_junit
-from runner.providers.catalog import Catalog
 from runner.runs.launch import STORE_GONE
 from runner.runs.run import Work
 from runner.runs.settings import LaunchOptions
@@ -22,26 +20,30 @@ from runner.work import study as studies
 from specs.errors import UserError
 from specs.files.study import RunPart, RunRows, StudyRequest
 from specs.lists import comma_separated
-from specs.options import Flag, JUnitFile, Keywords, PathName, names_in, paths_as_text
+from specs.options import Flag, JUnitFile, Keywords, Options, PathName, names_in, paths_as_text
 from specs.tables.tabular import MEMORY_NAMES
 
 Function: TypeAlias = Callable[..., object]
 Arm: TypeAlias = str | Function | SklearnEstimator
 Arms: TypeAlias = Arm | Sequence[Arm] | Mapping[str, Arm]
 Study: TypeAlias = PathName | Mapping[str, object]
-PositionSource: TypeAlias = Annotated[
-    PathName | None,
-    Flag(
-        "Othello positions as the cases, and players as the arms: an .obf file, a table or a "
-        "recorded run.",
-        "SOURCE",
-    ),
-]
 
 _SOURCES = ("positions", "study", "cases")
 _OF_POSITIONS = names_in(PositionsSpec)
 _OF_ANY_CASES = ("arms", "split", "repeat", "seed", "encoding", "sheet")
 _OUTCOMES: dict[str, Literal["passed", "failure"]] = {"pass": "passed", "miss": "failure"}
+
+
+class _EvalOptions(Options, frozen=True, kw_only=True):
+    junit: JUnitFile = None
+    positions: Annotated[
+        str | None,
+        Flag(
+            "Othello positions as the cases, and players as the arms: an .obf file, a table or a "
+            "recorded run.",
+            "SOURCE",
+        ),
+    ] = None
 
 
 @starts_a_run
@@ -51,11 +53,7 @@ def evaluate(
     cases: Cases | StoredRun | RunRows | None = None,
     train: Cases | StoredRun | RunRows | None = None,
     arms: Arms | None = None,
-    request: Annotated[Keywords, StudyRequest],
-    junit: JUnitFile = None,
-    positions: PositionSource = None,
-    of_positions: Annotated[Keywords, PositionsSpec],
-    run: RunName = None,
+    request: Annotated[Keywords, StudyRequest, _EvalOptions, PositionsSpec],
     how: LaunchOptions,
     settings: GivenSettings,
 ) -> Result | Estimate:
@@ -66,17 +64,17 @@ def evaluate(
     name, a policy or a function.
     `simulate=True` needs no key, and `dry_run=True` returns an estimate.
     """
-    begin_junit(junit, "eval")
-    launch = Launch(how, settings, run=run)
+    begin_junit(junit := request.pop("junit", None), "eval")
+    launch = Launch(how, settings)
     names, functions = named_arms(arms or ())
-    sources = {"study": study, "cases": cases, "train": train, "positions": positions}
-    spec = request | of_positions | {"arms": names} | with_runs(paths_as_text(sources), launch)
+    sources = {"study": study, "cases": cases, "train": train}
+    spec = request | {"arms": names} | with_runs(paths_as_text(sources), launch)
     if not _is_about_positions(spec):
         works = _study_works(spec, functions, launch)
     elif functions or isinstance(names, dict):
         raise UserError("list the players by name, and your own as in mine.py:choose")
     else:
-        works = _position_works(spec, launch.store, launch.catalog)
+        works = _position_works(spec, launch)
     result = launch.start(works, kind="eval")
     if junit and isinstance(result, Result) and result.reason != STORE_GONE:
         write_junit(junit, "eval", list(_junit_checks(result)), simulated=result.simulated)
@@ -119,8 +117,7 @@ def _study_works(
     }
     request = spec | names | {"functions": list(functions)}
     tables = {name: in_memory(name, spec[key]) for key, name in names.items() if key == "train"}
-
-    earlier = _earlier_identities(launch)
+    earlier = launch.earlier.identity.values() if launch.earlier else ()
 
     def load(ids: list[object] | None) -> Sequence[Work]:
         if name := names.get("cases"):
@@ -136,18 +133,6 @@ def _study_works(
         if any(was.items() <= numbered[0].identity().items() for was in earlier):
             return numbered
     return load(ids)
-
-
-def _earlier_identities(launch: Launch) -> list[dict[str, str]]:
-    try:
-        store = store_at(launch.store)
-    except UserError:
-        return []
-    if not (launch.run and store.has_run(launch.run)):
-        return []
-    with store.database(launch.run) as database:
-        stored = database.value("SELECT identity FROM runs WHERE run = $run", run=launch.run)
-    return list(orjson.loads(stored or "{}").values())
 
 
 def named_arms(arms: Arms) -> tuple[list[str] | dict[str, str], dict[str, Function]]:
@@ -180,9 +165,7 @@ def _is_about_positions(spec: dict[str, Any]) -> bool:
     return False
 
 
-def _position_works(
-    spec: dict[str, Any], store: PathName | None, catalog: Catalog
-) -> Sequence[Work]:
+def _position_works(spec: dict[str, Any], launch: Launch) -> Sequence[Work]:
     from runner.work.othello.positions import load  # Here, so that a study loads no game.
 
     sources = [name for name in _SOURCES if name in spec]
@@ -195,7 +178,9 @@ def _position_works(
         raise UserError("name the players, as in --arms python-atomic,haiku,search")
     asked = {name: spec[name] for name in (*_OF_POSITIONS, *_OF_ANY_CASES) if name in spec}
     asked |= {"arms": arms, "split": comma_separated(spec.get("split", []))}
-    return load(asked | _position_source(spec[sources[0]], store), Path.cwd(), catalog)
+    return load(
+        asked | _position_source(spec[sources[0]], launch.store), Path.cwd(), launch.catalog
+    )
 
 
 def _position_source(name: str, folder: PathName | None) -> dict[str, str]:

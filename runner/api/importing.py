@@ -14,7 +14,7 @@ from runner.providers.catalog import load_catalog
 from runner.runs.records import imported_run
 from runner.work.imported.columns import FIELDS, ResultsFile
 from runner.work.imported.pricing import ImportPricing
-from runner.work.imported.recording import STUDY, Recording
+from runner.work.imported.recording import STUDY, ImportRecording
 from runner.work.imported.results import DEFAULT_QUESTION, gather
 from runner.work.othello.transcripts import faults, record_games
 from specs.errors import UserError, shortened, unknown
@@ -141,7 +141,7 @@ def import_results(
 
 def read_results(
     files: Any, options: ResultsOptions, *, question: str = DEFAULT_QUESTION, study: str = STUDY
-) -> tuple[Recording, list[str]]:
+) -> tuple[ImportRecording, list[str]]:
     """Every row, checked, and the columns that were left out."""
     paths = _tables(files)
     renamed = {_field(field, name): name for field, name in options.columns.items()}
@@ -153,10 +153,10 @@ def read_results(
     pricing = ImportPricing(load_catalog(options.models_file), by_arm)
     results = gather(opened, _default_arms(opened, listed(options.arms)), question)
     unused = dict.fromkeys(column for file in opened for column in file.unused_columns)
-    return Recording(results, pricing, listed(options.review), study), list(unused)
+    return ImportRecording(results, pricing, listed(options.review), study), list(unused)
 
 
-def store_results(recording: Recording, run: str | None, store: PathName | None) -> str:
+def store_results(recording: ImportRecording, run: str | None, store: PathName | None) -> str:
     total = len(recording.results.replies)
     with imported_run(store_at(store, create=True), run, total=total) as journal:
         recording.write(journal)

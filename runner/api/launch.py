@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, TypeAlias, cast, overload
 
@@ -15,16 +16,13 @@ from runner.output.tables import Table
 from runner.report.display import Displayed
 from runner.report.document import Section
 from runner.runs.launch import RunEnding, start_run
-from runner.runs.records import earlier_record
+from runner.runs.records import RunRecord, earlier_record
 from runner.runs.run import Work
 from runner.runs.settings import LaunchOptions, Settings
 from specs.files.tomlfile import convert
-from specs.options import Flag, Keywords, takes_options
+from specs.options import Keywords, takes_options
 
 GivenSettings: TypeAlias = Annotated[Keywords, Settings]
-RunName: TypeAlias = Annotated[
-    str | None, Flag("Name the run. The same command with the same name resumes it.", "NAME")
-]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,17 +95,11 @@ class Launch:
     """The settings come first, since works are loaded against their `catalog` of models."""
 
     def __init__(
-        self,
-        options: LaunchOptions,
-        chosen: GivenSettings,
-        *,
-        run: str | None,
-        fallback: Mapping[str, Any] | None = None,
+        self, how: LaunchOptions, chosen: GivenSettings, fallback: Mapping[str, Any] | None = None
     ) -> None:
         """`fallback` is a job file's settings, or those of the run's earlier part."""
-        self.run = run
-        self.store = Path(options.store) if options.store else None
-        self._options = options
+        self._how = how
+        self.store = Path(how.store) if how.store else None
         earlier = dict(fallback or {})
         if chosen.keys() & {"workers", "scheduler"}:
             # One replaces the other, so that a run can go on when its cluster is gone.
@@ -117,7 +109,8 @@ class Launch:
         self.settings = convert(earlier | chosen, Settings, "settings")
         self.catalog = self.settings.catalog()
         if self.catalog.places_of_keys:
-            stored = self._stored_with_keys()
+            # To refuse keys that are already stored would hide nothing, and would end the run.
+            stored = self.earlier.models_with_keys() if self.earlier else ()
             self.settings = msgspec.structs.replace(self.settings, stored_with_keys=stored)
             self.catalog = self.settings.catalog()
         if self.catalog.user_file:
@@ -125,18 +118,18 @@ class Launch:
             whole = str(self.catalog.user_file.resolve())
             self.settings = msgspec.structs.replace(self.settings, models_file=whole)
 
-    def _stored_with_keys(self) -> tuple[str, ...]:
-        """To refuse these would hide nothing, and would keep the run from going on."""
+    @cached_property
+    def earlier(self) -> RunRecord | None:
+        """The record of the run, if this start goes on with one."""
         with suppress(StoreError):
-            store = Store(self.store, create=False)
-            if self.run and store.has_run(self.run):
-                with store.database(self.run) as database:
-                    earlier = earlier_record(database, self.run)
-                return earlier.models_with_keys() if earlier else ()
-        return ()
+            store, run = Store(self.store, create=False), self._how.run
+            if run and store.has_run(run):
+                with store.database(run) as database:
+                    return earlier_record(database, run)
+        return None
 
     def start(self, works: Sequence[Work], *, kind: str) -> Result | Estimate:
-        found = start_run(works, self.settings, self._options, kind=kind, name=self.run)
+        found = start_run(works, self.settings, self._how, kind=kind)
         if isinstance(found, RunEnding):
             result = Result(**vars(found), _works=works)
             if any(work.kind == "apply" for work in works):

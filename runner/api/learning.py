@@ -16,11 +16,10 @@ from policy.verdict.risk import FIRST_RISK
 from runner.api.evaluation import evaluate
 from runner.api.frames import Cases
 from runner.api.importing import ResultsOptions, read_results, store_results
-from runner.api.launch import RunName
 from runner.api.stored import StoredRun, run_named, store_at
 from runner.providers.catalog import Catalog, load_catalog
 from runner.report.commands.learning import Learned
-from runner.work.imported.recording import Recording
+from runner.work.imported.recording import ImportRecording
 from runner.work.shipping import refuse_to_overwrite
 from runner.work.study.from_runs import terms_warning
 from runner.work.study.logs import Log
@@ -39,6 +38,7 @@ from specs.options import (
     OpenFraction,
     Options,
     PathName,
+    RunName,
     Sheet,
     StoreFolder,
     takes_options,
@@ -193,7 +193,7 @@ def _imported(cases: Cases, asked: LearnOptions, catalog: Catalog, store: PathNa
     return run
 
 
-def _digest(recording: Recording, asked: LearnOptions) -> str:
+def _digest(recording: ImportRecording, asked: LearnOptions) -> str:
     digest = hashlib.sha256(repr([recording.study, asked.text, asked.answer]).encode())
     for key, replies in recording.results.replies.items():
         stated = [value for value, _ in recording.results.cases[key[1]].values()]
@@ -204,7 +204,7 @@ def _digest(recording: Recording, asked: LearnOptions) -> str:
     return digest.hexdigest()[:12]
 
 
-def _refuse_one_answer(recording: Recording, column: str) -> None:
+def _refuse_one_answer(recording: ImportRecording, column: str) -> None:
     [options] = recording.options.values()
     if len(answers := set(options.values())) < 2:
         has = f"only the answer {answers.pop()!r}" if answers else "no answer"

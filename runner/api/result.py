@@ -6,10 +6,9 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from runner.api.stored import StoredRun, reading, run_named, store_at
+from runner.api.stored import StoredRun, run_facts, store_at
 from runner.report.display import Displayed
 from runner.report.document import Section
-from runner.runs.names import find_run
 from specs.options import PathName
 
 if TYPE_CHECKING:
@@ -105,9 +104,7 @@ class Result(StoredRun, Displayed):
 
 def open_run(name: str | None = None, *, store: PathName | None = None) -> Result:
     """A run that is already in the store, by default the newest. It may still be going."""
-    opened = store_at(store)
-    with reading(store, name := run_named(opened, name)) as database:
-        row = find_run(database, name)
+    row = run_facts(opened := store_at(store), name)
     return Result(
         run=row.run,
         status=opened.true_status(row.run, row.status),

@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
-from runner.api.launch import Estimate, GivenSettings, Launch, RunName, starts_a_run
+from runner.api.launch import Estimate, GivenSettings, Launch, starts_a_run
 from runner.api.result import Result
-from runner.api.stored import reading, run_named, store_at
+from runner.api.stored import run_facts, store_at
 from runner.output.commands import command_line
-from runner.runs.names import find_run
 from runner.runs.records import RunRecord
 from runner.runs.settings import LaunchOptions
 from runner.work.jobs import Job, load_works
 from runner.work.othello import matches
 from specs.errors import UserError, flags_explained
 from specs.lists import listed
-from specs.options import Flag, Keywords, Names, PathName
+from specs.options import PYTHON_ONLY, Flag, Keywords, Names, PathName
 
 
 @starts_a_run
@@ -28,7 +28,6 @@ def play(
     pairing: Annotated[Names | None, Flag("Two players. It may be repeated.", "A:B")] = None,
     *,
     match: Annotated[Keywords, matches.MatchSpec],
-    run: RunName = None,
     how: LaunchOptions,
     settings: GivenSettings,
 ) -> Result | Estimate:
@@ -36,7 +35,7 @@ def play(
 
     `pairing` is "A:B" or a list of such. `round_robin` is a list of players.
     """
-    launch = Launch(how, settings, run=run)
+    launch = Launch(how, settings)
     who = [{"pairing": each} for each in listed(pairing)]
     if (players := match.pop("round_robin", None)) is not None:
         who.append({"round_robin": players})
@@ -51,13 +50,12 @@ def batch(
     job: PathName,
     *,
     games: Annotated[matches.Games | None, Flag("Play this many games in every match.")] = None,
-    run: RunName = None,
     how: LaunchOptions,
     settings: GivenSettings,
 ) -> Result | Estimate:
     """Run a job file, or a bundled job, as `runner batch` does. Keywords replace its settings."""
     loaded = Job.read(os.fspath(job))
-    launch = Launch(how, settings, run=run or loaded.run, fallback=loaded.settings)
+    launch = Launch(replace(how, run=how.run or loaded.run), settings, loaded.settings)
     with _other_flags(batch, "set the key {} in the job's table"):
         works = loaded.works(launch.catalog, launch.store, games=games)
     return launch.start(works, kind="batch")
@@ -65,21 +63,19 @@ def batch(
 
 @starts_a_run
 def resume(
-    run: str,
+    run: Annotated[str, PYTHON_ONLY],
     *,
     games: Annotated[matches.Games | None, Flag("Extend every match to this many games.")] = None,
     how: LaunchOptions,
     settings: GivenSettings,
 ) -> Result | Estimate:
     """Go on with a run, or "latest", sending only what is left. Keywords replace its settings."""
-    run = run_named(store_at(how.store), run)
-    with reading(how.store, run) as database:
-        row = find_run(database, run)
-    record = RunRecord.stored(row)
+    row = run_facts(store := store_at(how.store), run)
+    record, run = RunRecord.stored(row), row.run
     if any(work.by_person for work in record.works):
-        label = command_line("label", "--run", run, store=store_at(how.store).folder)
+        label = command_line("label", "--run", run, store=store.folder)
         raise UserError(f"run {run!r} is a person's: go on with `{label}`")
-    launch = Launch(how, settings, run=row.run, fallback=msgspec.to_builtins(record.settings))
+    launch = Launch(replace(how, run=run), settings, msgspec.to_builtins(record.settings))
     with _other_flags(resume, "repeat the command that began the run, with it and the same --run"):
         works = load_works(
             record.works, Path.cwd(), launch.catalog, launch.store, games=games, was_run=True

@@ -163,7 +163,7 @@ def ship(
 
 
 def _refuse_to_lose_sources(output: Path, plan: StudyPlan, arm: Arm) -> None:
-    """They may have been read by an earlier call of this process, so they are noted again."""
+    """An earlier call of this process may have read the study's files, so they are noted again."""
     for path in filter(None, (plan.study.path, plan.cases.file.path)):
         note_input(path)
     for each in (arm, *arm.members):
@@ -194,7 +194,7 @@ def _refuse_without_a_yes(run: StoredRun, route: Route, verdict: Row, arm: Arm) 
 
 
 def _given(verdict: Row) -> VerdictGiven:
-    """Its `agreement` is the one that was promised."""
+    """A folder records the agreement that was promised, not the one that was measured."""
     row = verdict | {"agreement": verdict["min_agreement"]}
     return VerdictGiven(**{key: row[key] for key in VerdictGiven.__struct_fields__})
 

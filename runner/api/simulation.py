@@ -15,7 +15,7 @@ from specs.lists import listed
 from specs.options import Flag, Port, takes_options
 
 USUAL_PORT = 8787
-"""The command's. From Python, the default is a free port."""
+"""The command's port. From Python, the default is a free port."""
 
 
 @dataclass(frozen=True)

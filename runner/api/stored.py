@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from db.database import Database
 from db.store import Store
-from runner.runs.names import LATEST, note_store
+from runner.runs.names import LATEST, RunFacts, find_run, note_store
 from specs.errors import UserError, unknown
 from specs.options import PathName
 
@@ -43,6 +43,11 @@ def run_named(store: Store, name: str | None) -> str:
     if name not in (None, LATEST):
         raise unknown("run", str(name), reversed(known))
     return known[-1]
+
+
+def run_facts(store: Store, name: str | None) -> RunFacts:
+    with reading(store.folder, name := run_named(store, name)) as database:
+        return find_run(database, name)
 
 
 class Queries:

@@ -2,9 +2,8 @@
 
 import msgspec
 
-from runner.api.stored import run_named, store_at
+from runner.api.stored import run_facts, run_named, store_at
 from runner.runs import tuning
-from runner.runs.names import find_run
 from runner.runs.records import RunRecord
 from specs.errors import UserError
 from specs.options import StoreFolder, takes_options
@@ -23,8 +22,7 @@ def tune(run: str, *, store: StoreFolder = None, change: tuning.Tuning) -> None:
     if not opened.is_live(run):
         raise UserError(f"run {run!r} is not live: give new limits to `runner resume`")
     if change.budget is not None:
-        with opened.database(run) as database:
-            models = RunRecord.stored(find_run(database, run)).models
+        models = RunRecord.stored(run_facts(opened, run)).models
         if unpriced := [name for name, model in models.items() if model.price is None]:
             raise UserError(f"{unpriced[0]} has no price, so no budget can hold it")
     tuning.send(opened, run, change)

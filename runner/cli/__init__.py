@@ -16,81 +16,68 @@ from specs.safeguards import as_one_command
 
 UNEXPECTED = 4
 """The exit status of an error that no one foresaw."""
-# Each section of the help, with its commands.
+# Each section of the help, with each command's module and summary.
 SECTIONS = {
     "Measure": {
-        "init": "Write a small working study.",
-        "eval": "Test models on labelled cases.",
-        "label": "Label cases yourself, in a local page.",
-        "plan": "Find how many cases or games are needed, and their cost.",
-        "freeze": "Lock a study before its test split is opened.",
-        "games": "Play Othello matches between models or code players.",
-        "batch": "Run a job file of studies and matches.",
+        "init": ("preparing", "Write a small working study."),
+        "eval": ("running", "Test models on labelled cases."),
+        "label": ("label", "Label cases yourself, in a local page."),
+        "plan": ("preparing", "Find how many cases or games are needed, and their cost."),
+        "freeze": ("preparing", "Lock a study before its test split is opened."),
+        "games": ("running", "Play Othello matches between models or code players."),
+        "batch": ("running", "Run a job file of studies and matches."),
     },
     "Decide": {
-        "verdict": "Say whether a cheaper policy can replace an arm.",
-        "report": "Write an HTML or Markdown report.",
-        "calibrate": "Choose thresholds from recorded answers.",
-        "route": "See what a combination of arms would have done.",
-        "compare": "Compare runs case by case.",
-        "errors": "Count and price each direction of error.",
-        "judges": "Score arms under several label sets.",
-        "sheet": "Print a study's result sheet, or add human outcomes to it.",
-        "grade": "Solve Othello endgames and grade each move.",
-        "sql": "Query the store, even while runs are live.",
+        "verdict": ("analyses", "Say whether a cheaper policy can replace an arm."),
+        "report": ("stores", "Write an HTML or Markdown report."),
+        "calibrate": ("analyses", "Choose thresholds from recorded answers."),
+        "route": ("analyses", "See what a combination of arms would have done."),
+        "compare": ("analyses", "Compare runs case by case."),
+        "errors": ("analyses", "Count and price each direction of error."),
+        "judges": ("analyses", "Score arms under several label sets."),
+        "sheet": ("analyses", "Print a study's result sheet, or add human outcomes to it."),
+        "grade": ("analyses", "Solve Othello endgames and grade each move."),
+        "sql": ("stores", "Query the store, even while runs are live."),
     },
     "Use": {
-        "learn": "Learn a local model from a log of answers, test it and ship it.",
-        "ship": "Write a measured policy as a folder to deploy.",
-        "apply": "Decide the rows of a table that has no labels.",
-        "serve": "Serve a shipped policy over HTTP.",
-        "drift": "Say whether a policy's traffic has changed.",
+        "learn": ("analyses", "Learn a local model from a log of answers, test it and ship it."),
+        "ship": ("analyses", "Write a measured policy as a folder to deploy."),
+        "apply": ("running", "Decide the rows of a table that has no labels."),
+        "serve": ("serve", "Serve a shipped policy over HTTP."),
+        "drift": ("analyses", "Say whether a policy's traffic has changed."),
     },
     "Look after": {
-        "runs": "List runs, with progress and spend.",
-        "resume": "Go on with a run.",
-        "tune": "Change the limits of a live run, or pause or stop it.",
-        "delete": "Remove a run and all of its text.",
-        "check": "Verify a store, and repair what can be repaired.",
-        "models": "List models, their prices, limits and keys.",
-        "import": "Bring in answers, labels, games or a run from elsewhere.",
-        "export": "Write results as DuckDB, Parquet or CSV.",
-        "simulate": "Serve the simulator for other programs.",
+        "runs": ("stores", "List runs, with progress and spend."),
+        "resume": ("running", "Go on with a run."),
+        "tune": ("stores", "Change the limits of a live run, or pause or stop it."),
+        "delete": ("stores", "Remove a run and all of its text."),
+        "check": ("stores", "Verify a store, and repair what can be repaired."),
+        "models": ("preparing", "List models, their prices, limits and keys."),
+        "import": ("imports", "Bring in answers, labels, games or a run from elsewhere."),
+        "export": ("stores", "Write results as DuckDB, Parquet or CSV."),
+        "simulate": ("simulate", "Serve the simulator for other programs."),
     },
 }
-COMMANDS = {name: text for section in SECTIONS.values() for name, text in section.items()}
-# Each module of this package, with its commands.
-_MODULES = {
-    "preparing": ("init", "freeze", "plan", "models"),
-    "running": ("eval", "games", "batch", "resume", "apply"),
-    "label": ("label",),
-    "analyses": (
-        *("verdict", "calibrate", "route", "compare", "errors", "judges"),
-        *("sheet", "grade", "drift", "ship", "learn"),
-    ),
-    "stores": ("runs", "tune", "delete", "check", "sql", "report", "export"),
-    "imports": ("import",),
-    "serve": ("serve",),
-    "simulate": ("simulate",),
-}
+_MODULES = {name: module for each in SECTIONS.values() for name, (module, _) in each.items()}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        for module, names in _MODULES.items():
-            if cmd_name in names:
-                build = getattr(import_module(f"runner.cli.{module}"), f"{cmd_name}_command")
-                return cast(click.Command, build())
-        raise unknown("command", cmd_name, COMMANDS)
+        if cmd_name not in _MODULES:
+            raise unknown("command", cmd_name, _MODULES)
+        build = getattr(import_module(f"runner.cli.{_MODULES[cmd_name]}"), f"{cmd_name}_command")
+        return cast(click.Command, build())
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(len(name) for name in COMMANDS)
+        width = max(len(name) for name in _MODULES)
         for title, section in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name.ljust(width), text) for name, text in section.items()])
+                formatter.write_dl(
+                    [(name.ljust(width), text) for name, (_, text) in section.items()]
+                )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

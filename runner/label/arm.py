@@ -22,7 +22,7 @@ _HOUR_MS = 3_600_000
 
 
 def person_row(plan: StudyPlan, name: str, hourly_rate: float | None) -> StudyRow:
-    """It adds an arm to the study. Where models have a plan, `_study_plans` keeps theirs."""
+    """A row that adds the person's arm. Where models have a plan, `_study_plans` keeps it."""
     row = study_row(plan)
     [person] = row.arms
     person.arm, person.kind, person.spec = name, "person", {"hourly_rate_usd": hourly_rate}

@@ -89,7 +89,7 @@ def sit(sitting: Sitting) -> SittingEnd:
 
 
 def names_cases(spec: dict[str, Any]) -> bool:
-    """Whether it is enough for a new run."""
+    """Whether what was said of the study is enough for a new run."""
     return "study" in spec or "options" in spec
 
 
@@ -235,7 +235,7 @@ def _take_the_seat(held: ExitStack, store: Store, run: str, person: str) -> None
 
 
 def _serve(server: LabelServer, sitting: Sitting, name: str, earlier_run: str | None) -> bool:
-    """Whether Ctrl-C ended it."""
+    """Serve the page, and return whether Ctrl-C ended the sitting."""
     session = server.session
     carried = earlier_run and (
         "The cases or options have changed, and the answers so far are carried over. The run as it "

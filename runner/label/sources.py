@@ -40,7 +40,7 @@ class CaseSource:
     reference_date: date | None = None
     """The day that the models are told it is."""
     table: Rows | None = None
-    """The user's own, where the cases come from one."""
+    """The user's own table, where the cases come from one."""
 
     def has(self, case_id: str) -> bool:
         raise NotImplementedError

@@ -33,7 +33,7 @@ class NewColumns(NamedTuple):
 
 
 class OutputFile:
-    """A person may type into it, and a colleague may write to it. Neither's work is erased."""
+    """A file that a person may type into, and a colleague write to. Neither's work is lost."""
 
     def __init__(self, store: Store, run: str, path: Path) -> None:
         self.path, self._store = path, store
@@ -73,7 +73,7 @@ def labels_of(database: Database, study: StoredStudy, label_set: str) -> Labels:
 
 
 def label_columns(questions: Sequence[ScoredQuestion], sets: Mapping[str, Labels]) -> NewColumns:
-    """One for each question, or where several people share a file, for each question and person."""
+    """A column for each question, and for each person where several share a file."""
     main = next(iter(sets)) if len(sets) == 1 else next(filter(sets.__contains__, _MAIN_SETS), None)
     headings = [each.id for each in questions] if len(questions) > 1 else ["label"]
     names = [each if name == main else f"{each}_{name}" for name in sets for each in headings]

@@ -62,7 +62,7 @@ class LabelTarget:
         return RunRecord("eval", Settings(), works, {f"study {self.work.name}": self.identity})
 
     def write_cases(self, journal: Journal) -> None:
-        """For labels alone, which give the study no arm."""
+        """Write the run and its cases, for labels alone, which give the study no arm."""
         count = self.work.plan.strata.total()
         if self.has_models or self.cases_written == count:
             return

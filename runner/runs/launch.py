@@ -37,10 +37,10 @@ class RunEnding:
 
 
 def start_run(
-    works: Sequence[Work], settings: Settings, how: LaunchOptions, *, kind: str, name: str | None
+    works: Sequence[Work], settings: Settings, how: LaunchOptions, *, kind: str
 ) -> RunEnding | Rehearsed:
     """Do what is left of the works. A name that the store knows goes on with that run."""
-    run = Run(run_name(name, kind), kind, works, settings, how)
+    run = Run(run_name(how.run, kind), kind, works, settings, how)
     folder = Path(how.store) if how.store else None
     try:
         note_store(existing := Store(folder, create=False))

@@ -20,6 +20,7 @@ from specs.options import (
     ModelsFile,
     Options,
     RequestsAMinute,
+    RunName,
     Seconds,
     StoreFolder,
     TimeScale,
@@ -134,6 +135,7 @@ class Settings(Options, frozen=True, kw_only=True):
 class LaunchOptions(Options, frozen=True, kw_only=True):
     """What holds for one start of a run. Unlike its `Settings`, a resume does not inherit it."""
 
+    run: RunName = None
     store: StoreFolder = None
     dry_run: Annotated[bool, Flag("Send nothing: estimate calls, tokens, cost and time.")] = False
     retry_errors: Annotated[

@@ -45,7 +45,7 @@ class PolicyFile(FileTable, frozen=True, kw_only=True):
     format: int
     name: str
     arm: str
-    """The one that decides. The others are its stages."""
+    """The arm that decides. The others are its stages."""
     state: Names
     images: Names = []
     scale_images: bool = False
@@ -79,7 +79,7 @@ class Seen(FileTable, frozen=True, kw_only=True):
     """Cases counted by the rounded probability, or else confidence, of the deciding stage."""
     labelled: int = 0
     correct: int = 0
-    """Both of the cases whose label is from a fair sample."""
+    """`labelled` and `correct` count the cases whose label is from a fair sample."""
     mistakes: int = 0
     """The cases whose reported outcome is not their answer."""
     commonest_text: CommonestText | None = None
@@ -93,7 +93,7 @@ class Profile(FileTable, frozen=True, kw_only=True):
     versions: Counts
     time_ms: Counts
     cost_usd: Counts
-    """Both by value, to two significant digits."""
+    """Times and costs are counted by value, to two significant digits."""
     simulated: bool = False
 
 

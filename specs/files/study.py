@@ -121,7 +121,7 @@ class ArmSpec(FileTable, frozen=True, kw_only=True):
     """Kept only beside a swap, as the arm to measure its gain against."""
 
     def model_asked(self, arm: str) -> str | None:
-        """For the kind `model`, the one that it names, or else that of the arm's own name."""
+        """The model of an arm of the kind `model`: the one that it names, or its own name."""
         return self.model or arm if self.kind == "model" else None
 
 
@@ -249,7 +249,7 @@ class RunRows(FileTable, frozen=True, kw_only=True):
     tested: int = 0
     """How many different texts the test has."""
     encoder: str | None = None
-    """The student's."""
+    """The student's sentence encoder."""
 
 
 class StudyRequest(FileTable, frozen=True, kw_only=True):

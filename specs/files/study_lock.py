@@ -16,7 +16,7 @@ _RECORDED_PACKAGES = ("decision-runner", "duckdb", "httpx", "onnxruntime", "scik
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Frozen:
+class StudyToLock:
     """A study as it is now, in the terms of its lock."""
 
     parts: Mapping[str, str]
@@ -38,7 +38,7 @@ class Lock(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def hash(self) -> str:
         return short_hash(sorted(self.locked.items()))
 
-    def changes(self, study: Frozen) -> list[str]:
+    def changes(self, study: StudyToLock) -> list[str]:
         was, now = self.locked, study.parts
         if self.further is not None:
             was, now = was | self.further, {**now, **study.further}
@@ -67,7 +67,7 @@ def read_lock(study_path: Path) -> Lock | None:
     return convert(read_toml(path), Lock, str(path)) if path.exists() else None
 
 
-def lock_text(study: Frozen, earlier: Lock | None) -> str:
+def lock_text(study: StudyToLock, earlier: Lock | None) -> str:
     from importlib.metadata import packages_distributions
 
     import tomli_w

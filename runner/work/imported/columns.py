@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from specs.decision import answer_text
+from specs.decision import cell_text
 from specs.errors import UserError
 from specs.lists import comma_separated
 from specs.tables.tabular import InMemory, decimal_mark, fold, parse_bool, parse_number, read_rows
@@ -110,18 +110,18 @@ class ResultsFile:
             if not any(self.rows.holds(column, place) for place in used)
         ]
 
-    def __iter__(self) -> Iterator["Cells"]:
+    def __iter__(self) -> Iterator["ResultsRow"]:
         for count, row in enumerate(self.rows, 1):
             values = {field: row.values[place] for field, place in self.places.items()}
             if self.numbers_rows:
                 values["case_id"] = count
             if self.text_places:
                 values["text"] = {name: row.values[at] for name, at in self.text_places.items()}
-            yield Cells(self, row.number, values)
+            yield ResultsRow(self, row.number, values)
 
 
 @dataclass(slots=True)
-class Cells:
+class ResultsRow:
     """One row by field. An empty cell is None, and a bad one a ValueError that names it."""
 
     file: ResultsFile
@@ -129,14 +129,12 @@ class Cells:
     values: dict[str, Any]
 
     def text(self, field: str) -> str | None:
-        value = self.values.get(field)
-        return None if value is None else answer_text(value).strip() or None
+        return cell_text(self.values.get(field)) or None
 
     def texts(self, field: str) -> list[str]:
         """A list's items, or the one value."""
         value = self.values.get(field)
-        items = value if isinstance(value, list) else [] if value is None else [value]
-        return [text for item in items if (text := answer_text(item).strip())]
+        return list(filter(None, map(cell_text, value if isinstance(value, list) else [value])))
 
     def flag(self, field: str) -> bool | None:
         text = self.text(field)
@@ -162,7 +160,7 @@ class Cells:
         return None if number is None else int(number)
 
     def moment(self) -> datetime | None:
-        """In UTC. Only `drift --by` needs it, so a spelling that is not ISO's is no fault."""
+        """The time in UTC. Only `drift --by` needs it, so a spelling other than ISO's passes."""
         try:
             moment = datetime.fromisoformat(self.text("decided_at") or "")
         except ValueError:

@@ -39,7 +39,7 @@ class ImportPricing:
         )
 
     def live_model(self, arm: str, logged: Collection[str | None]) -> str | None:
-        """The one that the arm's answers stand for: that which was named for it, or its own."""
+        """The model that the arm's answers stand for: the one named for it, or its own."""
         if chosen := self._chosen_for(arm):
             return chosen
         found = (self._find(name) for name in logged if name and len(logged) == 1)

@@ -25,7 +25,7 @@ from runner.work.cases.rows import (
     unit_of,
 )
 from runner.work.imported.pricing import ImportPricing
-from runner.work.imported.results import ImportedCall, ImportedReply, Results
+from runner.work.imported.results import GatheredResults, ImportedCall, ImportedReply
 from specs.cases.case_file import ALL, Stratum
 from specs.decision import Decision
 from specs.errors import shortened, unknown
@@ -36,9 +36,13 @@ STUDY = "imported"
 _TIMEOUT = re.compile(r"time(d|s)?[ _-]?out", re.IGNORECASE)
 
 
-class Recording:
+class ImportRecording:
     def __init__(
-        self, results: Results, pricing: ImportPricing, review: Sequence[str], study: str = STUDY
+        self,
+        results: GatheredResults,
+        pricing: ImportPricing,
+        review: Sequence[str],
+        study: str = STUDY,
     ) -> None:
         self.results, self.pricing, self.study = results, pricing, study
         self.names = {column: names.shown() for column, names in results.names.items()}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from runner.work.imported.columns import Cells, ResultsFile
+from runner.work.imported.columns import ResultsFile, ResultsRow
 from specs.cases.case_file import GOLD, split_name
 from specs.cases.spellings import best_spelling, doubts, keys_of, label_key, written_labels
 from specs.cases.values import structure_in, value_text
@@ -57,7 +57,7 @@ class ImportedReply:
     probability: float | None
     p_yes: float | None
     probabilities: bytes | None
-    """As JSON, which takes a fraction of a dict's memory."""
+    """The distribution as JSON, which takes a fraction of a dict's memory."""
     error: str | None
     call: ImportedCall
     decided_at: datetime | None
@@ -84,7 +84,7 @@ class SeenOptions(SeenNames):
     def __init__(self) -> None:
         super().__init__()
         self.are_values = False
-        """A field's, in which a full stop or a hyphen counts."""
+        """Whether they are a field's values, in which a full stop or a hyphen counts."""
         self.first_rows: dict[str, Place] = {}
         self.answered: set[str] = set()
 
@@ -123,7 +123,7 @@ class _Structured(Exception):
 
 
 @dataclass
-class Results:
+class GatheredResults:
     """Everything in the files. Names are held as the keys of `names`."""
 
     cases: dict[str, dict[Any, tuple[Any, Place]]] = field(default_factory=dict)
@@ -137,12 +137,12 @@ class Results:
     options: defaultdict[str, SeenOptions] = field(default_factory=lambda: defaultdict(SeenOptions))
     """Each question's labels and answers."""
     texts: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each case's, by column."""
+    """Each case's text, by column."""
     rows: int = 0
     question: str = DEFAULT_QUESTION
     """The question of rows which name none."""
 
-    def add(self, cells: Cells, default_arm: str | None) -> None:
+    def add(self, cells: ResultsRow, default_arm: str | None) -> None:
         place = Place(str(cells.file.path), cells.number)
         if cells.flag("simulated"):
             raise ValueError("it is simulated, and an imported run counts as real: leave it out")
@@ -174,7 +174,7 @@ class Results:
             raise ValueError(f"{arm!r} answered case {case_id!r} differently in {earlier.place}")
         earlier.label_sets += (label_set,)
 
-    def _name(self, cells: Cells, column: str, default: str | None = None) -> str | None:
+    def _name(self, cells: ResultsRow, column: str, default: str | None = None) -> str | None:
         text = cells.text(column) or default
         return None if text is None else self.names[column].key(text)
 
@@ -189,7 +189,7 @@ class Results:
         return self.options[question].answer(self._spelt(question, text))
 
     def _add_case(
-        self, cells: Cells, place: Place, case_id: str, question: str, label_set: str
+        self, cells: ResultsRow, place: Place, case_id: str, question: str, label_set: str
     ) -> None:
         labels = written_labels(cells.values.get("label"))
         if self.kinds[question] == "field":  # where a list is one value
@@ -219,7 +219,9 @@ class Results:
                         f"{_quoted(value)}, but {_quoted(before)} in {where}: make them agree"
                     )
 
-    def _reply(self, cells: Cells, place: Place, question: str, label_set: str) -> ImportedReply:
+    def _reply(
+        self, cells: ResultsRow, place: Place, question: str, label_set: str
+    ) -> ImportedReply:
         answer, distribution = cells.text("answer"), cells.distribution()
         model, served_model = cells.text("model"), cells.text("served_model")
         return ImportedReply(
@@ -243,17 +245,19 @@ class Results:
         )
 
 
-def gather(files: Sequence[ResultsFile], arms: Sequence[str | None], question: str) -> Results:
+def gather(
+    files: Sequence[ResultsFile], arms: Sequence[str | None], question: str
+) -> GatheredResults:
     """Read and check every row. `arms` has each file's arm, for rows that name none."""
     kinds: dict[str, str] = {}
     while True:
         try:
-            return _gather(files, arms, Results(kinds=dict(kinds), question=question))
+            return _gather(files, arms, GatheredResults(kinds=dict(kinds), question=question))
         except _Structured as found:
             kinds[found.args[0]] = "field"
 
 
-def _is_structured(cells: Cells) -> bool:
+def _is_structured(cells: ResultsRow) -> bool:
     """Whether the answer and the label are both structures. A list of one is just that answer."""
     if (structure := structure_in(cells.text("answer") or "")) is None:
         return False
@@ -263,7 +267,9 @@ def _is_structured(cells: Cells) -> bool:
     return len(inside) != 1 or structure_in(inside[0]) is not None
 
 
-def _gather(files: Sequence[ResultsFile], arms: Sequence[str | None], results: Results) -> Results:
+def _gather(
+    files: Sequence[ResultsFile], arms: Sequence[str | None], results: GatheredResults
+) -> GatheredResults:
     faults: dict[str, list[Place]] = {}
     for file, arm in zip(files, arms, strict=True):
         before = results.rows

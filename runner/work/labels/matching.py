@@ -146,7 +146,7 @@ class CaseMatcher:
         return {column: column for column in self._holding_texts(others)[:1]} if others else {}
 
     def _holding_texts(self, columns: Sequence[str]) -> list[str]:
-        """Under whatever name: those in which many rows have some case's text, each its own."""
+        """The columns, of whatever name, in which many rows have some case's text, each its own."""
         known = {_comparable(each.state) for each in self._texts.values()} - {""}
         found: dict[str, set[str]] = {column: set() for column in columns}
         count = 0

@@ -72,7 +72,7 @@ class StoredStudy:
         return hash_key(self.sensitive_file, create=False) if self.sensitive_file else b""
 
     def label_in(self, question_id: str, cell: Any) -> str | None:
-        """As it is stored. It may be a new one, which every arm has then missed."""
+        """The cell's label as it is stored. It may be new, which every arm has missed."""
         question = self.questions[question_id]
         written, labels = labels_written(cell, question.spec), question.labels_in(cell)
         if len(labels) > 1 or (len(written) > 1 and not question.nouls):

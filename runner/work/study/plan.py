@@ -24,7 +24,7 @@ from specs.cases.case_file import Stratum, split_name
 from specs.cases.case_set import CaseSet, copies_warning
 from specs.errors import UserError, unknown
 from specs.files.study import BASELINES, ArmSpec, Limit, StudyRequest
-from specs.files.study_lock import Frozen, Lock, read_lock, short_hash
+from specs.files.study_lock import Lock, StudyToLock, read_lock, short_hash
 from specs.files.study_request import Study
 from specs.lists import rejoined
 from specs.tables.tabular import fold
@@ -139,7 +139,7 @@ class StudyPlan:
             "option order": "fixed" if self.shuffle_seed is None else f"seed {self.shuffle_seed}",
         }
 
-    def frozen(self) -> Frozen:
+    def frozen(self) -> StudyToLock:
         """What `runner freeze` locks: every arm of the file, whichever are being run."""
         parts = self.parts() | {"limits": msgspec.json.encode(self.spec.limits).decode()}
         further = {"groups": self.cases.groups_hash or ""}
@@ -153,7 +153,7 @@ class StudyPlan:
                 parts[f"version of {model.name}"] = f"{model.provider} {model.id}"
                 if model.options:
                     parts[f"options of {model.name}"] = short_hash(model.options)
-        return Frozen(parts=parts, further=further, imported=imported)
+        return StudyToLock(parts=parts, further=further, imported=imported)
 
     def limited_label(self, limit: Limit) -> str:
         """The option that a limit's `label` means, as it is stored."""

@@ -87,9 +87,11 @@ class Rig:
     ):
         work = Arms(arms or {"arm": ask_once}, count, models, sensitive)
         self.results = work.results
-        how = LaunchOptions(store=self.store.folder, retry_errors=retry_errors, progress=False)
+        how = LaunchOptions(
+            run=run, store=self.store.folder, retry_errors=retry_errors, progress=False
+        )
         settings = Settings(**{"rpm": 0, "http": self.http} | settings)
-        return start_run([work], settings, how, kind="test", name=run)
+        return start_run([work], settings, how, kind="test")
 
     def rows(self, sql):
         with self.store.database() as database:

@@ -80,8 +80,8 @@ def run(store, request, tmp_path):
         def play(self, pairing, *, name=name, concurrency=4, **spec):
             works = matches.load({"pairing": pairing, **spec}, tmp_path, load_catalog())
             settings = Settings(retries=0, rpm=0, concurrency=concurrency)
-            how = LaunchOptions(store=store.folder, progress=False)
-            return start_run(works, settings, how, kind="games", name=name)
+            how = LaunchOptions(run=name, store=store.folder, progress=False)
+            return start_run(works, settings, how, kind="games")
 
         def rows(self, view, columns="*", *, name=name, where="true"):
             with store.database() as database:
