@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 
 from runner.simulator import schemas
-from runner.simulator.images import IMAGE_TOKENS, image_bytes
+from runner.simulator.images import EVERY_FORMAT, IMAGE_TOKENS, image_bytes
 from runner.simulator.limits import Meter, Shortage
 from runner.simulator.llm import CachedPrefixes, CacheUse, Completion, PromptPart, complete
 from runner.simulator.wire import (
@@ -194,8 +194,7 @@ def _block_tokens(block: _Block) -> int:
     if block.type != "image":
         return count_tokens(block.text)
     if block.source.get("type") == "base64":
-        kinds = ("png", "jpeg", "webp", "gif")
-        image_bytes(block.source.get("data"), block.source.get("media_type"), kinds)
+        image_bytes(block.source.get("data"), block.source.get("media_type"), EVERY_FORMAT)
     return IMAGE_TOKENS
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from runner.simulator import clairic, decisions, latency, systemone
+from runner.simulator import clairic, latency, systemone
 from runner.simulator.images import IMAGE_TOKENS, data_url_bytes, image_bytes
 from runner.simulator.judges import judge_for
 from runner.simulator.limits import Shortage
@@ -158,7 +158,7 @@ def _decide(name: str, hosted: _Hosted, request: dict[str, Any]) -> ModelReply:
     _check_context(hosted.context_tokens, text_tokens)
 
     judge = judge_for(name, body.state)
-    answers = {key: decisions.CLEF.answer(judge, asked) for key, asked in questions.items()}
+    answers = {key: systemone.CLEF.answer(judge, asked) for key, asked in questions.items()}
     input_tokens = CLEF_PROMPT_TOKENS + text_tokens + IMAGE_TOKENS * images
     usage = {"input_tokens": input_tokens, "output_tokens": 0}
     seed = fingerprint(input_tokens, judge.seed)
@@ -178,10 +178,10 @@ def _problem(question_id: str, question: _Question) -> str | None:
     if not question.instructions:
         return "needs instructions"
     if question.type == "choice":
-        fits = isinstance(criteria, dict) and 2 <= len(criteria) <= decisions.MAX_OPTIONS
+        fits = isinstance(criteria, dict) and 2 <= len(criteria) <= systemone.MAX_OPTIONS
         return None if fits else "needs an object of 2 to 255 options"
     if question.type == "score":
-        fits = isinstance(criteria, list) and 2 <= len(criteria) <= decisions.MAX_LEVELS
+        fits = isinstance(criteria, list) and 2 <= len(criteria) <= systemone.MAX_LEVELS
         return None if fits else "needs an array of 2 to 10 levels"
     return "needs an object as its criteria" if isinstance(criteria, list) else None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from runner.simulator.words import plain_text, terms
+from runner.simulator.judges import plain_text, terms
 
 DEFAULT_YEAR = 2026
 """For a date without a year, when there is no reference date. Never the clock's."""

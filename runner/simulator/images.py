@@ -6,6 +6,7 @@ from typing import Any
 
 IMAGE_TOKENS = 1000
 _SIGNATURES = {"png": b"\x89PNG", "jpeg": b"\xff\xd8\xff", "webp": b"RIFF", "gif": b"GIF8"}
+EVERY_FORMAT = tuple(_SIGNATURES)
 
 
 def image_bytes(encoded: Any, kind: Any, allowed: tuple[str, ...]) -> int:
@@ -32,8 +33,14 @@ def image_sides(encoded: str) -> tuple[int, int]:
         raise ValueError("the image cannot be read") from None
 
 
+def check_url(url: str) -> None:
+    """As OpenAI takes an image. One on the web is not fetched."""
+    if not url.startswith(("http://", "https://")):
+        data_url_bytes(url, EVERY_FORMAT)
+
+
 def data_url_bytes(url: str, allowed: tuple[str, ...]) -> int:
-    """The same for a `data:image/png;base64,...` URL."""
+    """As `image_bytes`, for a `data:image/png;base64,...` URL."""
     head, found, encoded = url.partition(";base64,")
     if not found or not head.startswith("data:"):
         raise ValueError("an image must be a base64 data URL")

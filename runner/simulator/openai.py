@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from runner.simulator import schemas
-from runner.simulator.images import IMAGE_TOKENS, data_url_bytes
+from runner.simulator.images import IMAGE_TOKENS, check_url
 from runner.simulator.limits import Meter, Shortage
 from runner.simulator.llm import (
     CachedPrefixes,
@@ -186,9 +186,7 @@ def _prompt_parts(body: _ChatBody) -> list[PromptPart]:
 def _part_tokens(part: _ChatPart) -> int:
     if part.type != "image_url":
         return count_tokens(part.text)
-    url = part.image_url.get("url", "")
-    if not url.startswith(("http://", "https://")):
-        data_url_bytes(url, ("png", "jpeg", "webp", "gif"))
+    check_url(part.image_url.get("url", ""))
     return IMAGE_TOKENS
 
 

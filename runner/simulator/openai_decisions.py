@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import orjson
 
-from runner.simulator import decisions, latency
-from runner.simulator.images import IMAGE_TOKENS, data_url_bytes
+from runner.simulator import latency
+from runner.simulator.images import IMAGE_TOKENS, check_url
 from runner.simulator.judges import TextJudge, judge_for
 from runner.simulator.openai import ChatApi, openai_error
+from runner.simulator.systemone import JEV
 from runner.simulator.wire import Incoming, ModelReply, count_tokens, fingerprint, parse_json
 
 MODEL = "gpt-6-luna"
@@ -122,8 +123,8 @@ def _material(parts: list[_InputPart]) -> tuple[Any, int]:
             if len(orjson.dumps(part.data)) > MAX_JSON_BYTES:
                 raise ValueError("An input_json part is over 256 KiB.")
             said.append(part.data)
-        elif not part.image_url.startswith(("http://", "https://")):
-            data_url_bytes(part.image_url, ("png", "jpeg", "webp", "gif"))
+        else:
+            check_url(part.image_url)
     return said[0] if len(said) == 1 else said, len(parts) - len(said)
 
 
@@ -139,11 +140,11 @@ def _instructions(asked: _Predicate | _Choice | _Score) -> Any:
 def _decide(judge: TextJudge, asked: _Predicate | _Choice | _Score) -> dict[str, Any]:
     question = {"instructions": _instructions(asked)}
     if isinstance(asked, _Predicate):
-        yes = decisions.JEV.answer(judge, question | {"type": "noul"})["noul"]
+        yes = JEV.answer(judge, question | {"type": "noul"})["noul"]
         return {"type": "predicate", "probability": yes}
     if isinstance(asked, _Score):
         levels = [[level.label, level.description] for level in asked.levels]
-        answer = decisions.JEV.answer(judge, question | {"type": "score", "criteria": levels})
+        answer = JEV.answer(judge, question | {"type": "score", "criteria": levels})
         del answer["legend"]
         answer["probabilities"] = [
             {"value": at, "label": level.label, "probability": answer["probabilities"][str(at)]}
@@ -158,7 +159,7 @@ def _decide(judge: TextJudge, asked: _Predicate | _Choice | _Score) -> dict[str,
     if len(options) < len(asked.choices):
         raise ValueError("Each choice must be unique.")
     criteria = {name: option.description for name, option in options.items()}
-    answer = decisions.JEV.answer(judge, question | {"type": "choice", "criteria": criteria})
+    answer = JEV.answer(judge, question | {"type": "choice", "criteria": criteria})
     answer["choice"] = options[answer["choice"]].value
     answer["probabilities"] = [
         {"value": options[name].value, "probability": probability}

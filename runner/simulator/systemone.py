@@ -4,11 +4,12 @@ import re
 import zlib
 from base64 import b64encode
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from runner.simulator import decisions, latency
+from runner.simulator import latency
 from runner.simulator.images import IMAGE_TOKENS, image_bytes, image_sides
-from runner.simulator.judges import judge_for
+from runner.simulator.judges import TextJudge, judge_for, likeliest
 from runner.simulator.limits import Shortage
 from runner.simulator.wire import (
     BAD_KEY,
@@ -32,6 +33,8 @@ LISTED_MODELS = {
 }
 """Aliases only, as the real service lists them."""
 PROMPT_TOKENS = 300
+MAX_OPTIONS = 255
+MAX_LEVELS = 10
 REQUEST_TOKENS = 64_000
 QUESTION_TOKENS = 32_000
 LONG_CONTEXT_TOKENS = 262_000
@@ -42,6 +45,72 @@ _AT_A_GATEWAY = re.compile(r"~?typesafe(-ai)?[/-](?P<name>jev-.+)")
 _KEYS = frozenset({"model", "state", "questions", "assets"})
 _TEXT = (str, dict, list)
 _OPTIONAL_TEXT = (*_TEXT, type(None))
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """Jev and Clef answer in one shape, but for rounding and confidence."""
+
+    decimals: int
+    choice_confidence: Callable[[list[float]], float]
+    score_confidence: Callable[[list[float]], float]
+
+    def answer(self, judge: TextJudge, question: dict[str, Any]) -> dict[str, Any]:
+        """The answer to one question that has been validated."""
+        kind, instructions = question["type"], question.get("instructions")
+        criteria: Any = question.get("criteria")
+        if kind == "noul":
+            return {"type": kind, "noul": self._round(judge.noul(instructions, criteria or {}))}
+        if kind == "choice":
+            probabilities = judge.choice(instructions, criteria)
+            names = list(criteria)
+            return {
+                "type": kind,
+                "choice": names[likeliest(probabilities)],
+                "confidence": self._confidence(self.choice_confidence, probabilities),
+                # The real services do not keep the order sent either.
+                "probabilities": dict(
+                    sorted(zip(names, map(self._round, probabilities), strict=True))
+                ),
+            }
+        probabilities = judge.score(instructions, criteria)
+        return {
+            "type": kind,
+            "score": self._round(sum(at * p for at, p in enumerate(probabilities))),
+            "confidence": self._confidence(self.score_confidence, probabilities),
+            "legend": {str(at): level for at, level in enumerate(criteria)},
+            "probabilities": {str(at): self._round(p) for at, p in enumerate(probabilities)},
+        }
+
+    def _confidence(
+        self, formula: Callable[[list[float]], float], probabilities: list[float]
+    ) -> float:
+        return self._round(max(0.0, formula(probabilities))) if len(probabilities) > 1 else 1
+
+    def _round(self, value: float) -> float:
+        """Exact 0 and 1 are written as integers, as on the wire."""
+        rounded = round(value, self.decimals)
+        return int(rounded) if rounded.is_integer() else rounded
+
+
+def _above_chance(probabilities: list[float]) -> float:
+    n = len(probabilities)
+    return (n * max(probabilities) - 1) / (n - 1)
+
+
+def _closeness_to_mode(probabilities: list[float]) -> float:
+    n, mode = len(probabilities), likeliest(probabilities)
+    even_distance = sum(abs(at - (n - 1) / 2) for at in range(n)) / n
+    return 1 - sum(p * abs(at - mode) for at, p in enumerate(probabilities)) / even_distance
+
+
+def _concentration(probabilities: list[float]) -> float:
+    n = len(probabilities)
+    return (n * sum(p * p for p in probabilities) - 1) / (n - 1)
+
+
+JEV = Dialect(2, _above_chance, _closeness_to_mode)
+CLEF = Dialect(4, _concentration, _concentration)
 
 
 class SystemOneApi(SimulatedApi):
@@ -103,7 +172,7 @@ def decide(request: Any, incoming: Incoming, is_configured: Callable[[str], bool
     input_tokens = _count_input(state, questions, images, incoming)
 
     judge = judge_for(version, state)
-    answers = {name: decisions.JEV.answer(judge, asked) for name, asked in questions.items()}
+    answers = {name: JEV.answer(judge, asked) for name, asked in questions.items()}
     output_tokens = count_tokens(answers)
     usage = {"input_tokens": input_tokens, "output_tokens": output_tokens}
     seed = fingerprint(input_tokens, judge.seed)
@@ -171,14 +240,14 @@ def _check_question(name: str, question: Any) -> None:
     elif kind == "choice":
         if not isinstance(criteria, dict) or not criteria:
             raise misshapen("Input should be an object with at least one option", "criteria")
-        if len(criteria) > decisions.MAX_OPTIONS:
+        if len(criteria) > MAX_OPTIONS:
             raise Rejected(400, {"detail": f"Question {name!r} has more than 255 options."})
         if not all(isinstance(about, _OPTIONAL_TEXT) for about in criteria.values()):
             raise misshapen("A description should be a string, object, array or null", "criteria")
     elif kind == "score":
         if not isinstance(criteria, list) or not criteria:
             raise misshapen("Input should be an array with at least one level", "criteria")
-        if len(criteria) > decisions.MAX_LEVELS:
+        if len(criteria) > MAX_LEVELS:
             raise Rejected(400, {"detail": f"Question {name!r} has more than 10 levels."})
         if not all(isinstance(level, _OPTIONAL_TEXT) for level in criteria):
             raise misshapen("A level should be a string, object or array", "criteria")

@@ -143,20 +143,10 @@ class _RoundSession:
     deferred: set[tuple[str, str]]
     askers: list[tuple[str, str]] = field(default_factory=list)
 
-    def context(
-        self,
-        unit: str,
-        arm: str,
-        *,
-        sensitive: bool = False,
-        hash_key: bytes = b"",
-        stored_state: bytes = b"",
-    ) -> Context:
+    def context(self, unit: str, arm: str, **keywords: Any) -> Context:
         self.askers.append((unit, arm))
         self.deferred.discard((unit, arm))
-        return self.engine.context(
-            unit, arm, sensitive=sensitive, hash_key=hash_key, stored_state=stored_state
-        )
+        return self.engine.context(unit, arm, **keywords)
 
     def append(self, table: str, row: Row) -> None:
         if not self.deferred.isdisjoint(self.askers):

@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 
 from db.database import Database
-from games.positions import MAX_POSITIONS, Problem
+from db.store import Store
+from games.positions import MAX_POSITIONS, Problem, read_problems
 from games.rules import SQUARES, Position, parse_moves
+from games.settings import PositionsSpec
+from games.solver import DEFAULT_EMPTIES
 from games.turn import seeded_number
+from runner.runs.names import find_run
 from specs.cases.case_file import ALL
 from specs.errors import UserError, unknown
+from specs.tables.tabular import fold
 
 _RECORDED = """
     SELECT match, game, move_number, board, colour, g.moves, scores
@@ -23,14 +28,21 @@ _RECORDED = """
     ORDER BY match, game, move_number"""
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
-    problems: list[Problem]
-    notes: list[str]
-    """What was left out, and why."""
+def read_source(asked: PositionsSpec) -> list[Problem]:
+    """A run's name and store are settled in `asked`, so that a resume finds the same ones."""
+    if (asked.file is None) == (asked.run is None):
+        raise UserError("positions: give either `file` or `run`")
+    folder = asked.base_folder
+    if asked.file is not None:
+        return read_problems(folder / Path(asked.file).expanduser(), asked.encoding, asked.sheet)
+    store = Store(asked.store and folder / asked.store, create=False)
+    asked.store, asked.empties = str(store.folder), asked.empties or DEFAULT_EMPTIES
+    with store.database() as database:
+        asked.run = name = find_run(database, asked.run).run
+        return _recorded_problems(database, name, asked.empties)
 
 
-def recorded_problems(database: Database, run: str, empties: int) -> list[Problem]:
+def _recorded_problems(database: Database, run: str, empties: int) -> list[Problem]:
     """The distinct positions of a run that offer a choice, with any scores from `runner grade`."""
     problems: list[Problem] = []
     for match, game, number, board, colour, moves, scores in database.stream(
@@ -54,18 +66,16 @@ def recorded_problems(database: Database, run: str, empties: int) -> list[Proble
     return problems
 
 
-def select(
-    problems: Sequence[Problem],
-    *,
-    empties: int | None,
-    splits: Sequence[str],
-    sample: int | None,
-    seed: int,
-) -> Selection:
-    """A forced move would flatter every player, and a copy is no further evidence."""
+def select(problems: Sequence[Problem], asked: PositionsSpec) -> tuple[list[Problem], list[str]]:
+    """The positions to ask about, and notes on what was left out.
+
+    A forced move would flatter every player, and a copy is no further evidence.
+    """
+    empties, sample, seed = asked.empties, asked.sample, asked.seed
+    splits = list(map(fold, asked.split))
     known_splits = dict.fromkeys(problem.split or ALL for problem in problems)
     if ALL in splits:
-        splits = ()
+        splits = []
     for split in splits:
         if split not in known_splits:
             raise unknown("split", split, known_splits)
@@ -90,4 +100,4 @@ def select(
         ids = {problem.id for problem in drawn}
         chosen = [problem for problem in chosen if problem.id in ids]
         notes.append(f"A sample of {sample:,} from {len(kept):,} positions, with seed {seed}.")
-    return Selection(chosen, notes)
+    return chosen, notes

@@ -8,11 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from db.store import Store
 from games import solver
 from games.gtp import GtpPlayer
 from games.players import check_thresholds, identity_of, make_player, models_of, most_at_once
-from games.positions import Problem, best_moves, named, read_problems
+from games.positions import Problem, best_moves, named
 from games.rules import NAMES, SQUARES
 from games.settings import PositionsSpec
 from games.turn import Forfeit, Pick, Player, Turn
@@ -20,7 +19,6 @@ from runner.arms.decided import Gated, joined
 from runner.bundled import PLAYERS
 from runner.providers.catalog import Catalog
 from runner.runs.lane import Lane, Session, Unfinished
-from runner.runs.names import find_run
 from runner.runs.run import Run, Work
 from runner.work.cases.lane import CaseLanes, unfinished
 from runner.work.cases.recheck import MeasuredRun, recheck_arm
@@ -34,7 +32,7 @@ from runner.work.cases.rows import (
     StudyRow,
     unit_of,
 )
-from runner.work.othello.position_sources import recorded_problems, select
+from runner.work.othello.position_sources import read_source, select
 from runner.work.othello.recheck import is_users_code
 from runner.work.othello.solving import Solved, Threads, solve
 from specs.answers import Usage
@@ -43,7 +41,6 @@ from specs.decision import Decision
 from specs.errors import CallFailed, UserError
 from specs.files.tomlfile import convert
 from specs.model import Model
-from specs.tables.tabular import fold
 
 QUESTION = "move"
 
@@ -123,27 +120,8 @@ def load(spec: dict[str, Any], folder: Path, catalog: Catalog) -> list[Work]:
     asked = convert(spec, PositionsSpec, "positions")
     asked.settle(folder)
     players = [make_player(name, catalog, asked, PLAYERS) for name in dict.fromkeys(asked.arms)]
-    selection = select(
-        _read(asked, asked.base_folder),
-        empties=asked.empties,
-        splits=list(map(fold, asked.split)),
-        sample=asked.sample,
-        seed=asked.seed,
-    )
-    return [PositionsWork(asked, players, selection.problems, selection.notes)]
-
-
-def _read(asked: PositionsSpec, folder: Path) -> list[Problem]:
-    """A run's name and store are settled in `asked`, so that a resume finds the same ones."""
-    if (asked.file is None) == (asked.run is None):
-        raise UserError("positions: give either `file` or `run`")
-    if asked.file is not None:
-        return read_problems(folder / Path(asked.file).expanduser(), asked.encoding, asked.sheet)
-    store = Store(asked.store and folder / asked.store, create=False)
-    asked.store, asked.empties = str(store.folder), asked.empties or solver.DEFAULT_EMPTIES
-    with store.database() as database:
-        asked.run = name = find_run(database, asked.run).run
-        return recorded_problems(database, name, asked.empties)
+    problems, notes = select(read_source(asked), asked)
+    return [PositionsWork(asked, players, problems, notes)]
 
 
 @dataclass
