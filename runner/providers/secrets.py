@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from runner.providers import PROVIDERS
 from runner.providers.credentials import keys_in
 from runner.providers.hosts import HOSTS
 from specs.model import Model
@@ -21,7 +22,8 @@ def keys_at_hand(models: Iterable[Model]) -> set[str]:
     names = {name for name in os.environ if name.endswith(_ENDINGS)}
     loose = (name for name in os.environ if name.endswith(_LOOSE_ENDINGS))
     names |= {name for name in loose if _LIKE_A_KEY.fullmatch(os.environ[name].strip())}
-    names.update(*(host.key_variables for host in HOSTS.values()))
+    hosts = [*HOSTS.values(), *(each.vendor for each in PROVIDERS)]
+    names.update(*(host.key_variables for host in hosts))
     keys: set[str] = set()
     for model in models:
         names.add(model.key_variable or "")
