@@ -104,7 +104,7 @@ class Settings(Options, frozen=True, kw_only=True):
     def check(self) -> None:
         """Refuse settings that cannot go together, or need an extra that is not installed."""
         if self.http == "fast":
-            require("aiohttp", "fast")
+            require("aiohappyeyeballs", "fast")
         if self.is_distributed:
             require("distributed", "cluster")
             if self.workers and self.scheduler:

@@ -16,8 +16,8 @@ class ClosableTransport(Transport, Protocol):
 
 
 def load_transport(http: str, *, use_proxy: bool) -> type[ClosableTransport]:
-    """Import all that the transport's calls need. Each library is slow to load, so only one is."""
-    is_fast = http == "fast" or (http == "auto" and find_spec("aiohttp") is not None)
+    """Import all that the transport's calls need. httpx is slow to load, so it waits till here."""
+    is_fast = http == "fast" or (http == "auto" and find_spec("aiohappyeyeballs") is not None)
     if is_fast and not (use_proxy and has_socks_proxy()):
         from runner.providers.http.fast_transport import FastTransport
 

@@ -1,28 +1,23 @@
-"""HTTP on aiohttp's connections, for `--http fast`.
+"""HTTP on the event loop's own connections, for `--http fast`.
 
-aiohttp resolves, connects and tunnels. Its session and its streams are left out: they would cost
-each call several times as much as all the rest. The classes below the session are not promised to
-stay, so `pyproject.toml` holds aiohttp to one minor version.
+A client library builds and checks the same request head for every call, and streams every reply,
+at several times the cost of all the rest of a call.
 """
 
+import asyncio
+import socket
 from base64 import b64encode
 from collections.abc import Mapping
 from http import HTTPStatus
+from math import inf
 from time import monotonic
+from urllib.parse import SplitResult, quote, unquote, urlsplit
+from weakref import WeakSet
 
-from aiohttp import (
-    ClientError,
-    ClientHttpProxyError,
-    ClientRequest,
-    ClientTimeout,
-    TCPConnector,
-    ThreadedResolver,
-)
-from aiohttp.connector import Connection
-from aiohttp.http import HttpProcessingError
-from yarl import URL
+from aiohappyeyeballs import AddrInfoType, start_connection
 
 from runner.providers.base import Reply, TransportError
+from runner.providers.http.connection import HttpConnection
 from runner.providers.http.network import (
     IDLE_S,
     network_error,
@@ -30,9 +25,10 @@ from runner.providers.http.network import (
     proxy_login_error,
     tls_for,
 )
-from runner.providers.http.replies import ReplyReader
 
-_FAILURES = (ClientError, HttpProcessingError, OSError)
+_ADDRESSES_KEPT_S = 10
+_NEXT_ADDRESS_AFTER_S = 0.25
+_LEFT_UNQUOTED = "%/?:@!$&'()*+,;="
 
 
 class FastTransport:
@@ -41,89 +37,128 @@ class FastTransport:
         self._pools: dict[str, _ConnectionPool] = {}
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
-        pool = self._pools.get(url)
-        if pool is None:
-            pool = self._pools[url] = _ConnectionPool(
-                url, proxy_for(url) if self._use_proxy else None
-            )
-        connection, reader = pool.take_idle() or await pool.connect()
+        if url not in self._pools:
+            self._pools[url] = _ConnectionPool(url, proxy_for(url) if self._use_proxy else None)
+        pool = self._pools[url]
+        connection = pool.take_idle() or await pool.connect()
         try:
-            reply = await reader.exchange(b"%b%d\r\n\r\n%b" % (pool.head(headers), len(body), body))
+            request = b"%b%d\r\n\r\n%b" % (pool.head(headers), len(body), body)
+            reply = await connection.exchange(request)
         except BaseException:
-            _discard(connection, reader)
+            connection.abort()
             raise
-        pool.idle.append((connection, reader, monotonic()))
+        pool.idle.append((connection, monotonic()))
         return reply
 
     async def aclose(self) -> None:
         while self._pools:
-            await self._pools.popitem()[1].aclose()
+            for connection in list(self._pools.popitem()[1].opened):
+                connection.abort()
+        await asyncio.sleep(0)  # The sockets close on the loop's next turn.
 
 
 class _ConnectionPool:
     """The connections to one URL."""
 
     def __init__(self, url: str, proxy: str | None) -> None:
-        self.idle: list[tuple[Connection, ReplyReader, float]] = []
-        self._url = URL(url)
-        # The login goes in a header, since aiohttp's errors quote the proxy's address.
-        self._proxy = URL(proxy).with_user(None) if proxy else None
-        self._proxy_headers = _proxy_login(URL(proxy)) if proxy else {}
+        self.idle: list[tuple[HttpConnection, float]] = []
+        self.opened: WeakSet[HttpConnection] = WeakSet()
+        self._url = urlsplit(url)
+        self._proxy = urlsplit(proxy) if proxy else None
+        self._tls = tls_for(url, proxy)
         self._heads: dict[tuple[tuple[str, str], ...], bytes] = {}
-        self._connector = TCPConnector(
-            limit=0, ssl=tls_for(url, proxy), resolver=ThreadedResolver()
-        )
+        self._addresses: list[AddrInfoType] = []
+        self._resolved_at = -inf
+        self._resolving = asyncio.Lock()
 
-    def take_idle(self) -> tuple[Connection, ReplyReader] | None:
+    def take_idle(self) -> HttpConnection | None:
         while self.idle:
-            connection, reader, since = self.idle.pop()
-            if reader.is_usable() and monotonic() - since < IDLE_S:
-                return connection, reader
-            _discard(connection, reader)
+            connection, since = self.idle.pop()
+            if connection.is_usable() and monotonic() - since < IDLE_S:
+                return connection
+            connection.abort()
         return None
 
-    async def connect(self) -> tuple[Connection, ReplyReader]:
-        request = ClientRequest(
-            "POST", self._url, proxy=self._proxy, proxy_headers=dict(self._proxy_headers)
-        )
+    async def connect(self) -> HttpConnection:
+        nearest, connection = self._proxy or self._url, HttpConnection()
+        has_tls = nearest.scheme == "https"
+        self.opened.add(connection)
         try:
-            connection = await self._connector.connect(request, [], ClientTimeout())
-        except _FAILURES as error:
-            login_required = HTTPStatus.PROXY_AUTHENTICATION_REQUIRED
-            if isinstance(error, ClientHttpProxyError) and error.status == login_required:
-                raise proxy_login_error() from error
-            raise network_error(error, sent=False) from error
-        if connection.closed:
-            connection.close()
+            addresses = await self._resolve(nearest)
+            await asyncio.get_running_loop().create_connection(
+                lambda: connection,
+                sock=await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER_S),
+                ssl=self._tls if has_tls else None,
+                server_hostname=_certified_name(nearest) if has_tls else None,
+            )
+            if self._proxy and self._url.scheme == "https":
+                await self._tunnel(connection, self._proxy)
+        except BaseException as error:
+            connection.abort()
+            if isinstance(error, OSError | UnicodeError):
+                raise network_error(error, sent=False) from error
+            raise
+        if not connection.is_usable():
             raise TransportError("the server closed the connection at once", sent=False)
-        assert connection.transport
-        return connection, ReplyReader(connection.transport)
+        return connection
+
+    async def _resolve(self, url: SplitResult) -> list[AddrInfoType]:
+        """A host's addresses take turns to be first, which spreads the connections over them."""
+        async with self._resolving:
+            if monotonic() - self._resolved_at > _ADDRESSES_KEPT_S:
+                loop = asyncio.get_running_loop()
+                found = await loop.getaddrinfo(url.hostname, _port(url), type=socket.SOCK_STREAM)
+                self._addresses, self._resolved_at = list(found), monotonic()
+            else:
+                self._addresses = self._addresses[1:] + self._addresses[:1]
+        return self._addresses
+
+    async def _tunnel(self, connection: HttpConnection, proxy: SplitResult) -> None:
+        server = _host(self._url) if self._url.port else f"{_host(self._url)}:{_port(self._url)}"
+        request = _head("CONNECT", server, {"host": server} | _proxy_login(proxy)) + b"\r\n"
+        try:
+            status = await connection.ask_for_tunnel(request)
+        except TransportError as error:
+            raise TransportError(f"the proxy gave no tunnel ({error})", sent=False) from error
+        if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            raise proxy_login_error()
+        if status != HTTPStatus.OK:
+            raise TransportError(f"the proxy refused a tunnel (HTTP {status})", sent=False)
+        await connection.start_tls(self._tls, _certified_name(self._url))
 
     def head(self, headers: Mapping[str, str]) -> bytes:
         """The request, as far as the number of bytes in its body."""
         fields = tuple(headers.items())
         if fields not in self._heads:
-            target, own = self._url.raw_path_qs, {"host": self._url.host_port_subcomponent}
-            if self._proxy and self._url.scheme == "http":
+            url, own = self._url, {"host": _host(self._url)}
+            target = quote(f"{url.path or '/'}?{url.query}".removesuffix("?"), _LEFT_UNQUOTED)
+            if self._proxy and url.scheme == "http":
                 # With no tunnel, the proxy reads the request itself.
-                target, own = str(self._url), own | self._proxy_headers
-            lines = "".join(f"{name}: {value}\r\n" for name, value in (*own.items(), *fields))
-            self._heads[fields] = f"POST {target} HTTP/1.1\r\n{lines}content-length: ".encode()
+                target, own = f"http://{_host(url)}{target}", own | _proxy_login(self._proxy)
+            self._heads[fields] = _head("POST", target, {**own, **headers}) + b"content-length: "
         return self._heads[fields]
 
-    async def aclose(self) -> None:
-        await self._connector.close(abort_ssl=True)
-        while self.idle:
-            self.idle.pop()[0].close()
+
+def _head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"{method} {target} HTTP/1.1\r\n{lines}".encode()
 
 
-def _discard(connection: Connection, reader: ReplyReader) -> None:
-    reader.abort()
-    connection.close()
+def _host(url: SplitResult) -> str:
+    """With its port, if the URL has one."""
+    return url.netloc.rpartition("@")[2].encode("idna").decode()
 
 
-def _proxy_login(proxy: URL) -> dict[str, str]:
-    if not proxy.user and not proxy.password:
+def _port(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
+
+
+def _certified_name(url: SplitResult) -> str:
+    return (url.hostname or "").rstrip(".")
+
+
+def _proxy_login(proxy: SplitResult) -> dict[str, str]:
+    if not proxy.username and not proxy.password:
         return {}
-    login = b64encode(f"{proxy.user or ''}:{proxy.password or ''}".encode()).decode()
-    return {"proxy-authorization": f"Basic {login}"}
+    login = unquote(f"{proxy.username or ''}:{proxy.password or ''}")
+    return {"proxy-authorization": f"Basic {b64encode(login.encode()).decode()}"}

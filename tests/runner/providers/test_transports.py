@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import os
+import socket
 import ssl
 import subprocess
 import sys
@@ -212,6 +213,53 @@ async def test_the_proxy_variables(post, monkeypatch, variables, route):
     for head in proxy.heads:
         assert head.startswith(f"POST {server.url}/a HTTP/1.1")
         assert b64encode(b"me:p@ss").decode() in head
+
+
+async def test_a_name_is_looked_up_once_and_an_address_that_refuses_is_passed_over(monkeypatch):
+    asked = []
+
+    async def look_up(loop, host, port, **options):
+        real = (socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", ("127.0.0.1", port))
+        if host == "127.0.0.1":  # uvloop looks up even an address.
+            return [real]
+        asked.append(host)
+        return [(*real[:-1], unheard.getsockname()), real]
+
+    monkeypatch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", look_up)
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        async with (
+            aclosing(open_transport("fast", use_proxy=False)) as fast,
+            listening(whole()) as server,
+        ):
+            url = f"http://bücher.test:{server.port}/a b/é?c=%2F"
+            replies = await asyncio.gather(*(fast.post(url, {}, b"{}") for _ in range(3)))
+    assert ([reply.body for reply in replies], asked) == ([b"hello"] * 3, ["bücher.test"])
+    assert server.heads[0].split("\r\n")[:2] == [
+        "POST /a%20b/%C3%A9?c=%2F HTTP/1.1",
+        f"host: xn--bcher-kva.test:{server.port}",
+    ]
+
+
+@pytest.mark.parametrize("sent", [b"", b"SSH-2.0\r\n\r\n", b"HTTP/1.1 200 OK\r\n\r\n", whole(b"")])
+async def test_a_proxy_that_hangs_up_is_a_passing_error(post, monkeypatch, sent):
+    async with listening(sent, closes=True) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        with pytest.raises(TransportError) as raised:
+            await post(f"https://127.0.0.1:{proxy.port}")
+    assert raised.value.lasting is False
+    assert [head.split()[0] for head in proxy.heads] == ["CONNECT"]
+
+
+async def test_closing_the_fast_transport_fails_a_call_in_flight():
+    fast = open_transport("fast", use_proxy=False)
+    async with listening(None) as server:
+        waiting = asyncio.create_task(fast.post(server.url, {}, b"{}"))
+        while not server.heads:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        await fast.aclose()
+        with pytest.raises(TransportError, match="closed"):
+            await waiting
 
 
 @pytest.mark.parametrize("proxy_has_tls", [False, True])

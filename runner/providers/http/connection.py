@@ -1,8 +1,10 @@
-"""Reads HTTP replies from an open connection, one for each request."""
+"""One connection of the fast transport: a request at a time, and its whole reply."""
 
 import asyncio
 import zlib
 from operator import methodcaller
+from ssl import SSLContext
+from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
@@ -15,19 +17,22 @@ _EITHER_WRAPPER = 32 + zlib.MAX_WBITS
 _as_text = methodcaller("decode", "latin-1")
 
 
-class ReplyReader(asyncio.Protocol):
-    """It takes a connection over from the protocol that opened it. httptools calls `on_...`."""
+class HttpConnection(asyncio.Protocol):
+    """The loop calls the methods of a protocol, and httptools those that begin with `on_`."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._is_open = True
-        self._transport, self._opener = transport, transport.get_protocol()
+    def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
+        self._transport: asyncio.Transport | None = None
         self._awaited: asyncio.Future[Reply] | None = None
         self._status = self._received = 0
         self._fields: dict[bytes, bytes] = {}
         self._body = bytearray()
-        self._is_new = True
+        self._is_new, self._awaits_tunnel = True, False
         self.on_header, self.on_body = self._fields.__setitem__, self._body.extend
+        self._start_parsing()
+
+    def _start_parsing(self) -> None:
+        self._forget_reply()
         self._parser = HttpResponseParser(self)
         # What browsers and other clients also accept of a server.
         self._parser.set_dangerous_leniencies(
@@ -35,40 +40,62 @@ class ReplyReader(asyncio.Protocol):
             lenient_optional_cr_before_lf=True,
             lenient_spaces_after_chunk_size=True,
         )
-        transport.set_protocol(self)
 
     def is_usable(self) -> bool:
-        return self._is_open and not self._transport.is_closing()
+        return self._transport is not None and not self._transport.is_closing()
 
     def exchange(self, request: bytes) -> asyncio.Future[Reply]:
         """The future raises `TransportError` if no whole reply comes."""
+        assert self._transport
         awaited = self._awaited = self._loop.create_future()
         self._received = 0
         self._transport.write(request)
         return awaited
 
-    def abort(self) -> None:
-        self._awaited = None
-        if self._is_open:
-            self._is_open = False
-            self._transport.abort()
+    async def ask_for_tunnel(self, request: bytes) -> int:
+        """The status of the proxy's reply, which ends with its headers."""
+        if not self.is_usable():
+            raise TransportError("it closed the connection at once")
+        self._awaits_tunnel = True
+        return (await self.exchange(request)).status
+
+    async def start_tls(self, context: SSLContext, name: str) -> None:
+        """Begin anew, with the server at the far end of a tunnel."""
+        if self._transport is None or not self.is_usable():
+            raise ConnectionError("the proxy closed the tunnel at once")
+        self._is_new, self._awaits_tunnel = True, False
+        self._start_parsing()
+        self._transport = await self._loop.start_tls(
+            self._transport, self, context, server_hostname=name
+        )
+
+    def abort(self, error: TransportError | None = None) -> None:
+        """Close at once. A call that awaits its reply is given the error."""
+        awaited, self._awaited = self._awaited, None
+        if awaited and not awaited.done():
+            awaited.set_exception(error or TransportError("the connection was closed"))
+        transport, self._transport = self._transport, None
+        if transport:
+            transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade) as error:
-            self._fail(network_error(error, sent=True))
+            self.abort(network_error(error, sent=True))
         if self._awaited and self._is_oversized():
-            self._fail(TransportError(OVERSIZED))
+            self.abort(TransportError(OVERSIZED))
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._is_open = False
+        self._transport = None
         has_length = {b"content-length", b"transfer-encoding"} & set(map(bytes.lower, self._fields))
         if self._status and not has_length and error is None:
             self._deliver()  # Such a body ends where its connection does.
-        self._fail(network_error(error or ConnectionError("the server disconnected"), sent=True))
-        self._opener.connection_lost(error)  # Its owner waits for this when it closes.
+        self.abort(network_error(error or ConnectionError("the server disconnected"), sent=True))
 
     def on_message_begin(self) -> None:
         if self._awaited is None:
@@ -76,15 +103,16 @@ class ReplyReader(asyncio.Protocol):
 
     def on_headers_complete(self) -> None:
         self._status = self._parser.get_status_code()
+        if self._awaits_tunnel and self._status >= 200:
+            self._deliver()
 
     def on_message_complete(self) -> None:
-        if self._status >= 200:  # Or it is an interim reply, such as 103 Early Hints.
+        # Under 200 it is an interim reply, such as 103 Early Hints.
+        if self._status >= 200 and not self._awaits_tunnel:
             self._deliver()
             if not self._parser.should_keep_alive():
                 self.abort()
-        self._status = 0
-        self._fields.clear()
-        self._body.clear()
+        self._forget_reply()
 
     def _is_oversized(self) -> bool:
         size = len(self._body)
@@ -97,18 +125,18 @@ class ReplyReader(asyncio.Protocol):
             try:
                 body = _inflated(body, headers["content-encoding"])
             except zlib.error as error:
-                self._fail(network_error(error, sent=True))
+                self.abort(network_error(error, sent=True))
         if len(body) > MAX_REPLY_BYTES:
-            self._fail(TransportError(OVERSIZED))
+            self.abort(TransportError(OVERSIZED))
         awaited, self._awaited = self._awaited, None
         if awaited and not awaited.done():
             awaited.set_result(Reply(self._status, headers, body, self._is_new))
         self._is_new = False
 
-    def _fail(self, error: TransportError) -> None:
-        if self._awaited and not self._awaited.done():
-            self._awaited.set_exception(error)
-        self.abort()
+    def _forget_reply(self) -> None:
+        self._status = 0
+        self._fields.clear()
+        self._body.clear()
 
 
 def _inflated(body: bytes, encoding: str) -> bytes:
