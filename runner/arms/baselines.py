@@ -106,7 +106,7 @@ class BaselineAnswerer(Answerer):
             self.code = (self._encoder or Encoder.named(self.encoder_name)).hash[:16]
         if self._encoder:
             # It lets go of the interpreter while it works, and the other baselines do not.
-            self._batcher = Batcher(self._decide, cores(), 64, self._encoder.length_of)
+            self._batcher = Batcher(self._decide, cores(), 128, self._encoder.length_of)
             self.cases_at_once = 512 * cores()  # So many give each length a batch.
         else:
             self._batcher = Batcher(self._decide, threads=1, most=256)
