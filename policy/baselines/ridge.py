@@ -35,6 +35,8 @@ LEAD_FOR_DISTANCE = 1.65
 """The farther than usual a text is from its label's centre, the clearer the lead that it needs."""
 FARTHEST_SHARE = 0.01
 """Of cases like those that it learnt from, this share is unfamiliar however clear its lead."""
+_PREDICTED_AT_ONCE = 48
+"""A text's waves take 100 KB while they are made."""
 _SCALES = (2, 4, 6, 8, 11, 16, 32)
 
 
@@ -139,7 +141,9 @@ class Ridge:
     @_in_one_thread
     def predict(self, vectors: Array, features: Array) -> Prediction:
         meaning = self._meaning_in_full.astype(vectors.dtype, copy=False)
-        scores = _waves(vectors) @ meaning + weighted(features, self.spelling)
+        parts = np.array_split(vectors, math.ceil(len(vectors) / _PREDICTED_AT_ONCE))
+        scores = np.vstack([_waves(part) @ meaning for part in parts])
+        scores += weighted(features, self.spelling)
         closeness = vectors @ self.centres
         signs = _signs(scores, closeness, self.usual_closeness)
         lead, nearer_than_usual, _ = signs.T
@@ -262,12 +266,12 @@ def _waves(vectors: Array) -> Array:
 def _turns(width: int, dtype: Any) -> Array:
     """Orthogonal directions of Gaussian length. Shipped weights depend on every detail here."""
     draws = np.random.RandomState(0)  # NumPy promises never to change this generator's stream.
-    squares = []
-    for _ in range(math.ceil(WAVES / 2 / width)):
+    directions = np.empty((width, WAVES // 2))
+    for start in range(0, WAVES // 2, width):
         q, r = np.linalg.qr(draws.normal(size=(width, width)))
-        squares.append(q * np.sign(np.diag(r)))
-    directions = np.hstack(squares)[:, : WAVES // 2]
-    return (directions * np.sqrt(SHARPNESS * draws.chisquare(width, WAVES // 2))).astype(dtype)
+        directions[:, start : start + width] = (q * np.sign(np.diag(r)))[:, : WAVES // 2 - start]
+    directions *= np.sqrt(SHARPNESS * draws.chisquare(width, WAVES // 2))
+    return directions.astype(dtype, copy=False)
 
 
 def _signs(scores: Array, closeness: Array, usual: Array) -> Array:
