@@ -15,6 +15,7 @@ from typing import Any, Self
 from policy.baselines.network import INT8, MOST_KEPT, Encoded, EncoderFiles, Network, key_of
 from specs.errors import UserError
 from specs.extras import require
+from specs.machine import cores
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 ENCODER_VARIABLE = "RUNNER_MINILM"
@@ -119,11 +120,6 @@ class Encoder:
                     )
                 _loaded[self.hash] = _loaded.get(self.hash) or Network(files, self.source)
         return _loaded[self.hash]
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 _loaded: dict[str, Network] = {}

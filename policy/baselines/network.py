@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 from specs.errors import UserError
 from specs.extras import require
+from specs.machine import give_back_memory
 
 MAX_TOKENS = 128
-MOST_RECENT = 2**13
+MOST_RECENT = 2**12
 MOST_KEPT = 2**17
 """How many vectors are remembered: of the latest texts, and of those that were learnt from."""
 MOST_TOKENS_IN_A_RUN = 512
@@ -52,6 +53,7 @@ class Network:
         except Exception as error:  # neither library has a base class for its errors
             first_line = str(error).partition("\n")[0]
             raise UserError(f"cannot load the encoder {source}: {first_line}") from None
+        give_back_memory()
         self.takes_batches = batching is not None
         self.kept: dict[bytes, Encoded] = {}
         self._recent: OrderedDict[bytes, Encoded] = OrderedDict()
@@ -149,7 +151,8 @@ def _session_of(network: Path) -> Any:
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1  # callers bring their own threads
-    settings.enable_mem_pattern = False  # It would keep a plan for each shape of batch.
+    # These would keep a plan for each shape of batch, and the memory of the largest.
+    settings.enable_mem_pattern = settings.enable_cpu_mem_arena = False
     settings.log_severity_level = 4  # Errors are raised, and need not be printed too.
     return onnxruntime.InferenceSession(network, settings, ["CPUExecutionProvider"])
 

@@ -11,7 +11,7 @@ import msgspec
 
 from policy.baselines import baseline_named
 from policy.baselines.base import UNFAMILIAR, Baseline, Lesson, TooLittle
-from policy.baselines.encoder import Encoder, cores
+from policy.baselines.encoder import Encoder
 from policy.baselines.estimator import GivenEstimator
 from policy.baselines.keywords import Keywords, own_words
 from runner.arms.arm import Answerer, Arm, Outline, OwnTime
@@ -24,6 +24,7 @@ from specs.context import Context
 from specs.decision import Case, Decision
 from specs.errors import UserError, unknown
 from specs.files.policy_folder import FITTED, as_file
+from specs.machine import cores
 
 _INDEX = "baselines.json"
 

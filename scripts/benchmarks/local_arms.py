@@ -17,10 +17,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
-from policy.baselines.encoder import DEFAULT_ENCODER, cores
+from policy.baselines.encoder import DEFAULT_ENCODER
 from policy.baselines.network import MAX_TOKENS
 from scripts.benchmarks.measure import run_runner
 from scripts.benchmarks.vectors import labelled, varied
+from specs.machine import cores
 
 ROWS, TRAINED_ON, TRIED_ON = 30_000, 2000, 1000
 

@@ -1,6 +1,5 @@
 """Solving many positions on every core, or on Dask workers."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import TypeAlias
 from games import solver
 from games.rules import Position
 from specs.extras import require
+from specs.machine import cores
 
 Batch: TypeAlias = Sequence[Position]
 Solved: TypeAlias = list[tuple[Position, dict[int, int]]]
@@ -54,7 +54,7 @@ class Threads:
 
     def __call__(self, work: Iterable[Batch]) -> Generator[Solved, None, None]:
         solver.load()
-        count = self.count or _cores()
+        count = self.count or cores()
         stop, waiting = solver.Stop(), iter(work)
         running: set[Future[Solved]] = set()
         with ThreadPoolExecutor(count, "solver") as threads:
@@ -111,7 +111,3 @@ def solve(
             if bar.disable and time.monotonic() - reported_at > _STATUS_EVERY_S:
                 print(f"solving: {done:,} of {total:,} positions", file=sys.stderr)
                 reported_at = time.monotonic()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
