@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from db import files, losses, manifest
-from db.folding import fold
+from db.folding import Converter, fold
 from db.inspection import Inspection
 from db.segments import EMPTY_AFTER_S, PARQUET, Segment, all_segments
 
@@ -16,6 +16,7 @@ def compact(
     *,
     empty_after_s: float = EMPTY_AFTER_S,
     should_stop: Callable[[], bool] = lambda: False,
+    convert: Converter | None = None,
 ) -> None:
     """A segment that cannot be folded now, on a full disk say, stays readable as it is."""
     with Inspection(data_folder, thorough=True) as inspection:
@@ -24,14 +25,16 @@ def compact(
                 break
             if segment.journal_bytes():
                 with suppress(OSError):
-                    _advance(inspection, segment, empty_after_s)
+                    _advance(inspection, segment, empty_after_s, convert)
     for damage in inspection.found:
         # A loss is on record, for whoever reads that run.
         if damage.lost is None:
             losses.warn(damage)
 
 
-def _advance(inspection: Inspection, segment: Segment, empty_after_s: float) -> None:
+def _advance(
+    inspection: Inspection, segment: Segment, empty_after_s: float, convert: Converter | None
+) -> None:
     if segment.stat(PARQUET) and not _is_older(segment, empty_after_s):
         return
     if files.is_held(segment.journal):
@@ -41,7 +44,7 @@ def _advance(inspection: Inspection, segment: Segment, empty_after_s: float) -> 
             return  # Another process has emptied it, or deleted its run.
         with manifest.locked(segment):
             if not segment.stat(PARQUET) and not manifest.entry_of(segment).fold:
-                fold(inspection.connection, segment)
+                fold(inspection.connection, segment, convert)
                 if empty_after_s:
                     return
             # The journal is the only other copy, so it stays until the fold has been read back.

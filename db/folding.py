@@ -1,17 +1,22 @@
 """Writes one segment's Parquet file, and reads it back."""
 
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from tempfile import TemporaryDirectory
+from typing import Self, TypeAlias
 
 from msgspec.structs import replace
 
 from db import files, losses, manifest
-from db.connection import Connection
+from db.connection import Connection, connect
 from db.manifest import Entry, Fold
 from db.schema import literal
 from db.segments import JOURNAL, Segment, one_path, read_journal, read_parquet
+
+Converter: TypeAlias = Callable[[Segment], tuple[bytes, int] | None]
+"""Gives what `as_parquet` does for a segment's journal, at another's cost. It may decline."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +48,19 @@ class Written:
         return None
 
 
-def fold(connection: Connection, segment: Segment) -> str | None:
+def fold(connection: Connection, segment: Segment, convert: Converter | None = None) -> str | None:
     """Returns what the journal had lost, if anything. The caller holds the run's manifest."""
     entry = manifest.entry_of(segment)
     with files.replacing(segment.parquet, segment.journal.with_suffix(".draft")) as draft:
         written = Written.in_journal(segment)
-        journalled = read_journal(segment.table, one_path(segment.journal))
-        rows = write_parquet(connection, journalled, draft)
+        parquet, rows = (convert and convert(segment)) or (None, 0)
+        # Only this process may find that rows are lost.
+        if parquet and rows == written.lines:
+            draft.write_bytes(parquet)
+            files.sync(draft)
+        else:
+            journalled = read_journal(segment.table, one_path(segment.journal))
+            rows = write_parquet(connection, journalled, draft)
         if lost := written.loss(segment, entry, rows):
             shutil.copyfile(segment.journal, losses.aside(segment, JOURNAL))
             losses.record(segment, lost)
@@ -63,6 +74,15 @@ def fold(connection: Connection, segment: Segment) -> str | None:
     files.sync(segment.parquet.parent)
     manifest.append(segment, replace(entry, fold=folded, lost=False))
     return lost
+
+
+def as_parquet(table: str, journal: bytes) -> tuple[bytes, int]:
+    """The folded file and the number of its rows, for a process that has no store."""
+    with TemporaryDirectory(prefix="runner-fold-") as folder, connect(threads=1) as connection:
+        source, target = Path(folder, "journal"), Path(folder, "folded")
+        source.write_bytes(journal)
+        rows = write_parquet(connection, read_journal(table, one_path(source)), target)
+        return target.read_bytes(), rows
 
 
 def write_parquet(connection: Connection, query: str, target: Path) -> int:

@@ -31,7 +31,7 @@ from specs.options import Names
 from specs.questions import Image, Json, Question
 
 
-class Admitted(msgspec.Struct, kw_only=True):
+class Admitted(msgspec.Struct):
     """A case that has passed the block and the redaction. `Arm.admit` makes one."""
 
     id: str

@@ -3,13 +3,15 @@
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Self
 
 import orjson
 
 from db import catalog
 from db.compaction import compact
+from db.folding import Converter
 from db.journal import JournalFull, Row
 from db.store import Store
 from runner.engine.calls import Attempt
@@ -25,6 +27,12 @@ _REBUILT_BY_REPLAY = ("cases", "calls", "decisions")
 _MOST_HELD_BYTES = 2**18
 
 
+def give_way_to_the_loop() -> None:
+    """On a shared core, the loop that times the calls comes first. Linux sets it per thread."""
+    if sys.platform == "linux":
+        os.nice(UPKEEP_NICENESS)
+
+
 class Keeper:
     def __init__(self, store: Store, run: str) -> None:
         self.store = store
@@ -34,6 +42,8 @@ class Keeper:
         self.models = ModelBreakers()
         self._full: JournalFull | None = None
         self._private_file = store.private_file(run)
+        self._convert: Converter | None = None
+        self._folding = threading.Lock()
         self._ending = threading.Event()
         self._upkeep = threading.Thread(target=self._keep_up, name="store upkeep")
 
@@ -100,18 +110,35 @@ class Keeper:
         if not catalog.is_current(self.store.folder):
             with suppress(OSError):
                 catalog.update(self.store.folder)
-        if sys.platform == "linux":
-            # On a shared core, the loop that times the calls comes first. Linux sets it per thread.
-            # Not before now: the imports above hold the interpreter, and the loop would wait too.
-            os.nice(UPKEEP_NICENESS)
+        # Not before now: the imports above hold the interpreter, and the loop would wait too.
+        give_way_to_the_loop()
         syncs = folded = 0
         while not self._ending.wait(SYNC_EVERY_S):
             self.journal.sync()
             syncs += 1
             if folded != self.journal.closed_segments or syncs % TIDY_EVERY_SYNCS == 0:
                 folded = self.journal.closed_segments
-                with suppress(OSError):
-                    compact(self.store.data_folder, should_stop=self._ending.is_set)
+                self._fold()
+
+    def _fold(self) -> None:
+        with self._folding, suppress(OSError):
+            compact(self.store.data_folder, should_stop=self._ending.is_set, convert=self._convert)
+
+    @contextmanager
+    def folding_by(self, convert: Converter) -> Iterator[None]:
+        """Have segments converted elsewhere, for as long as that is possible."""
+        self._convert = convert
+        try:
+            yield
+        finally:
+            with self._folding:
+                self._convert = None
+
+    def fold_all(self) -> None:
+        """The open segments too. Nothing may be appended meanwhile."""
+        if not self.journal.is_deleted():
+            self.journal.close()
+            self._fold()
 
     def __enter__(self) -> Self:
         self._upkeep.start()

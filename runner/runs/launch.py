@@ -1,5 +1,6 @@
 """The one way to start a run, whether it is new, resumed or only estimated."""
 
+import asyncio
 import shutil
 import time
 from collections.abc import Sequence
@@ -119,7 +120,7 @@ async def _work(run: Run) -> list[Pool]:
 
         group.start_soon(_watch, run, performer)
         group.start_soon(performer.tend, wake)
-        await run_pools(pools, halt, performer.is_busy)
+        await run_pools(pools, halt, performer)
         group.cancel_scope.cancel()
     for pool in pools:
         if pool.exhausted and not pool.left_unfinished and not halt.status:
@@ -146,6 +147,8 @@ async def _watch(run: Run, performer: Performer) -> None:
     warned = False
     while True:
         halt.loop_turned_at = time.monotonic()
+        if performer.rest_s:
+            await asyncio.sleep(performer.rest_s)
         sample = await meter.tick(performer.in_flight)
         if halt.status == "interrupted" and performer.is_busy() and not warned:
             warned = True

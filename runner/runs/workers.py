@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -21,25 +21,32 @@ from runner.runs.settings import Settings
 from specs.errors import UserError
 
 
-class Performer(Protocol):
+class Performer(ABC):
     """Where items are performed: in this process, in rounds of batches, or on a cluster."""
 
+    rest_s = 0.0
+    """A further sleep between two looks at the run, for a process that times no call."""
+
+    @abstractmethod
     def pool(self, lane: Lane) -> "Pool": ...
 
     def in_flight(self) -> int:
         """The requests that this process is timing."""
+        return 0
 
     def is_busy(self) -> bool:
         """Whether leaving now could lose a paid call."""
+        return self.in_flight() > 0
 
+    @abstractmethod
     def retune(self, settings: Settings, *, is_held: bool) -> None: ...
 
-    async def tend(self, wake: Callable[[], None]) -> None:
+    async def tend(self, wake: Callable[[], None]) -> None:  # noqa: B027
         """Whatever it does beside the items. `wake` has the pools look at their lanes again."""
 
 
-@dataclass(frozen=True)
-class ThisProcess:
+@dataclass
+class ThisProcess(Performer):
     engine: RunEngine
     run: Run
 
@@ -49,18 +56,12 @@ class ThisProcess:
     def in_flight(self) -> int:
         return self.engine.shared.in_flight
 
-    def is_busy(self) -> bool:
-        return self.in_flight() > 0
-
     def retune(self, settings: Settings, *, is_held: bool) -> None:
         self.engine.retune(settings, is_held=is_held)
 
-    async def tend(self, wake: Callable[[], None]) -> None:
-        pass
-
 
 @asynccontextmanager
-async def perform_here(run: Run) -> AsyncIterator[Performer]:
+async def perform_here(run: Run) -> AsyncIterator[ThisProcess]:
     models, memory = run.models, run.memory
     async with open_engine(
         models, memory, run.halt, listener=run, budget=run.ledger, pauses=run.pauses
@@ -220,14 +221,14 @@ class TaskPool(Pool):
             self._idle -= 1
 
 
-async def run_pools(pools: Sequence[Pool], halt: Halt, is_busy: Callable[[], bool]) -> None:
+async def run_pools(pools: Sequence[Pool], halt: Halt, performer: Performer) -> None:
     """Return when all is done or, after a halt, when no paid call is left in flight."""
     async with anyio.create_task_group() as group:
         for pool in pools:
             group.start_soon(pool.start, group)
         while not halt.status and any(pool.running or not pool.exhausted for pool in pools):  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        while is_busy() and not halt.out_of_time:  # noqa: ASYNC110
+            await asyncio.sleep(0.01 + performer.rest_s)
+        while performer.is_busy() and not halt.out_of_time:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         if halt.status:
             # Arms whose last call has just ended still have their result to record.

@@ -26,7 +26,6 @@ from runner.runs.engine import RunEngine
 from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
 from runner.runs.run import Run
-from runner.runs.settings import Settings
 from runner.runs.workers import PARKED, Performer, Pool, TaskPool, ThisProcess, perform_here
 from specs.context import Context
 from specs.model import Model
@@ -158,17 +157,17 @@ class _RoundSession:
 async def perform_in_rounds(run: Run) -> AsyncIterator[Performer]:
     run.memory.shares_calls = True  # Every outcome is kept for the next round.
     async with perform_here(run) as here:
-        assert isinstance(here, ThisProcess)
         with closing(Spool()) as spool, closing(Desk(run, spool)) as desk:
-            yield _Rounds(run, here, spool, desk)
+            yield _Rounds(here.engine, run, spool, desk)
 
 
-class _Rounds:
-    def __init__(self, run: Run, here: ThisProcess, spool: Spool, desk: Desk) -> None:
-        self._run, self._here, self._spool, self._desk = run, here, spool, desk
+class _Rounds(ThisProcess):
+    def __init__(self, engine: RunEngine, run: Run, spool: Spool, desk: Desk) -> None:
+        super().__init__(engine, run)
+        self._spool, self._desk = spool, desk
         deferrals = _Deferrals(run, spool)
         self._deferred = deferrals.askers
-        here.engine.open_batched = partial(BatchChannel, deferrals)
+        engine.open_batched = partial(BatchChannel, deferrals)
         self._is_open = self._is_over = False
         self._is_resuming = bool(desk.pending)
         self._lanes: dict[int, _Waiting] = {}
@@ -179,16 +178,10 @@ class _Rounds:
             lane.items = self._items(lane.items, waiting)
 
     def pool(self, lane: Lane) -> Pool:
-        return TaskPool(lane, self._run, self._here.engine, partial(self._perform, lane))
-
-    def in_flight(self) -> int:
-        return self._here.in_flight()
+        return TaskPool(lane, self.run, self.engine, partial(self._perform, lane))
 
     def is_busy(self) -> bool:
-        return self._here.is_busy() or self._desk.sender.is_submitting
-
-    def retune(self, settings: Settings, *, is_held: bool) -> None:
-        self._here.retune(settings, is_held=is_held)
+        return super().is_busy() or self._desk.sender.is_submitting
 
     def _items(self, fresh: Iterator[Item | None], lane: _Waiting) -> Iterator[Item | None]:
         while not self._is_over:
@@ -206,7 +199,7 @@ class _Rounds:
             yield item
 
     async def _perform(self, lane: Lane, item: Item) -> Any:
-        waiting, session = self._lanes[id(lane)], _RoundSession(self._here.engine, self._deferred)
+        waiting, session = self._lanes[id(lane)], _RoundSession(self.engine, self._deferred)
         result: Any = PARKED
         try:
             result = await lane.task(session, item)
@@ -225,11 +218,11 @@ class _Rounds:
         except Stopped:
             pass
         except JournalFull as error:
-            self._run.halt.stop_for_space(error)
+            self.run.halt.stop_for_space(error)
 
     async def _run_rounds(self, wake: Callable[[], None]) -> None:
-        desk, halt, lanes = self._desk, self._run.halt, self._lanes.values()
-        is_cancelling = self._run.batches == "cancel"
+        desk, halt, lanes = self._desk, self.run.halt, self._lanes.values()
+        is_cancelling = self.run.batches == "cancel"
         if is_cancelling:
             await desk.cancel()
         while not halt.status:
@@ -253,7 +246,7 @@ class _Rounds:
                 break
             if is_cancelling:
                 raise halt.stop("its batches were cancelled, and what they had finished is kept")
-            while self._run.is_held:  # noqa: ASYNC110
+            while self.run.is_held:  # noqa: ASYNC110
                 await asyncio.sleep(_LOOK_EVERY_S)
             await desk.sender.submit()
         self._is_over = not halt.status
@@ -261,7 +254,7 @@ class _Rounds:
 
     def _has_round_ended(self) -> bool:
         lanes = list(self._lanes.values())
-        has_next_step = self._run.halt.after_round or any(lane.parked for lane in lanes)
+        has_next_step = self.run.halt.after_round or any(lane.parked for lane in lanes)
         if has_next_step and not self._spool.has_results():
             # A batch need not wait for the lanes that have nothing to add to it.
             lanes = [lane for lane in lanes if lane.asks_a_batch or lane.parked]
@@ -273,8 +266,8 @@ class _Rounds:
             await desk.look()
             if requests := sum(batch.requests for batch in desk.pending):
                 state = f"waiting for batches of {requests:,} requests"
-                if self._run.batches == "leave":
-                    raise self._run.halt.stop(f"it is {state}")
-                self._run.say_state(state)
+                if self.run.batches == "leave":
+                    raise self.run.halt.stop(f"it is {state}")
+                self.run.say_state(state)
                 await asyncio.sleep(poll_after_s(time.monotonic() - began))
-        self._run.say_state("")
+        self.run.say_state("")

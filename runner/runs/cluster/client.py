@@ -63,7 +63,7 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 @asynccontextmanager
 async def direct_line(
     client: Any, address: str | None
-) -> AsyncIterator[Callable[[str, bytes], Awaitable[bytes]] | None]:
+) -> AsyncIterator[Callable[..., Awaitable[Any]] | None]:
     """Sends requests straight to a worker, at a fraction of the cost of the scheduler's relay.
 
     None where only the scheduler can reach that worker.
@@ -75,7 +75,7 @@ async def direct_line(
         yield None
         return
     try:
-        yield lambda request, sent: core.send_recv(comm, op=request, sent=sent)
+        yield lambda request, sent, **more: core.send_recv(comm, op=request, sent=sent, **more)
     finally:
         comm.abort()
 

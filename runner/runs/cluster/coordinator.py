@@ -13,9 +13,11 @@ from itertools import count, islice, starmap
 from typing import Any
 
 import anyio
+import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from db.journal import JournalFull
+from db.segments import Segment, run_key
 from runner.engine.budget import Hold
 from runner.runs.cluster import shard
 from runner.runs.cluster.client import connect, direct_line
@@ -35,6 +37,9 @@ AHEAD = 2
 """Items handed out for each one being performed, so that no shard waits for an exchange."""
 AHEAD_WHEN_CAPPED = 8
 _RESIZE_EVERY_S = 0.1
+FOLD_TIMEOUT_S = 10
+FEWEST_BYTES_SENT_TO_FOLD = 2**18
+"""A smaller segment is folded for less than it costs to send."""
 
 
 @dataclass(slots=True, eq=False)
@@ -68,11 +73,12 @@ class _Feeder(Pool):
             await asyncio.sleep(_RESIZE_EVERY_S)
 
     def wake(self) -> None:
-        if self.exhausted or self._halt.status or self._run.is_held:
+        wanted = self._size - self.running
+        # Items cost less in a few large blocks than in many small ones.
+        if wanted < self._size // 4 or self.exhausted or self._halt.status or self._run.is_held:
             return
         items: list[Item] = []
         try:
-            wanted = max(0, self._size - self.running)
             for item in islice(self.lane.items, wanted):
                 if item is None:
                     break
@@ -93,21 +99,54 @@ class _Feeder(Pool):
         self.lane.under_way = self.running = self.running - 1
 
 
+class _FoldingWorkers:
+    """Takes folding, which costs about as much as all the rest, off the coordinator."""
+
+    def __init__(self, run: str, client: Any) -> None:
+        self._run_key, self._client = run_key(run), client
+        self.addresses: deque[str | None] = deque()
+        """The workers that can be reached directly. They take turns until they fail."""
+
+    def convert(self, segment: Segment) -> tuple[bytes, int] | None:
+        is_own = segment.key == self._run_key  # The store's other runs never leave this machine.
+        if not (is_own and self.addresses) or segment.journal_bytes() < FEWEST_BYTES_SENT_TO_FOLD:
+            return None
+        asking = self._ask(self.addresses.popleft(), segment.table, segment.journal.read_bytes())
+        converted = asyncio.run_coroutine_threadsafe(asking, self._client.loop.asyncio_loop)
+        with suppress(Exception):  # Whatever went wrong there, the segment is folded here.
+            return converted.result(FOLD_TIMEOUT_S)
+        converted.cancel()
+        return None
+
+    async def _ask(self, address: str | None, table: str, journal: bytes) -> tuple[bytes, int]:
+        uncopied = require("distributed.protocol", "cluster").to_serialize(journal)
+        async with direct_line(self._client, address) as line:
+            assert line
+            parquet, rows = await line(shard.FOLD, uncopied, table=table)
+        self.addresses.append(address)
+        return parquet, rows
+
+
 @asynccontextmanager
 async def coordinate(run: Run) -> AsyncIterator[Performer]:
     with connect(run.settings.workers, run.settings.scheduler) as client:
         coordinator = _Coordinator(run, client)
-        async with anyio.create_task_group() as group:
-            coordinator.start(group)
-            try:
-                yield coordinator
-            finally:
-                coordinator.is_ending = True
+        with run.keeper.folding_by(coordinator.folding.convert):
+            async with anyio.create_task_group() as group:
+                coordinator.start(group)
+                try:
+                    yield coordinator
+                finally:
+                    coordinator.is_ending = True
+            if not run.halt.status:
+                await anyio.to_thread.run_sync(run.keeper.fold_all)
     for lane in run.lanes:
         lane.under_way = 0
 
 
-class _Coordinator:
+class _Coordinator(Performer):
+    rest_s = 0.1
+
     def __init__(self, run: Run, client: Any) -> None:
         self._run, self._client = run, client
         self._feeders: list[_Feeder] = []
@@ -115,6 +154,7 @@ class _Coordinator:
         self._losses = 0
         self._tune: shard.Tune | None = None
         self.is_ending = False
+        self.folding = _FoldingWorkers(run.name, client)
         slots = [run.models.get(name).concurrency for lane in run.lanes for name in lane.models]
         shares = min([len(client.nthreads()), *slots])
         self._links = [_Link() for _ in range(shares)]
@@ -144,9 +184,6 @@ class _Coordinator:
         self._feeders.append(_Feeder(lane, self._run, ahead=ahead, hand_out=self._hand_out))
         return self._feeders[-1]
 
-    def in_flight(self) -> int:
-        return 0
-
     def is_busy(self) -> bool:
         is_halted = self._run.halt.status
         return any(link.address and (is_halted or link.orders) for link in self._links)
@@ -155,9 +192,6 @@ class _Coordinator:
         self._run.models.settings, self._tune = settings, shard.Tune(settings, is_held)
         for link in self._links:
             link.outbox.append(self._tune)
-
-    async def tend(self, wake: Callable[[], None]) -> None:
-        pass
 
     def _hand_out(self, feeder: _Feeder, items: list[Item]) -> None:
         if feeder.lane.shares_calls:
@@ -240,6 +274,7 @@ class _Coordinator:
         async with direct_line(self._client, link.address) as line:
             await self._call(link, shard.start, name, self._brief)
             if line:
+                self.folding.addresses.append(link.address)
                 await self._exchange_blocks(link, partial(line, name))
             else:
                 await self._exchange_blocks(link, partial(self._call, link, shard.exchange, name))

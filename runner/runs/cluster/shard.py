@@ -11,15 +11,18 @@ import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from db.folding import as_parquet
 from db.journal import Row, RowEncoder
 from runner.engine.budget import Budget, Hold
 from runner.engine.calls import Attempt
@@ -29,6 +32,7 @@ from runner.engine.shared import Listener, Pauses
 from runner.providers.catalog import Catalog
 from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
+from runner.runs.keeping import give_way_to_the_loop
 from runner.runs.lane import Item, Task
 from runner.runs.ledger import reservation_names
 from runner.runs.replay import Memory
@@ -44,6 +48,8 @@ UNHEARD_S = 0.25
 """A shard whose block is not answered for this long holds its calls: no one may store them."""
 SILENCE_S = 5.0
 """After this long it ends."""
+FOLD = "decision-runner-fold"
+"""The request that a worker answers with `fold`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -150,7 +156,7 @@ def start(name: str, brief: bytes, dask_worker: Any) -> None:
         shard.is_cut_off = comm.closed
         return await exchange(name, sent, dask_worker)
 
-    dask_worker.handlers[name] = answer
+    dask_worker.handlers |= {name: answer, FOLD: fold}
     threading.Thread(target=shard.run, name=name, daemon=True).start()
 
 
@@ -171,6 +177,13 @@ async def exchange(name: str, sent: bytes, dask_worker: Any) -> bytes:
     if block.is_last:
         del _shards[name], dask_worker.handlers[name]
     return pickle.dumps(block, pickle.HIGHEST_PROTOCOL)
+
+
+async def fold(sent: bytes, table: str) -> tuple[bytes, int]:
+    """Turn a segment of the coordinator's journal into Parquet."""
+    import_module("duckdb")  # That holds the interpreter, so it is not for a slow thread.
+    with ThreadPoolExecutor(1, initializer=give_way_to_the_loop) as thread:
+        return await asyncio.wrap_future(thread.submit(as_parquet, table, sent))
 
 
 class Shard(Listener, Budget):

@@ -28,7 +28,9 @@ _CALLERS_OF_ARMS = ("runner.arms.", "policy.deadline")
 """The modules whose frames lead up to an arm's own."""
 
 
-class CaseItem(msgspec.Struct, kw_only=True):
+class CaseItem(msgspec.Struct):
+    """With `kw_only`, here or in `Admitted`, a cluster would take twice as long to pickle it."""
+
     unit: str
     case: Admitted
     position: int

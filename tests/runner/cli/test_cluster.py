@@ -1,5 +1,6 @@
 """Work spread over Dask workers, on loopback."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,10 +10,14 @@ import time
 import zlib
 from contextlib import ExitStack, asynccontextmanager
 
+import duckdb
 import psutil
 import pytest
 
 import runner
+from db import folding
+from db.store import Store
+from runner.runs.cluster import coordinator
 from tests.mock import Mock, answer
 from tests.support import wait_until
 
@@ -141,6 +146,38 @@ def test_three_runs_on_one_cluster_leave_its_workers_alive(cli, cluster):
     assert len(workers) == 2
     assert dask_workers(cluster.process) == workers
     assert len(cluster.requests) == 12
+
+
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_workers_fold_their_own_run_and_no_other(cli, cluster, monkeypatch, is_sound):
+    """A fold that comes back short of rows is made again here."""
+    sent, ask = [], coordinator._FoldingWorkers._ask
+
+    async def watched(self, address, table, journal):
+        sent.append((table, json.loads(journal.splitlines()[0])["run"]))
+        return await ask(self, address, table, journal if is_sound else journal[:-10])
+
+    monkeypatch.setattr(coordinator._FoldingWorkers, "_ask", watched)
+    monkeypatch.setattr(coordinator, "FEWEST_BYTES_SENT_TO_FOLD", 0)
+    with Store(cli.folder / "results").journal("other") as journal:
+        journal.append("cases", {"study": "other", "case_id": "1"})
+    cases = [{"text": f"t{n}", "team": "ab"[n % 2]} for n in range(20)]
+    asked = {"cases": cases, "text": "text", "label": "team", "arms": "jev", "rpm": 0, "run": "r"}
+    folded_here = []
+    write_parquet = folding.write_parquet
+    monkeypatch.setattr(
+        folding,
+        "write_parquet",
+        lambda *a: folded_here.append(a[2].parent.name) or write_parquet(*a),
+    )
+    runner.evaluate(**asked, scheduler=cluster.address, store=cli.store.folder)
+    assert ({run for _, run in sent}, ("attempts", "r") in sent) == ({"r"}, True)
+    assert ("attempts" in folded_here) != is_sound
+    for table in ("cases", "attempts", "calls", "decisions"):
+        files = str(cli.store.data_folder / table / "*.parquet")
+        counted = duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE run = 'r'", [files])
+        assert counted.fetchall() == [(20,)]
+    assert not any(each.lost for each in cli.store.summaries())
 
 
 def test_the_budget_and_the_rate_hold_across_workers(cli, cluster):
