@@ -145,10 +145,9 @@ CREATE MACRO _p95_interval(timed) AS _p95_ends(list_transform(
         _squared_sizes(_t.units[_t.n - _t.slow + 1:]) / greatest(1, _t.slow), _t.slow,
         _squared_sizes(_t.units) / _t.n))::BIGINT}));
 
--- The same from a list of independent times. Of 1,000 or more, both ends lie above `p90`, so only
--- that tenth is sorted.
-CREATE MACRO _p95_interval_of_independent(times, p90) AS _p95_ends([{
-    'times': list_sort(
-        CASE WHEN len(times) < 1000 THEN times ELSE list_filter(times, lambda _time: _time >= p90) END),
-    'n': nullif(len(times), 0),
-    'worth': nullif(len(times), 0)}]);
+-- The same from a list of independent times, in which NULL is none. Only those from `least_sorted`
+-- up are sorted. That must be a column, since a lambda works an expression out for each time.
+CREATE MACRO _p95_interval_of_independent(times, least_sorted) AS _p95_ends([{
+    'times': list_sort(list_filter(times, lambda _time: _time >= least_sorted)),
+    'n': nullif(list_count(times), 0),
+    'worth': nullif(list_count(times), 0)}]);

@@ -140,31 +140,34 @@ FROM (SELECT *, regexp_replace(unit, '#\d+$', '') AS case_key FROM _calls) LEFT 
 --   retries: Attempts after a call's first.
 --   mean_wait_ms: Time queued before an attempt.
 CREATE VIEW latency AS
-WITH by_version AS (
-    SELECT run, model, served_model, count(*) FILTER (outcome = 'ok') AS n,
-        avg(service_ms) FILTER (outcome = 'ok') AS mean_ms,
-        quantile_disc(service_ms, [0.5, 0.95, 0.99, 0.9]) FILTER (outcome = 'ok') AS percentiles,
-        list(service_ms) FILTER (outcome = 'ok' AND service_ms IS NOT NULL) AS times,
-        count(*) FILTER (outcome NOT IN ('ok', 'timeout', 'cancelled')) AS errors,
-        count(*) FILTER (outcome = 'timeout') AS timeouts,
-        count(*) FILTER (attempt > 1) AS retries,
-        sum(wait_ms) AS wait_ms, count(wait_ms) AS waits
+WITH by_outcome AS (
+    -- One list of the times serves every figure, and a FILTER would copy each row again.
+    SELECT run, model, served_model, outcome, count(*) AS sent, count_if(attempt > 1) AS retries,
+        sum(wait_ms) AS wait_ms, count(wait_ms) AS waits, list(service_ms) AS times
     FROM attempts
     WHERE NOT (step = 'outage-probe' AND outcome = 'ok') -- a tiny request would flatter
-    GROUP BY run, model, served_model
-), placed AS (
-    SELECT * REPLACE (CASE WHEN n = 0 AND count(served_model) OVER own = 1
-        THEN max(served_model) OVER own ELSE served_model END AS served_model)
+    GROUP BY run, model, served_model, outcome
+), timed AS (
+    SELECT * EXCLUDE (times), list_avg(times) AS mean_ms,
+        unnest([_p95_interval_of_independent(times, least_sorted)]) AS p95_ends
     FROM (
-        SELECT * EXCLUDE (times),
-            unnest([_p95_interval_of_independent(times, percentiles[4])]) AS p95_ends
-        FROM by_version
-    ) WINDOW own AS (PARTITION BY run, model)
+        -- Of 4,000 times or more, both ends of that interval lie above the 94th percentile.
+        SELECT *, list_aggregate(times, 'quantile_disc', [0.5, 0.95, 0.99, 0.94]) AS percentiles,
+            if(list_count(times) < 4000, '-infinity', percentiles[4]) AS least_sorted
+        FROM by_outcome
+    )
+), placed AS (
+    SELECT * REPLACE (CASE WHEN outcome <> 'ok' AND min(served_model) OVER own = max(served_model) OVER own
+        THEN max(served_model) OVER own ELSE served_model END AS served_model)
+    FROM timed WINDOW own AS (PARTITION BY run, model)
 ), figures AS (
-    SELECT run, model, served_model, max(n) AS n, max(mean_ms) AS mean_ms,
-        max(percentiles) AS percentiles, arg_max(p95_ends, n) AS p95_ends,
-        sum(errors)::BIGINT AS errors, sum(timeouts)::BIGINT AS timeouts,
-        sum(retries)::BIGINT AS retries, sum(wait_ms) / nullif(sum(waits), 0) AS mean_wait_ms
+    SELECT run, model, served_model, coalesce(max(sent) FILTER (outcome = 'ok'), 0) AS n,
+        max(mean_ms) FILTER (outcome = 'ok') AS mean_ms,
+        max(percentiles) FILTER (outcome = 'ok') AS percentiles,
+        max(p95_ends) FILTER (outcome = 'ok') AS p95_ends,
+        coalesce(sum(sent) FILTER (outcome NOT IN ('ok', 'timeout', 'cancelled')), 0)::BIGINT AS errors,
+        coalesce(sum(sent) FILTER (outcome = 'timeout'), 0)::BIGINT AS timeouts,
+        coalesce(sum(retries), 0)::BIGINT AS retries, sum(wait_ms) / nullif(sum(waits), 0) AS mean_wait_ms
     FROM placed GROUP BY run, model, served_model
 )
 SELECT run, model, served_model, n, percentiles[1] AS p50_ms, percentiles[2] AS p95_ms,
