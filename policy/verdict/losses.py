@@ -6,6 +6,7 @@ weighted mean is on the wrong side. For a plain count, that is the exact binomia
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 _FEWEST_TO_TRUST_A_LEAD = 20
 """With fewer units, the cases still needed are sized for a lead no larger than the bound."""
+_STEP, _MOST_STEPS = 1.02, 1023
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +104,15 @@ class Losses:
         if needed is None:
             return None
         # That is an approximation, which falls a little short at a small risk.
-        growth = needed / self.units
-        while mean < bound and self.multiplied(growth).p_within(bound) > risk:
-            growth *= 1.02
-        return growth
+        least = needed / self.units
+        if mean >= bound:
+            return least
+        steps = bisect_left(
+            range(_MOST_STEPS),
+            True,
+            key=lambda step: self.multiplied(least * _STEP**step).p_within(bound) <= risk,
+        )
+        return least * _STEP**steps
 
     def multiplied(self, times: float) -> Self:
         """That many times as many cases, just like these."""

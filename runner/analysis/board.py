@@ -30,26 +30,25 @@ _CASES = """
     SELECT row_number() OVER (ORDER BY length(case_id), case_id) - 1 AS place, case_id, split,
         case_group, state_hash, likeness_hash, slices, state
     FROM _cases WHERE {where} AND NOT disputed"""
-# A version is out of date once the same model has answered the same arm as another, or
-# once a service has loaded another folder.
 _ANSWERS = """
     CREATE OR REPLACE TEMP TABLE board_answers AS
-    WITH own AS (
-        SELECT arm, question, place, repeat, answer, _held(answer, reason) AS held,
-            held OR coalesce(outcome = 'review' AND by_person IS NOT TRUE, false) AS reviewed,
-            coalesce(by_person, false) OR arm ILIKE 'person' AS by_person, cost_usd, time_ms,
-            person_ms, {measures}, model, served_model, policy_version, decided_at, position
-        FROM _decided JOIN board_cases USING (case_id)
-        WHERE run = $run AND study = $study AND arm IN ({arms}) AND question IN ({questions})
-    ), latest AS (
-        SELECT arm, model, arg_max(served_model, (decided_at, position)) AS latest FROM own
-        WHERE served_model IS NOT NULL GROUP BY arm, model
-    )
-    SELECT own.* EXCLUDE (model, position), coalesce(latest, 'the latest') AS latest,
-        coalesce(served_model <> latest, false) OR coalesce(policy_version <> (
-            SELECT arg_max(policy_version, decided_at) FROM own), false) AS is_older
-    FROM own LEFT JOIN latest
-        ON own.arm = latest.arm AND own.model IS NOT DISTINCT FROM latest.model"""
+    SELECT arm, question, place, repeat, answer, _held(answer, reason) AS held,
+        held OR coalesce(outcome = 'review' AND by_person IS NOT TRUE, false) AS reviewed,
+        coalesce(by_person, false) OR arm ILIKE 'person' AS by_person, cost_usd, time_ms,
+        person_ms, {measures}, model, served_model, policy_version, decided_at, position
+    FROM _decided JOIN board_cases USING (case_id)
+    WHERE run = $run AND study = $study AND arm IN ({arms}) AND question IN ({questions})"""
+# A version is out of date once the same model has answered the same arm as another, or
+# once a service has loaded another folder.
+_OLDER = """
+    CREATE OR REPLACE TEMP TABLE board_older AS
+    SELECT own.arm, question, place, repeat, coalesce(latest, 'the latest') AS latest
+    FROM board_answers own LEFT JOIN (
+        SELECT arm, model, arg_max(served_model, (decided_at, position)) AS latest
+        FROM board_answers WHERE served_model IS NOT NULL GROUP BY arm, model
+    ) l ON own.arm = l.arm AND own.model IS NOT DISTINCT FROM l.model
+    WHERE served_model <> latest
+        OR policy_version <> (SELECT arg_max(policy_version, decided_at) FROM board_answers)"""
 # One copy of a text is picked for labelling, and its label is that of the others too, unless their
 # pictures may differ.
 _LABELS = """
@@ -148,8 +147,8 @@ def read_boards(
     if measure and not any(arm.measure for each in boards for arm in each.arms.values()):
         raise no_such_measure(subject, measure)
     older = subject.rows("""
-        SELECT arm, max(latest) AS latest, count(DISTINCT place) AS cases FROM board_answers
-        WHERE is_older GROUP BY arm ORDER BY arm""")
+        SELECT arm, max(latest) AS latest, count(DISTINCT place) AS cases FROM board_older
+        GROUP BY arm ORDER BY arm""")
     return Boards(
         subject=subject,
         by_question={board.question: board for board in boards if set(board.arms) - reader.assumed},
@@ -196,6 +195,7 @@ class _Reader:
                 questions=literals(subject.questions),
             )
         )
+        subject.rows(_OLDER)
         cases = self._columns("SELECT case_id, split FROM board_cases ORDER BY place")
         self.case_ids = cases["case_id"]
         self.splits = np.append(cases["split"], self._unreached_splits())
@@ -299,11 +299,13 @@ class _Reader:
     def _arm(self, name: str, question: str, measure: str | None) -> ArmColumns | None:
         numbers = ["cost_usd", "time_ms", *(f"value{n}" for n in range(len(self._measures)))]
         found = self._columns(
-            f"""SELECT place, repeat, coalesce(code, {NOTHING}) AS answer, held, reviewed, is_older,
-                by_person, coalesce(person_ms, time_ms, 'nan') AS person_ms,
+            f"""SELECT place, repeat, coalesce(code, {NOTHING}) AS answer, held, reviewed,
+                latest IS NOT NULL AS is_older, by_person,
+                coalesce(person_ms, time_ms, 'nan') AS person_ms,
                 coalesce(answer = label OR list_contains("also", answer), false) AS correct,
                 {", ".join(f"coalesce({each}, 'nan') AS {each}" for each in numbers)}
             FROM board_answers LEFT JOIN board_labels USING (place)
+                LEFT JOIN board_older USING (arm, question, place, repeat)
                 LEFT JOIN board_names ON answer = name
             WHERE arm = {literal(name)} AND question = $question""",
             question=question,

@@ -106,13 +106,18 @@ def cases(source: StoreQueries, plan: Row, room: Room) -> Browser | None:
         for case in drawn
     }
     ids = _readable(source, list(units), list(units.values()), room)
-    calls = _calls(source, [unit for name in ids for unit in units[name]], bodies=not sensitive)
-    within = "WHERE run = $run AND study = $study AND case_id IN $ids"
-    source = source.given(ids=ids)
-    about = {row["case_id"]: row for row in _all(source, f"FROM cases {within}")}
-    decisions = defaultdict(list)
-    for row in _all(source, f"SELECT {_DECISION} FROM decisions {within} ORDER BY ALL"):
-        decisions[row.pop("case_id")].append(row | {"details": None} if sensitive else row)
+    within, decisions = "WHERE run = $run AND study = $study", defaultdict(list)
+    _all(
+        source,
+        f"""CREATE OR REPLACE TEMP TABLE drawn_cases AS
+        FROM _cases {within} AND case_id IN (SELECT unnest($ids))""",
+        ids=ids,
+    )
+    with source.database.substituted(cases="drawn_cases"):
+        calls = _calls(source, [unit for name in ids for unit in units[name]], bodies=not sensitive)
+        about = {row["case_id"]: row for row in _all(source, "FROM cases")}
+        for row in _all(source, f"SELECT {_DECISION} FROM decisions {within} ORDER BY ALL"):
+            decisions[row.pop("case_id")].append(row | {"details": None} if sensitive else row)
     entries, with_text = [], set()
     for name in ids:
         state = None if sensitive else about[name]["state"]
@@ -175,20 +180,15 @@ def _readable(
     source: StoreQueries, items: list[Any], units: Sequence[Sequence[str | None]], room: Room
 ) -> list[Any]:
     """The first items whose requests and replies fit in memory together, and at least one."""
-    source = source.given(
-        units=[unit for each in units for unit in each if unit], cap=MOST_BODY_CHARS
+    rows = _all(
+        source,
+        f"""SELECT unit, sum(least(coalesce(size, 0), {MOST_BODY_CHARS})) AS bytes FROM (
+            SELECT unit, strlen(request::VARCHAR) AS size FROM _calls {_OF_UNITS}
+            UNION ALL SELECT unit, strlen(reply) FROM attempts {_OF_UNITS}
+        ) GROUP BY unit""",
+        units=[unit for each in units for unit in each],
     )
-    sizes = {
-        row["unit"]: row["bytes"] or 0
-        for row in _all(
-            source,
-            """
-            SELECT unit, sum(least(size, $cap)) AS bytes FROM (
-                SELECT run, unit, strlen(request::VARCHAR) AS size FROM _calls
-                UNION ALL SELECT run, unit, strlen(reply) FROM attempts
-            ) WHERE run = $run AND unit IN $units AND size > 0 GROUP BY unit""",
-        )
-    }
+    sizes = {row["unit"]: row["bytes"] for row in rows}
     used = 0
     for place, each in enumerate(units):
         used += sum(sizes.get(unit, 0) for unit in each)
@@ -201,8 +201,6 @@ def _calls(
     source: StoreQueries, units: Sequence[str | None], *, bodies: bool = True
 ) -> dict[str | None, list[Row]]:
     """Each unit's calls in order, with the replies to every attempt."""
-    source = source.given(units=list(filter(None, units)))
-    within = "WHERE run = $run AND unit IN $units"
 
     def body(column: str) -> str:
         cut = f"left({column}::VARCHAR, {MOST_BODY_CHARS})"
@@ -214,17 +212,14 @@ def _calls(
 
     key = "unit, model, request_hash, occurrence, started_at"
     replies = defaultdict(list)
-    for row in _in_time(
-        _all(source, f"SELECT {key}, outcome, http_status, {body('reply')} FROM attempts {within}")
-    ):
+    asked = f"SELECT {key}, outcome, http_status, {body('reply')} FROM attempts {_OF_UNITS}"
+    for row in _in_time(_all(source, asked, units=units)):
         replies[identity(row)].append({name: row[name] for name in _REPLY})
     calls: dict[str | None, list[Row]] = defaultdict(list)
-    for row in _in_time(
-        _all(
-            source,
-            f"SELECT {key}, {_CALL}, {body('request')}, {body('answers')} FROM calls {within}",
-        )
-    ):
+    # Only a list that is written out is applied before the view puts each case's text back.
+    asked = f"""SELECT {key}, {_CALL}, {body("request")}, {body("answers")} FROM calls
+        WHERE run = $run AND unit IN $units"""
+    for row in _in_time(_all(source.given(units=list(filter(None, units))), asked)):
         row["replies"] = replies[identity(row)]
         if any(each["reply"] for each in row["replies"]):
             del row["answers"]
@@ -233,12 +228,13 @@ def _calls(
 
 
 _CALL = "arm, step, served_model, outcome, error, source, service_ms"
+_OF_UNITS = "WHERE run = $run AND unit IN (SELECT unnest($units::VARCHAR[]))"
 _REPLY = ("outcome", "http_status", "reply")
 
 
-def _all(source: StoreQueries, sql: str) -> list[Row]:
+def _all(source: StoreQueries, sql: str, **parameters: object) -> list[Row]:
     """Past the source's memory of queries, since these rows are large and are changed here."""
-    return source.database.rows(source.text(sql))
+    return source.database.rows(source.text(sql), **parameters)
 
 
 def _in_time(rows: list[Row]) -> list[Row]:

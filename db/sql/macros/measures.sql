@@ -167,7 +167,7 @@ SELECT run, key, unit, decided, cases, 0 AS lowest, top AS highest, 'mean_absolu
 FROM distances
 UNION ALL BY NAME FROM _kappa_influences('distances', 'weighted_kappa');
 
--- The influences on the areas under a Noul's two curves, from rows of `_scored`. A failed decision
+-- The influences on the areas under a Noul's two curves, from rows of `_scored_nouls`. A failed decision
 -- is no part of `auc`, and ranks last in `pr_auc`.
 CREATE MACRO _rank_measures(source) AS TABLE
 WITH answered AS (
@@ -204,7 +204,7 @@ SELECT * EXCLUDE (p) FROM (
     FROM answered JOIN moves USING (run, key, p)
 ) WHERE value IS NOT NULL AND (p >= 0 OR measure = 'pr_auc');
 
--- Every measure above, from rows of `_weighted` and of `_scored`.
+-- Every measure above, from rows of `_weighted` and of `_scored_nouls`.
 CREATE MACRO _classifier_estimates(weighted, scored) AS TABLE
 WITH tallied AS MATERIALIZED (FROM _cells(weighted)),
 by_option AS MATERIALIZED (FROM _option_cells('tallied')), influences AS (

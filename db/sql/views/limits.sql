@@ -15,7 +15,7 @@ CREATE MACRO _classifier_measures() AS ['precision', 'recall', 'f1', 'macro_f1',
 -- The estimate of each limited rate of the sheet, and of each limited measure of a classifier.
 CREATE MACRO _limit_estimates() AS TABLE
 WITH gated AS (FROM _sheet_decisions), graded AS (FROM _weighted WHERE NOT disputed),
-scored AS (FROM _scored), counted_in AS (
+scored AS (FROM _scored_nouls), counted_in AS (
     SELECT run, key, limited, case_id, case_group, repeats,
         CASE limited
             WHEN 'false_auto_rate' THEN auto WHEN 'high_confidence_error_rate' THEN valid

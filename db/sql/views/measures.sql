@@ -1,3 +1,13 @@
+-- The labelled, undisputed decisions of Nouls, with their `p_yes`. The semi join spares a study
+-- that has no Noul the reading of its evidence.
+CREATE VIEW _scored_nouls AS
+SELECT * FROM (
+    SELECT run, study, arm, case_id, unnest(answers, max_depth := 2), unnest(evidence).p_yes AS p_yes
+    FROM _standing_decisions SEMI JOIN (FROM study_questions WHERE kind = 'noul') USING (run, study)
+    WHERE NOT judge
+) JOIN _labelled_cases USING (run, study, case_id, question)
+WHERE kind = 'noul' AND NOT disputed;
+
 -- One row per arm, question, label set, split, cohort and measure of a classifier, and for the first
 -- three measures per label. Each is what scikit-learn gives for the same decisions. An error is a
 -- wrong answer: it lowers recall, ranks last in `pr_auc`, and is the farthest level of a Score.
@@ -11,7 +21,7 @@ WITH graded AS (
     SELECT *, struct_pack(study, arm, question, label_set, split, cohort) AS key
     FROM _weighted WHERE NOT disputed
 ), ranked AS (
-    SELECT *, struct_pack(study, arm, question, label_set, split, cohort) AS key FROM _scored
+    SELECT *, struct_pack(study, arm, question, label_set, split, cohort) AS key FROM _scored_nouls
 ), estimated AS (FROM _classifier_estimates('graded', 'ranked'))
 SELECT run, unnest(key), measure, label, n, value, ci_low, ci_high FROM _with_intervals('estimated');
 
@@ -88,5 +98,5 @@ FROM counted JOIN intervals USING (run, key);
 --   pr_auc: The area under the precision-recall curve (average precision), with errors ranked last. Chance is the base rate.
 --   auc_low, auc_high, pr_auc_low, pr_auc_high: The 95% intervals of the two areas.
 CREATE VIEW noul_scores AS
-WITH scored AS (FROM _scored)
+WITH scored AS (FROM _scored_nouls)
 SELECT s.*, cohorts FROM _noul_scores('scored') s LEFT JOIN _split_cohorts USING (run, study, split);
