@@ -150,9 +150,9 @@ def _chance_not_positive(amounts: Floats, times: Floats, *, contrary: float) -> 
     Paulson's approximation is good far into the tail, and Pearson's where one large loss skews
     the sum, so the more cautious one stands.
     """
-    gains, losses = np.maximum(amounts, 0), np.maximum(-amounts, 0)
-    up, up_2, up_3 = (float(times @ gains**power) for power in (1, 2, 3))
-    down, down_2, down_3 = (float(times @ losses**power) + contrary**power for power in (1, 2, 3))
+    up, up_2, up_3 = _power_sums(np.maximum(amounts, 0), times)
+    down, down_2, down_3 = _power_sums(np.maximum(-amounts, 0), times)
+    down, down_2, down_3 = down + contrary, down_2 + contrary**2, down_3 + contrary**3
     if up <= down:
         return 1.0
     u, v = up_2 / (9 * up**2), down_2 / (9 * down**2)
@@ -163,6 +163,12 @@ def _chance_not_positive(amounts: Floats, times: Floats, *, contrary: float) -> 
         plain = (up - down) / math.sqrt(up_2 + down_2)
         z = min(z, skew / 3 + 3 / skew * (math.cbrt(1 + skew * plain) - 1))
     return math.erfc(z / math.sqrt(2)) / 2
+
+
+def _power_sums(amounts: Floats, times: Floats) -> tuple[float, float, float]:
+    """Of the amounts, their squares and their cubes. NumPy is slow to raise to a power."""
+    squares = amounts * amounts
+    return float(times @ amounts), float(times @ squares), float(times @ (squares * amounts))
 
 
 def _nearest(is_shown: Callable[[float], bool], *, start: float, end: float) -> float:

@@ -148,7 +148,9 @@ class OpenStore(Queries):
         import duckdb
 
         with reading(self.store) as database:
-            simulated = database.value("SELECT list(run ORDER BY run) FROM runs WHERE simulated")
+            simulated = database.value(
+                "SELECT list(DISTINCT run ORDER BY run) FROM _runs WHERE simulated"
+            )
             try:
                 if not duckdb.extract_statements(query):
                     raise UserError('the query is empty: try runner sql "SHOW TABLES"')

@@ -34,6 +34,9 @@ def build(
     """`runs` are rows of that view. With `room`, games and cases are embedded for a page."""
     if room:
         room = replace(room, page_bytes=room.page_bytes // max(1, _browsable(database, runs)))
+    # Each query reuses the memory of the last, which is slow to get from the system anew.
+    for setting in ("allocator_flush_threshold", "allocator_bulk_deallocation_flush_threshold"):
+        database.execute(f"SET {setting} = '128MB'")
     with database.holding("_graded"):
         chapters = [_chapter(database, run, room, verdict_of) for run in runs]
     return Document(chapters, datetime.now(UTC))

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from runner.output.commands import command_line
 from runner.output.tables import Table
-from runner.report.charts import Chart
+
+if TYPE_CHECKING:
+    from runner.report.charts import Chart
 
 NO_MODEL_ASKED = "The run was set to simulate, and asked no model."
 
@@ -33,7 +35,7 @@ class Exhibit:
     _: KW_ONLY
     sql: str = ""
     table: Table | None = None
-    chart: Chart | None = None
+    chart: "Chart | None" = None
     note: str = ""
     chart_note: str = ""
     """How to read the chart, which Markdown leaves out with it."""

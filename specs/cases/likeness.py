@@ -1,17 +1,16 @@
 """What copies of a text share, with texts that differ from it only in numbers."""
 
 import re
-from itertools import islice
 
 from specs.decision import state_text
 from specs.questions import Json
 from specs.tables.cells import fold
 
 # Digits after a lone letter make a name, such as B12. Starting with the digit is quicker.
-_NUMBER = re.compile(r"\d(?<!\b[a-z]\d)(?<!\d\d)\d*(?:[.,:/-]\d+)*")
+_NUMBER = re.compile(r"\d(?<!\b[a-z]\d)(?<!\d\d)\d*+(?:[.,:/-]\d++)*+")
 # Chinese and Japanese are written without spaces, so each of their characters counts.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]{2,}")
-_FEWEST_WORDS = 3
+_WORD = r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]{2,}"
+_THREE_WORDS = re.compile(rf"(?>.*?(?:{_WORD})){{3}}")
 """In a text with fewer, such as an amount or a code, the numbers are what it says."""
 
 
@@ -21,5 +20,4 @@ def likeness(state: Json) -> str:
         return "\n".join(map(likeness, state.values() if isinstance(state, dict) else state))
     text = fold(state_text(state))
     masked = _NUMBER.sub("0", text)
-    enough_words = next(islice(_WORD.finditer(masked), _FEWEST_WORDS - 1, None), None)
-    return masked if enough_words else text
+    return masked if _THREE_WORDS.match(masked) else text
