@@ -3,7 +3,7 @@
 import io
 import subprocess
 import warnings
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 
 import pytest
 
@@ -12,22 +12,47 @@ from tests.support import Cli
 
 
 class InlineCli(Cli):
-    """`start` still makes a process, for a test that has to kill one."""
+    """`start` still makes a process, for a test that has to kill one. So does an option of Popen.
 
-    def __init__(self, folder, monkeypatch):
+    With `monkeypatch`, the rest of the test is in the folder too.
+    """
+
+    def __init__(self, folder, monkeypatch=None):
         super().__init__(folder)
-        self._monkeypatch = monkeypatch
-        monkeypatch.chdir(folder)
+        if monkeypatch:
+            self._enter(monkeypatch)
+
+    def __call__(self, *arguments, status=0, env=None, **options):
+        if options:
+            return super().__call__(*arguments, status=status, env=env, **options)
+        with pytest.MonkeyPatch.context() as patched, warnings.catch_warnings():
+            self._enter(patched)
+            for name, value in (self.env | (env or {})).items():
+                patched.setenv(name, value)
+            with captured() as printed:
+                code = exit_status(arguments)
+        return ended(arguments, code, printed, status)
+
+    def _enter(self, monkeypatch):
+        monkeypatch.chdir(self.folder)
         # No command reads the catalog file, which takes a second to build for each store.
         monkeypatch.setattr("db.catalog.update", lambda folder: None)
 
-    def __call__(self, *arguments, status=0):
-        out, err = io.StringIO(), io.StringIO()
-        with self._monkeypatch.context() as patched, warnings.catch_warnings():
-            for name, value in self.env.items():
-                patched.setenv(name, value)
-            with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
-                main([str(each) for each in arguments])
-        code, printed = ended.value.code or 0, (out.getvalue(), err.getvalue())
-        assert status in (None, code), f"exit {code}\n{''.join(printed)}"
-        return subprocess.CompletedProcess(arguments, code, *printed)
+
+@contextmanager
+def captured():
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        yield out, err
+
+
+def exit_status(arguments):
+    with pytest.raises(SystemExit) as exited:
+        main([str(each) for each in arguments])
+    return exited.value.code or 0
+
+
+def ended(arguments, code, printed, status):
+    """Check the exit status, unless `status` is None."""
+    out, err = (each.getvalue() for each in printed)
+    assert status in (None, code), f"exit {code}\n{out}{err}"
+    return subprocess.CompletedProcess(arguments, code, out, err)

@@ -103,6 +103,7 @@ SPEAKS_FOR = {
 }
 """The commands whose user sees a module's messages. The first entry that fits holds."""
 OF_ANOTHER_COMMAND = {
+    "gtp-rhino --book=0",
     ", or add --skip-illegal",
     "Next, run the real models: repeat the run with your keys, and no --simulate.",
 }

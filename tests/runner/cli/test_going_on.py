@@ -6,12 +6,19 @@ import os
 import pytest
 
 from runner.simulator.launch import SimulatorOptions, serve
+from tests.inline import InlineCli
 from tests.mock import Mock, answer, refuse
+from tests.support import Cli
 
 CALL_USD = 400 * 0.042 / 1e6
 EVAL = ("eval", "--cases", "cases.csv", "--text", "text", "--label", "label", "--arms", "jev")
 QUICK = (*EVAL, "--rpm", 0)
 TEN_CALLS = ("--budget", 10.9 * CALL_USD)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return InlineCli(tmp_path)
 
 
 @pytest.fixture
@@ -98,7 +105,7 @@ def test_a_run_goes_on_without_its_cluster(cli, mock):
         '[settings]\nscheduler = "tcp://127.0.0.1:1"\noutage-wait = 5\n'
         '[match]\npairing = "random:greedy"\ngames = 2\n'
     )
-    cli("batch", "job.toml", "--workers", 1)
+    Cli(cli.folder)("batch", "job.toml", "--workers", 1)
     assert cli.value("SELECT count(*) FROM games") == 2
 
 

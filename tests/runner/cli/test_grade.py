@@ -12,7 +12,8 @@ from games import solver
 from games.rules import NAMES, START, final_margin, parse_moves, replay, transcript
 from runner.work.othello.grading import grade
 from runner.work.othello.solving import Threads, batches, solve_batch
-from tests.support import Cli, wait_until
+from tests.inline import InlineCli
+from tests.support import wait_until
 
 REPEATED_ROWS = "SELECT count(*) - count(DISTINCT (run, board, colour)) FROM _solutions"
 
@@ -37,10 +38,15 @@ def solved_so_far(cli):
     )
 
 
+@pytest.fixture
+def cli(tmp_path):
+    return InlineCli(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def graded(tmp_path_factory):
     """Twelve imported games, a copy of the first, and one that stops early."""
-    cli = Cli(tmp_path_factory.mktemp("graded"))
+    cli = InlineCli(tmp_path_factory.mktemp("graded"))
     cli.games = [*map(random_game, range(12)), random_game(0), random_game(99)[:104]]
     import_games(cli, cli.games)
     cli.printed = json.loads(cli("grade", "club", "--empties", "10", "--format", "json").stdout)

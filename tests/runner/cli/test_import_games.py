@@ -1,7 +1,15 @@
+import pytest
+
 from games.rules import position_after, transcript
 from tests.games.plain_othello import random_game
+from tests.inline import InlineCli
 
 WIPE_OUT = "e6f4e3f6g5d6e7f5c5"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return InlineCli(tmp_path)
 
 
 def test_games_are_replayed_and_grouped_by_their_players(cli):

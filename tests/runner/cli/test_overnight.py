@@ -11,6 +11,7 @@ import duckdb
 import pytest
 
 from runner.simulator.launch import SimulatorOptions, serve
+from tests.inline import InlineCli
 from tests.mock import Mock, Response, answer, refuse
 from tests.support import Cli, wait_until
 
@@ -25,6 +26,11 @@ def by_request(request, delay_s=0.0):
 
 
 @pytest.fixture
+def cli(tmp_path):
+    return InlineCli(tmp_path)
+
+
+@pytest.fixture
 def mock(cli):
     with Mock() as server:
         server.respond = lambda request: by_request(request, delay_s=0.01)
@@ -34,7 +40,7 @@ def mock(cli):
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    cli = Cli(tmp_path_factory.mktemp("clean"))
+    cli = InlineCli(tmp_path_factory.mktemp("clean"))
     with Mock() as server:
         server.respond = by_request
         cli(*MATCH, *OPTIONS, env=server.env)
@@ -122,7 +128,7 @@ def test_a_budget_counts_the_calls_that_a_kill_lost(cli, mock):
     assert len(mock.requests) <= 40
 
 
-def test_a_live_run_can_be_queried_but_not_started_twice(cli, mock, clean):
+def test_a_live_run_can_be_queried_but_not_started_twice(cli, mock):
     mock.respond = lambda request: by_request(request, delay_s=600 * (request.number > 20))
     with cli.start(*MATCH, *OPTIONS) as process:
         try:
@@ -132,7 +138,7 @@ def test_a_live_run_can_be_queried_but_not_started_twice(cli, mock, clean):
             assert json.loads(cli("sql", query, "--format", "json").stdout) == [{"n": 20}]
             wait_until((cli.folder / "results/results.duckdb").exists)
             with duckdb.connect(cli.folder / "results/results.duckdb") as notebook:
-                cli("games", "--pairing", "random:greedy", "--games", 2)
+                Cli(cli.folder)("games", "--pairing", "random:greedy", "--games", 2)
                 assert notebook.execute("SELECT count(*) FROM games").fetchall() == [(2,)]
                 assert notebook.execute(query).fetchall() == [(20,)]
         finally:

@@ -8,8 +8,8 @@ import pytest
 from games import solver
 from games.positions import best_moves, named
 from games.rules import SQUARES, START
-from runner.cli import main
-from tests.support import Cli, shared_data, wait_until
+from tests.inline import InlineCli
+from tests.support import shared_data, wait_until
 
 QUICK = ("--simulate", "--time-scale", 1000, "--rpm", 0)
 ANSWERS = (
@@ -36,9 +36,14 @@ def write_positions(cli, lines=None):
     (cli.folder / "late.obf").write_text("".join(lines or map(obf_line, POSITIONS)))
 
 
+@pytest.fixture
+def cli(tmp_path):
+    return InlineCli(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def asked(tmp_path_factory):
-    cli = Cli(tmp_path_factory.mktemp("positions"))
+    cli = InlineCli(tmp_path_factory.mktemp("positions"))
     forced = POSITIONS[0]
     while len(forced.moves()) > 1:
         forced = forced.play(forced.moves()[0])
@@ -191,9 +196,6 @@ def test_a_killed_run_goes_on_without_paying_twice(cli, asked):
         ("tickets --empties 5", "--positions"),
     ],
 )
-def test_bad_input_gets_one_line(asked, arguments, message, monkeypatch, capsys):
-    monkeypatch.chdir(asked.folder)
-    with pytest.raises(SystemExit, match="2"):
-        main(["eval", *arguments.split()])
-    (line,) = capsys.readouterr().err.splitlines()
+def test_bad_input_gets_one_line(asked, arguments, message):
+    (line,) = asked("eval", *arguments.split(), status=2).stderr.splitlines()
     assert message in line

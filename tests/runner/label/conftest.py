@@ -1,10 +1,14 @@
+import re
 import subprocess
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from unittest.mock import MagicMock
 
 import httpx
 import pytest
 
 import runner
+from tests.inline import InlineCli, captured, ended, exit_status
+from tests.support import wait_until
 
 CASES = """id,text,team,note
 secret-id-1,I was charged twice,billing,secret-note
@@ -77,8 +81,26 @@ class Call(Page):
         return self.ended.result(120)
 
 
+class InlineCommand(Page):
+    """`runner label` in a thread. It prints only as it starts and as it stops."""
+
+    def __init__(self, pool, arguments):
+        with captured() as (_, said):
+            self.status = pool.submit(exit_status, ["label", *arguments, "--no-open"])
+            wait_until(lambda: self.status.done() or re.search("Open .*\n", said.getvalue()))
+        self.said = said.getvalue()
+        assert "Open " in self.said, self.said
+        super().__init__(self.said.split()[-1])
+
+    def stop(self, status, active_ms=0):
+        with captured() as printed:
+            self.post("/stop", active_ms)
+            code = self.status.result(120)
+        return ended((), code, printed, status)
+
+
 class Command(Page):
-    """A running `runner label`."""
+    """`runner label` in a process, for a test that signals it."""
 
     def __init__(self, cli, arguments):
         self.process = cli.start("label", *arguments, "--no-open")
@@ -102,6 +124,13 @@ class Command(Page):
 
 
 @pytest.fixture
+def cli(tmp_path, monkeypatch):
+    # The command's handlers are for a process of its own, and a thread may set none.
+    monkeypatch.setattr("runner.cli.label.signal", MagicMock())
+    return InlineCli(tmp_path, monkeypatch)
+
+
+@pytest.fixture
 def desk(cli):
     """A study of three cases."""
     (cli.folder / "cases.csv").write_text(CASES)
@@ -110,8 +139,7 @@ def desk(cli):
 
 
 @pytest.fixture
-def sit(cli, desk, monkeypatch):
-    monkeypatch.chdir(cli.folder)
+def sit(desk):
     started = []
 
     def start(*arguments, **options):
@@ -126,7 +154,23 @@ def sit(cli, desk, monkeypatch):
 
 
 @pytest.fixture
-def label(cli, desk):
+def label(desk):
+    started = []
+
+    def start(*arguments):
+        started.append(InlineCommand(pool, arguments))
+        return started[-1]
+
+    with ThreadPoolExecutor() as pool:
+        yield start
+        for each in started:
+            if not each.status.done():
+                each.stop(None)
+            each.client.close()
+
+
+@pytest.fixture
+def label_process(cli, desk):
     started = []
 
     def start(*arguments):

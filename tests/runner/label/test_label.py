@@ -6,8 +6,8 @@ import pytest
 HOUR_MS = 3_600_000
 
 
-def test_answers_survive_a_kill_and_the_next_start_goes_on_from_there(cli, label):
-    first = label("study.toml", "--run", "mine", "--hourly-rate", 12)
+def test_answers_survive_a_kill_and_the_next_start_goes_on_from_there(cli, label, label_process):
+    first = label_process("study.toml", "--run", "mine", "--hourly-rate", 12)
     seen = [first.decide_rightly(HOUR_MS)]
     first.process.kill()
     first.end(-signal.SIGKILL)
@@ -26,8 +26,10 @@ def test_answers_survive_a_kill_and_the_next_start_goes_on_from_there(cli, label
     ]
 
 
-def test_an_undo_withdraws_the_answer_and_no_time_is_lost_to_it_or_to_a_stop(cli, label):
-    first = label("study.toml", "--run", "mine")
+def test_an_undo_withdraws_the_answer_and_no_time_is_lost_to_it_or_to_a_stop(
+    cli, label, label_process
+):
+    first = label_process("study.toml", "--run", "mine")
     undone = first.decide_rightly(1000)
     first.post("/undo", 200)
     assert first.view()["case"]["state"] == undone
@@ -88,8 +90,8 @@ def test_models_can_follow_a_person_into_their_run_but_simulated_ones_cannot(cli
     assert label("--run", "mine").view()["done"] == 1
 
 
-def test_the_server_takes_only_well_formed_requests_from_its_own_page(cli, label):
-    person = label("study.toml")
+def test_the_server_takes_only_well_formed_requests_from_its_own_page(cli, label_process):
+    person = label_process("study.toml")
     client = person.client
     listening = psutil.Process(person.process.pid).net_connections()
     assert {each.laddr.ip for each in listening} == {"127.0.0.1"}

@@ -17,8 +17,21 @@ def decided(page, count):
 
 
 def settle(page):
-    """Longer than the page takes a second key for a bounce."""
+    """Let more time pass than the page takes a second key for a bounce. A paused clock stays."""
+    page.evaluate("() => { window.skippedMs += 1000; }")
+
+
+def let_a_wrong_request_land(page):
     page.wait_for_timeout(600)
+
+
+@pytest.fixture(autouse=True)
+def clock_that_skips(page):
+    page.add_init_script("""{
+        const now = performance.now.bind(performance);
+        window.skippedMs = 0;
+        performance.now = () => now() + window.skippedMs;
+    }""")
 
 
 def set_hidden(page, hidden):
@@ -32,8 +45,8 @@ def set_hidden(page, hidden):
     )
 
 
-def test_a_person_labels_by_key_and_mouse_undoes_reloads_and_finishes(cli, label, page):
-    person = label("study.toml")
+def test_a_person_labels_by_key_and_mouse_undoes_reloads_and_finishes(cli, label_process, page):
+    person = label_process("study.toml")
     page.goto(person.url)
     decided(page, 0)
     assert page.inner_text("#policy") == "Money goes to billing."
@@ -177,7 +190,7 @@ def test_a_doubled_key_or_a_typed_word_changes_nothing_more(cli, sit, page):
     page.keyboard.press("1")
     page.keyboard.type("urgent country")
     page.clock.run_for(2000)
-    settle(page)
+    let_a_wrong_request_land(page)
     assert cli.value("SELECT count(*) FROM _decisions") == 1
 
 
@@ -198,7 +211,7 @@ def test_half_a_case_outlives_a_reload_and_a_restart_in_the_same_tab(cli, label,
     page.reload()
     page.get_by_text("2/2.").wait_for()
     page.get_by_role("button", name="Stop for now").click()
-    first.end(3)
+    assert first.status.result(120) == 3
     page.goto(label("--run", "r", "--port", first.origin.rpartition(":")[2]).url)
     page.get_by_text("2/2.").wait_for()
     page.get_by_role("button", name="Undo").click()
@@ -225,6 +238,7 @@ def test_undo_and_skip_act_once_and_leave_the_keys_to_the_case(cli, sit, page):
     page.get_by_role("button", name="Undo").click()
     decided(page, 2)
     page.get_by_role("button", name="Undo").dispatch_event("click", {"detail": 2})
+    let_a_wrong_request_land(page)
     decided(page, 2)
     page.keyboard.press("Space")
     page.keyboard.press("2")
@@ -283,8 +297,8 @@ def test_typed_values_are_shown_as_read_and_outlive_a_save_a_second_tab_and_an_u
         assert page.input_value("input") == typed
 
 
-def test_a_hung_server_is_named(label, page):
-    person = label("study.toml")
+def test_a_hung_server_is_named(label_process, page):
+    person = label_process("study.toml")
     page.goto(person.url)
     decided(page, 0)
     person.process.send_signal(signal.SIGSTOP)
