@@ -1,23 +1,17 @@
 """Splitting text into words, in languages with spaces and without."""
 
 import re
-from functools import lru_cache
 
 from specs.tables.cells import fold
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+|[^\w\s'’-]")
-_ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)(?= |$)")
 
 
 def words(text: str) -> list[str]:
     """Words without their English endings. A sign, or a Japanese character, is a word."""
-    return [_stem(word) for word in _WORD.findall(fold(text))]
-
-
-@lru_cache(maxsize=2**15)
-def _stem(word: str) -> str:
-    return _ENDING.sub("", word)
+    return _ENDING.sub("", " ".join(_WORD.findall(fold(text)))).split()
 
 
 def copy_key(text: str) -> str:

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import msgspec
 from policy.baselines import baseline_named
 from policy.baselines.base import UNFAMILIAR, Baseline, Lesson, TooLittle
 from policy.baselines.encoder import Encoder
-from policy.baselines.estimator import GivenEstimator
+from policy.baselines.estimator import Estimator, GivenEstimator
 from policy.baselines.keywords import Keywords, own_words
 from runner.arms.arm import Answerer, Arm, Outline, OwnTime
 from runner.arms.batching import Batcher
@@ -73,6 +74,30 @@ class _TimedDecisions(NamedTuple):
     ms: float
 
 
+def _decide(
+    fitted: Mapping[str, Fitted] | None, encoder: Encoder | None, texts: Sequence[str]
+) -> list[_TimedDecisions]:
+    """A text's time is the processor's: its own encoding, and its share of the rest."""
+    if fitted is None:
+        raise UserError("this baseline has not been fitted")
+    encoding_s = encoder.seconds_for(texts) if encoder else [0.0] * len(texts)
+    # A user's estimator may work in threads of its own.
+    is_users = any(isinstance(each.baseline, Estimator) for each in fitted.values())
+    clock = time.perf_counter if is_users else time.thread_time
+    started = clock()
+    by_question = {
+        name: list(map(each.decision, each.baseline.answers(texts)))
+        for name, each in fitted.items()
+    }
+    share_s = (clock() - started) / len(texts)
+    return [
+        _TimedDecisions(
+            {name: each[row] for name, each in by_question.items()}, 1000 * (s + share_s)
+        )
+        for row, s in enumerate(encoding_s)
+    ]
+
+
 class BaselineAnswerer(Answerer):
     """Unfitted, it can be checked and locked, but cannot decide."""
 
@@ -94,20 +119,22 @@ class BaselineAnswerer(Answerer):
                 raise UserError(f"a baseline needs fixed options: leave {name!r} out with `only`")
             if baseline.answers_only_choice and question.kind != "choice":
                 raise UserError(f"it answers only a Choice: leave {name!r} out with `only`")
-        self.kind, self.baseline, self.fitted = baseline.name, baseline, fitted
+        self.kind, self.baseline = baseline.name, baseline
         self.learns = baseline.learns and spec.rules is None
         self._outline, self._estimator = outline, estimator
         is_folder = spec.encoder and (folder / spec.encoder).is_dir()
         self.encoder_name = str(folder / (spec.encoder or "")) if is_folder else spec.encoder
         used = (each.baseline.encoder_used() for each in (fitted or {}).values())
-        self._encoder = next(filter(None, used), None)
+        encoder = next(filter(None, used), None)
         if estimator:
             self.code, self.learns = estimator.hash, not estimator.is_fitted
         elif baseline.pins_encoder:
-            self.code = (self._encoder or Encoder.named(self.encoder_name)).hash[:16]
-        if self._encoder:
+            self.code = (encoder or Encoder.named(self.encoder_name)).hash[:16]
+        # A method would make a cycle, which keeps a swapped-out policy's weights in memory.
+        self._decide = partial(_decide, fitted, encoder)
+        if encoder:
             # It lets go of the interpreter while it works, and the other baselines do not.
-            self._batcher = Batcher(self._decide, cores(), 128, self._encoder.length_of)
+            self._batcher = Batcher(self._decide, cores(), 128, encoder.length_of)
             self.cases_at_once = 512 * cores()  # So many give each length a batch.
         else:
             self._batcher = Batcher(self._decide, threads=1, most=256)
@@ -132,25 +159,6 @@ class BaselineAnswerer(Answerer):
         if decisions.keys() == questions.keys() and not self._estimator:
             return decisions
         return decisions_from(with_sets(decisions, questions, thresholds), questions)
-
-    def _decide(self, texts: Sequence[str]) -> list[_TimedDecisions]:
-        """A text's time is the processor's: its own encoding, and its share of the rest."""
-        if self.fitted is None:
-            raise UserError("this baseline has not been fitted")
-        encoding_s = self._encoder.seconds_for(texts) if self._encoder else [0.0] * len(texts)
-        clock = time.perf_counter if self._estimator else time.thread_time
-        started = clock()
-        by_question = {
-            name: list(map(fitted.decision, fitted.baseline.answers(texts)))
-            for name, fitted in self.fitted.items()
-        }
-        share_s = (clock() - started) / len(texts)
-        return [
-            _TimedDecisions(
-                {name: each[row] for name, each in by_question.items()}, 1000 * (s + share_s)
-            )
-            for row, s in enumerate(encoding_s)
-        ]
 
     def fit(
         self, examples: Mapping[str, Sequence[TrainingCase]], *, is_self_taught: bool = False

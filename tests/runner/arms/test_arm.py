@@ -1,12 +1,14 @@
 """An arm on its own, as a service would hold it: no case file, no run and no store."""
 
 import asyncio
+import gc
 import pickle
 import statistics
 import subprocess
 import sys
 import threading
 import time
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -196,3 +198,17 @@ async def test_like_texts_share_a_batch_and_the_oldest_goes_first():
     texts = ["a", "bb", "c", "ddd", "ee", "f", "g", "h"]
     assert await asyncio.gather(*map(batcher.result_for, texts)) == texts
     assert batches == [["a", "c", "f"], ["bb", "ee", "ddd"], ["g", "h"]]
+
+
+def test_a_baseline_that_is_dropped_frees_its_weights_with_no_garbage_collection():
+    """A service that reloads makes so few objects that a full collection may be hours away."""
+    unfitted = brief()
+    fitted = fit(build_arm("keywords", unfitted), {})
+    arm = build_arm("keywords", replace(unfitted, fitted={"keywords": fitted}))
+    weights = weakref.ref(fitted["q"].baseline)
+    gc.disable()
+    try:
+        del arm, fitted
+        assert weights() is None
+    finally:
+        gc.enable()
