@@ -22,6 +22,7 @@ from runner.runs.run import Run, Work
 from runner.runs.settings import LaunchOptions, Settings
 from runner.runs.workers import Performer, Pool, perform_here, run_pools, simulator
 from specs.errors import UserError
+from specs.machine import give_back_memory
 from specs.safeguards import note_sending
 
 PROGRESS_EVERY_S = 0.2
@@ -98,6 +99,7 @@ def _carry_out(run: Run, store: Store) -> None:
 
 def _write_files(run: Run, store: Store) -> None:
     """The run is not done until they are there. Every answer is stored, so a resume only writes."""
+    give_back_memory()
     store.tidy()
     try:
         with store.database(run.name) as database:
