@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import cache
 
 import pytest
 
@@ -13,6 +14,7 @@ from games.rules import START, Position, final_margin, flips, legal_mask, square
 from tests.support import ROOT, shared_data
 
 
+@cache
 def minimax(own, other):
     """Every line to its end, with no pruning."""
     if scores := minimax_scores(own, other):

@@ -10,9 +10,20 @@ from junitparser import JUnitXml
 
 import runner
 from tests import mock as server
-from tests.support import wait_until
+from tests.inline import InlineCli
+from tests.support import Cli, wait_until
 
 EVAL = ("eval", "--cases", "cases.csv", "--text", "text", "--label", "label", "--run", "r")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    return InlineCli(tmp_path, monkeypatch)
+
+
+def in_own_process(cli, *arguments, status=0):
+    """For an arm that is ended by force or writes past `sys.stdout`, and for a warning."""
+    return Cli.__call__(cli, *arguments, status=status)
 
 
 def cases(cli, count):
@@ -61,7 +72,7 @@ def test_the_calls_for_one_item_are_capped(cli, mock):
 def test_an_arm_that_swallows_the_cap_stops_the_run(cli, mock):
     cases(cli, 2)
     own = arm(cli, "while True:", f"    try: {ASK}", "    except Exception: pass")
-    cli(*EVAL, *own, "--max-calls", 5, "--rpm", 0, status=3)
+    in_own_process(cli, *EVAL, *own, "--max-calls", 5, "--rpm", 0, status=3)
     assert len(mock.requests) <= 10
 
 
@@ -84,7 +95,7 @@ def test_what_an_arm_prints_or_returns_cannot_break_the_output(cli):
         "print('noise'); os.system('echo more')",
         "return Decision('a', flags=['x' * 40_000_000] if case.id == '1' else [])",
     )
-    shown = cli(*EVAL, *own, "--format", "json")
+    shown = in_own_process(cli, *EVAL, *own, "--format", "json")
     assert json.loads(shown.stdout)
     assert "noise" in shown.stderr
     assert cli.value("SELECT count(error) FROM decisions") == 1
@@ -100,7 +111,7 @@ def test_no_key_is_written_whatever_carries_it(cli, mock):
 
     mock.respond = echoing
     own = arm(cli, ASK, "raise ValueError(os.environ['TYPESAFE_API_KEY'])")
-    shown = cli(*EVAL, *own, status=1)
+    shown = in_own_process(cli, *EVAL, *own, status=1)
     stored = repr([cli.rows(f"FROM _{table}") for table in ("attempts", "decisions", "runs")])
     assert "ValueError: [key]" in stored
     assert "secret-test-key" not in stored + shown.stdout + shown.stderr
@@ -159,12 +170,12 @@ def test_a_live_run_is_tuned(cli, mock, where):
 
 def test_jobs_that_share_a_key_share_its_limit(cli, mock):
     cases(cli, 60)
-    jobs = [cli.start(*EVAL[:-1], name, "--arms", "jev", "--rpm", 1200) for name in "abc"]
+    jobs = [cli.start(*EVAL[:-1], name, "--arms", "jev", "--rpm", 2400) for name in "abc"]
     for job in jobs:
         job.communicate(timeout=120)
     times = sorted(request.arrived for request in mock.requests)
     assert len(times) == 180
-    assert times[-1] - times[0] > 179 / 20 - 0.5
+    assert times[-1] - times[0] > 179 / 40 - 0.25
 
 
 def test_a_refusal_for_pace_is_never_the_models_error(cli, mock):
@@ -214,4 +225,4 @@ def test_a_run_is_noted_renamed_checked_and_deleted(cli):
     for path in (cli.folder / "results" / "data" / "attempts").iterdir():
         path.unlink()
     assert "again" in cli("check", status=1).stdout
-    assert "Warning: run 'again' is damaged" in cli("runs").stderr
+    assert "Warning: run 'again' is damaged" in in_own_process(cli, "runs").stderr

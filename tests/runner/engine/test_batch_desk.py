@@ -143,6 +143,8 @@ def night(tmp_path, monkeypatch):
     monkeypatch.setattr("db.catalog.update", lambda folder: None)
     monkeypatch.setattr("db.store.Store.tidy", lambda store: None)
     monkeypatch.setattr(desk, "APPEARS_WITHIN_S", 3)
+    for module in (sender, desk):
+        monkeypatch.setattr(module, "WAITS_BETWEEN_TRIES_S", (0.01, 0.01, 0.01))
     for module in (sender, rounds):
         monkeypatch.setattr(module, "poll_after_s", lambda waited_s: 0.02)
     write, go_live = Journal.write, Run.go_live

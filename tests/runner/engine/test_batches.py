@@ -1,13 +1,11 @@
 """`--batch-api`, against the simulator's two batch APIs."""
 
 import json
-import time
 
-import anthropic
 import httpx
-import openai
 import pytest
 
+from runner.runs.batches import rounds, sender
 from runner.simulator.launch import SimulatorOptions, serve
 from tests import mock
 from tests.inline import InlineCli
@@ -17,6 +15,10 @@ EVAL = ("eval", "--cases", "cases.csv", "--text", "text", "--label", "label")
 MODELS = """
 [haiku]
 batch_size = 25
+rpm = 0
+input_tpm = 0
+output_tpm = 0
+[jev]
 rpm = 0
 [gpt]
 provider = "openai"
@@ -40,6 +42,8 @@ ANSWERS = "SELECT arm, case_id, answer FROM decisions WHERE run = $run ORDER BY 
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
+    for module in (sender, rounds):
+        monkeypatch.setattr(module, "poll_after_s", lambda waited_s: 0.05)
     return InlineCli(tmp_path, monkeypatch)
 
 
@@ -49,15 +53,20 @@ def simulator(cli, request):
     (cli.folder / "cases.csv").write_text("\n".join(["text,label", *lines]))
     (cli.folder / "models.toml").write_text(MODELS)
     with serve(
-        SimulatorOptions(**{"time_scale": 1000, "rpm": 0} | getattr(request, "param", {}))
+        SimulatorOptions(**{"time_scale": 3000, "rpm": 0} | getattr(request, "param", {}))
     ) as url:
         for name, path in (("ANTHROPIC", ""), ("TYPESAFE", ""), ("OPENAI", "/v1")):
             cli.env |= {f"{name}_BASE_URL": url + path, f"{name}_API_KEY": "key"}
         yield url
 
 
+def stats(url):
+    # Plain HTTP needs no certificates, and loading them takes longer than the request.
+    return httpx.get(f"{url}/stats", trust_env=False, verify=False).json()
+
+
 def batches(url):
-    return httpx.get(f"{url}/stats", trust_env=False).json()["batches"]
+    return stats(url)["batches"]
 
 
 def spend(cli, run):
@@ -105,7 +114,7 @@ def test_faults_and_kills_never_pay_twice(cli, simulator, model):
         "--retries",
         20,
         "--timeout",
-        2,
+        0.5,
     )
     for created in (1, 3, 4):
         with cli.start(*arguments) as process:
@@ -116,7 +125,7 @@ def test_faults_and_kills_never_pay_twice(cli, simulator, model):
     assert spend(cli, "r") == pytest.approx(cli.value("SELECT sum(cost_usd) FROM attempts"))
 
 
-@pytest.mark.parametrize("simulator", [{"time_scale": 1}], indirect=True)
+@pytest.mark.parametrize("simulator", [{"time_scale": 5}], indirect=True)
 def test_the_command_can_leave_and_a_later_one_cancel(cli, simulator):
     cli(*EVAL, "--arms", "haiku", "--run", "r", "--batch-api", "--batches", "leave", status=3)
     assert json.loads(cli("runs", "--format", "json").stdout)[0]["pending"] == 60
@@ -165,39 +174,11 @@ def test_a_cascade_is_applied_in_simulated_batches(cli, simulator):
     assert (cli.folder / "live.csv").read_text() == (cli.folder / "batched.csv").read_text()
 
 
-def test_anthropics_own_sdk_runs_a_batch(simulator):
-    params = {
-        "model": "claude-haiku-5-5",
-        "max_tokens": 20,
-        "messages": [{"role": "user", "content": "Hi"}],
-    }
-    with anthropic.Anthropic(base_url=simulator, api_key="key") as client:
-        api = client.messages.batches
-        batch = api.create(requests=[{"custom_id": name, "params": params} for name in "ab"])
-        wait_until(lambda: api.retrieve(batch.id).processing_status == "ended")
-        results = {each.custom_id: each.result.type for each in api.results(batch.id)}
-    assert results == {"a": "succeeded", "b": "succeeded"}
-
-
-def test_openais_own_sdk_runs_a_batch(simulator):
-    body = {"model": "gpt", "messages": [{"role": "user", "content": "Hi"}]}
-    line = {"custom_id": "a", "method": "POST", "url": "/v1/chat/completions", "body": body}
-    with openai.OpenAI(base_url=f"{simulator}/v1", api_key="key") as client:
-        file = client.files.create(file=("in.jsonl", json.dumps(line).encode()), purpose="batch")
-        batch = client.batches.create(
-            input_file_id=file.id, endpoint=line["url"], completion_window="24h"
-        )
-        while (batch := client.batches.retrieve(batch.id)).status != "completed":
-            time.sleep(0.05)
-        result = json.loads(client.files.content(batch.output_file_id).text)
-    assert (result["custom_id"], result["response"]["status_code"]) == ("a", 200)
-
-
 def test_a_model_is_checked_with_one_call(cli, simulator):
     shown = cli("models", "--check", "jev", "haiku", "luna").stdout
     assert "jev-1.14.0" in shown
     assert "simulated" in shown
-    assert httpx.get(f"{simulator}/stats", trust_env=False).json()["answered"] == 3
+    assert stats(simulator)["answered"] == 3
     with mock.Mock() as refusing:
         cli.env, refusing.respond = refusing.env, lambda request: mock.refuse(401)
         assert "TYPESAFE_API_KEY" in cli("models", "--check", "jev", status=1).stdout

@@ -12,6 +12,7 @@ import typesafe_sdk as typesafe
 from runner.simulator.launch import SimulatorOptions, serve
 from runner.simulator.wire import BAD_KEY
 from tests.runner.simulator.samples import PNG, QUESTIONS, STATE, closed, turn
+from tests.support import wait_until
 
 HAIKU = {"model": "claude-haiku-5-5", "max_tokens": 16_000, "messages": turn(STATE)}
 
@@ -122,3 +123,31 @@ def test_the_sdks_recognise_a_bad_key_and_a_bad_request(url):
 def test_the_sdks_recognise_rate_limits_and_overload(kind, expected):
     with serve(SimulatorOptions(faults=1, fault_kinds=[kind])) as url:
         assert errors_of(url) == expected
+
+
+def test_anthropics_own_sdk_runs_a_batch(url):
+    params = {
+        "model": "claude-haiku-5-5",
+        "max_tokens": 20,
+        "messages": [{"role": "user", "content": "Hi"}],
+    }
+    with anthropic.Anthropic(base_url=url, api_key="key") as client:
+        api = client.messages.batches
+        batch = api.create(requests=[{"custom_id": name, "params": params} for name in "ab"])
+        wait_until(lambda: api.retrieve(batch.id).processing_status == "ended")
+        results = {each.custom_id: each.result.type for each in api.results(batch.id)}
+    assert results == {"a": "succeeded", "b": "succeeded"}
+
+
+def test_openais_own_sdk_runs_a_batch(url):
+    body = {"model": "gpt", "messages": [{"role": "user", "content": "Hi"}]}
+    line = {"custom_id": "a", "method": "POST", "url": "/v1/chat/completions", "body": body}
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="key") as client:
+        file = client.files.create(file=("in.jsonl", json.dumps(line).encode()), purpose="batch")
+        batch = client.batches.create(
+            input_file_id=file.id, endpoint=line["url"], completion_window="24h"
+        )
+        wait_until(lambda: client.batches.retrieve(batch.id).status == "completed")
+        batch = client.batches.retrieve(batch.id)
+        result = json.loads(client.files.content(batch.output_file_id).text)
+    assert (result["custom_id"], result["response"]["status_code"]) == ("a", 200)
