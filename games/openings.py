@@ -31,7 +31,7 @@ class Openings:
     random_plies: int = 0
 
     def __iter__(self) -> Iterator[Line]:
-        """Without end: a set that runs out begins again."""
+        """Lines without end: a set that runs out begins again."""
         return cycle(self.lines) if self.lines else _random_lines(self.random_plies, self.seed)
 
     def identity(self) -> str:

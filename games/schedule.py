@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from games.openings import Line
-from games.sequential import Decision, SequentialTest, round_end
+from games.sequential import MatchOutcome, SequentialTest, round_end
 
 _EARLY_FORFEIT_MOVES = 8
 
@@ -51,7 +51,7 @@ class UntilDecided:
     """Hands out a match's games a round at a time, and stops once the test is settled."""
 
     def __init__(self, margin: float, *, paired: bool, results: dict[int, GameResult]) -> None:
-        self.decision: Decision | None = None
+        self.decision: MatchOutcome | None = None
         self._size = 2 if paired else 1
         self._test = SequentialTest(margin, self._size)
         self._results = results

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from math import exp, log
 from typing import Literal, TypeAlias
 
-Decision: TypeAlias = Literal["a", "b", "equal"]
+MatchOutcome: TypeAlias = Literal["a", "b", "equal"]
 Units: TypeAlias = Counter[tuple[int, int]]
 
 DEFAULT_MARGIN = 0.1
@@ -48,7 +48,7 @@ class SequentialTest:
         if not is_copy:
             self._distinct[unit] += 1
 
-    def decision(self) -> Decision | None:
+    def decision(self) -> MatchOutcome | None:
         if self._beats("a", 0.5):
             return "a"
         if self._beats("b", 0.5):

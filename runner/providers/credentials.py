@@ -36,7 +36,7 @@ class KeyCommand:
     folder: Path
 
     def key(self) -> str:
-        """The last that it printed in this process. It is run if there is none."""
+        """The last key that the command printed in this process. With none, it is run."""
         return _LAST_KEYS.get(self) or self.run()
 
     def run(self) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from runner.simulator.extraction import UNIT_SECONDS, FoundValue, Reader, quantile
+from runner.simulator.extraction import UNIT_SECONDS, FieldReader, FoundValue, quantile
 from runner.simulator.wire import count_tokens, fingerprint, uniform
 
 SCHEMA_TOKENS = 1500
@@ -113,7 +113,7 @@ def check_field(name: str, field: dict[str, Any]) -> None:
 
 def extract(body: Body, seed: int, *, image_tokens: int) -> dict[str, Any]:
     """The reply's `result`, but for the model's name."""
-    reader = Reader(body.state, body.reference_date)
+    reader = FieldReader(body.state, body.reference_date)
     answers = {}
     for name, field in body.fields.items():
         noise = uniform(fingerprint([name, field], seed))

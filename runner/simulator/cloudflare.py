@@ -36,7 +36,7 @@ _QUESTION_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
 
 @dataclass(frozen=True, slots=True)
-class _Hosted:
+class _HostedModel:
     served_as: str
     context_tokens: int
     pace: latency.Pace
@@ -44,11 +44,11 @@ class _Hosted:
 
 
 _MODELS = {
-    "clef": _Hosted("clef", 65_536, latency.CLEF),
-    "clef-flash": _Hosted("clef-flash", 24_576, latency.CLEF_FLASH),
-    "clef-omni": _Hosted("clef-omni", 65_536, latency.CLEF),
-    "clairic": _Hosted("clairic-27b", 65_273, latency.CLAIRIC, extracts=True),
-    "clairic-flash": _Hosted("clairic-flash", 65_273, latency.CLAIRIC_FLASH, extracts=True),
+    "clef": _HostedModel("clef", 65_536, latency.CLEF),
+    "clef-flash": _HostedModel("clef-flash", 24_576, latency.CLEF_FLASH),
+    "clef-omni": _HostedModel("clef-omni", 65_536, latency.CLEF),
+    "clairic": _HostedModel("clairic-27b", 65_273, latency.CLAIRIC, extracts=True),
+    "clairic-flash": _HostedModel("clairic-flash", 65_273, latency.CLAIRIC_FLASH, extracts=True),
 }
 
 
@@ -143,7 +143,7 @@ def _run_own(request: dict[str, Any], path: str, configured: Callable[[str], boo
     return (_extract if hosted.extracts else _decide)(name, hosted, request)
 
 
-def _decide(name: str, hosted: _Hosted, request: dict[str, Any]) -> ModelReply:
+def _decide(name: str, hosted: _HostedModel, request: dict[str, Any]) -> ModelReply:
     body = msgspec.convert(request, _ClefBody)
     if (body.audio or body.videos) and name != "clef-omni":
         raise ValueError(f"{name} takes no audio or video")
@@ -186,7 +186,7 @@ def _problem(question_id: str, question: _Question) -> str | None:
     return "needs an object as its criteria" if isinstance(criteria, list) else None
 
 
-def _extract(name: str, hosted: _Hosted, request: dict[str, Any]) -> ModelReply:
+def _extract(name: str, hosted: _HostedModel, request: dict[str, Any]) -> ModelReply:
     body = msgspec.convert(request, clairic.Body)
     images = _count_images(body.images, pages=len(body.documents))
     if not body.state and not images:

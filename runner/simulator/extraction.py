@@ -68,7 +68,7 @@ class _Sentence:
     terms: set[str]
 
 
-class Reader:
+class FieldReader:
     """Reads fields out of one text."""
 
     def __init__(self, state: Any, reference_date: date | None) -> None:
@@ -90,7 +90,7 @@ class Reader:
         return next(self._candidates(kind, wanted, field), None) or _if_required(field)
 
     def value(self, name: str, field: Mapping[str, Any]) -> Any:
-        """The same as plain JSON."""
+        """The field's value as plain JSON."""
         found = self.find(name, field)
         if found and field["type"] == "list":
             return [item.value for item in found.value]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from runner.simulator import latency, schemas
-from runner.simulator.extraction import Reader
+from runner.simulator.extraction import FieldReader
 from runner.simulator.judges import OthelloJudge, TextJudge, judge_for, likeliest
 from runner.simulator.wire import BYTES_PER_TOKEN, count_tokens, fingerprint, parse_json
 
@@ -134,7 +134,9 @@ def _answer_questions(model: str, prompt: dict[str, Any]) -> tuple[TextJudge, st
         elif kind == "score":
             answers[name] = likeliest(judge.score(instructions, question["criteria"]))
         else:
-            reader = reader or Reader(state, date.fromisoformat(reference) if reference else None)
+            reader = reader or FieldReader(
+                state, date.fromisoformat(reference) if reference else None
+            )
             answers[name] = reader.value(name, {"instructions": instructions} | question["field"])
     return judge, orjson.dumps(answers).decode(), odds
 

@@ -182,7 +182,7 @@ class Spool:
         self._db.execute("INSERT INTO parked VALUES (?, ?)", (lane, pickle.dumps(item)))
 
     def unpark(self, lane: int) -> Item:
-        """The one that has waited longest."""
+        """The item that has waited longest."""
         first = "SELECT rowid, item FROM parked WHERE lane = ? ORDER BY rowid LIMIT 1"
         row, stored = self._db.execute(first, (lane,)).fetchone()
         self._db.execute("DELETE FROM parked WHERE rowid = ?", (row,))
@@ -209,7 +209,7 @@ class Spool:
         self._db.executemany("INSERT INTO sent VALUES (?, ?)", ((batch, name) for name in names))
 
     def take_sent(self, batch: str) -> list[str]:
-        """Empty for a batch that an earlier start sent."""
+        """The ids of its calls. There are none for a batch that an earlier start sent."""
         found = self._db.execute("DELETE FROM sent WHERE batch = ? RETURNING id", (batch,))
         return [name for (name,) in found.fetchall()]
 

@@ -74,7 +74,7 @@ class Desk:
                 await self._cancel(batch, batch.remote_id)
 
     async def _cancel(self, batch: Batch, remote_id: str) -> None:
-        """It may be refused because the batch has ended, which the next look shows."""
+        """The request may be refused because the batch has ended, which the next look shows."""
         self._cancelled_at[batch.batch] = time.monotonic()
         await self._client.try_briefly(
             batch.model, partial(self._client.api(batch.model).cancel, remote_id)
@@ -228,7 +228,7 @@ class Desk:
         )
 
     def _record_unclaimed(self, name: str, arrived: Arrived) -> bool:
-        """It was paid for, so it counts in the run's spend."""
+        """An answer that no item claimed was paid for, so it counts in the run's spend."""
         if arrived.reply is None or arrived.reply.status >= 300:
             return False
         reading = self._client.api(arrived.model).provider.account(arrived.reply)

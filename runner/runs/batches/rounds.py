@@ -122,7 +122,7 @@ _LOOK_EVERY_S = 0.02
 
 
 @dataclass(slots=True)
-class _Waiting:
+class _LaneInRounds:
     """A lane's part in the rounds."""
 
     number: int
@@ -170,11 +170,11 @@ class _Rounds(ThisProcess):
         engine.open_batched = partial(BatchChannel, deferrals)
         self._is_open = self._is_over = False
         self._is_resuming = bool(desk.pending)
-        self._lanes: dict[int, _Waiting] = {}
+        self._lanes: dict[int, _LaneInRounds] = {}
         models = run.models
         for number, lane in enumerate(run.lanes):
             asks = any(models.is_batched(models.get(name)) for name in lane.models)
-            waiting = self._lanes[id(lane)] = _Waiting(number, asks)
+            waiting = self._lanes[id(lane)] = _LaneInRounds(number, asks)
             lane.items = self._items(lane.items, waiting)
 
     def pool(self, lane: Lane) -> Pool:
@@ -183,7 +183,7 @@ class _Rounds(ThisProcess):
     def is_busy(self) -> bool:
         return super().is_busy() or self._desk.sender.is_submitting
 
-    def _items(self, fresh: Iterator[Item | None], lane: _Waiting) -> Iterator[Item | None]:
+    def _items(self, fresh: Iterator[Item | None], lane: _LaneInRounds) -> Iterator[Item | None]:
         while not self._is_over:
             item = None
             # A lane that asks no batched model goes on while the others wait.

@@ -201,7 +201,7 @@ class Sender:
             self._run.saw_simulator()
 
     async def _submit(self, model: str, group: list[Wanted]) -> bool:
-        """False if there is no room for it now."""
+        """False if the queue or the budget has no room for the group now."""
         if self._run.halt.status:
             return False
         batch, began = self._books.new(model, group, self._queues[model].tokens), time.monotonic()

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from db.store import Store
 from games.positions import named
 from games.rules import Position
-from runner.work.othello.solving import Pool, Solved, solve
+from runner.work.othello.solving import Solved, SolverPool, solve
 
 _UNSOLVED = """
     FROM (SELECT run, match, game, move_number, board, colour FROM moves
@@ -15,7 +15,7 @@ _UNSOLVED = """
     ANTI JOIN _solutions USING (run, board, colour)"""
 
 
-def grade(store: Store, run: str, empties: int, pool: Pool) -> int:
+def grade(store: Store, run: str, empties: int, pool: SolverPool) -> int:
     """Solve what is not yet solved, and return how many positions that was."""
     with _turn_to_grade(store, run), store.database() as database, store.journal(run) as journal:
         asked = {"run": run, "empties": empties}

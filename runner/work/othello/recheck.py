@@ -37,7 +37,7 @@ class RecordedSeat:
         return database.rows(_SAMPLE, run=run, match=self.match)
 
     def turns(self, game: Mapping[str, Any]) -> list[tuple[Turn, str]]:
-        """Each on which it was asked, with what it did."""
+        """Each turn on which the player was asked, with its move."""
         colour = "B" if game["black_side"] == self.side else "W"
         key, position = f"{self.seed}/{game['game']}", START
         turns = []

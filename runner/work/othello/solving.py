@@ -14,9 +14,9 @@ from games.rules import Position
 from specs.extras import require
 from specs.machine import cores
 
-Batch: TypeAlias = Sequence[Position]
+PositionBatch: TypeAlias = Sequence[Position]
 Solved: TypeAlias = list[tuple[Position, dict[int, int]]]
-Pool: TypeAlias = Callable[[Iterable[Batch]], Generator[Solved, None, None]]
+SolverPool: TypeAlias = Callable[[Iterable[PositionBatch]], Generator[Solved, None, None]]
 """Runs `solve_batch` on each batch, and yields the results in any order. Closing it stops it."""
 
 _GROWTH_PER_EMPTY = 2.7
@@ -27,13 +27,13 @@ _BATCHES_PER_THREAD = 4
 _STATUS_EVERY_S = 30
 
 
-def solve_batch(batch: Batch, stop: solver.Stop | None = None) -> Solved:
+def solve_batch(batch: PositionBatch, stop: solver.Stop | None = None) -> Solved:
     """The unit of work: pure and picklable, as are its argument and its result."""
     return [(position, solver.move_scores(position, stop)) for position in batch]
 
 
-def batches(positions: Iterable[Position]) -> Iterator[Batch]:
-    """In order, and of about equal effort."""
+def batches(positions: Iterable[Position]) -> Iterator[PositionBatch]:
+    """The positions in order, in batches of about equal effort."""
     batch: list[Position] = []
     effort = 0.0
     for position in positions:
@@ -48,11 +48,11 @@ def batches(positions: Iterable[Position]) -> Iterator[Batch]:
 
 @dataclass(frozen=True, slots=True)
 class Threads:
-    """The `Pool` of this process. The solver releases the GIL."""
+    """The `SolverPool` of this process. The solver releases the GIL."""
 
     count: int | None = None
 
-    def __call__(self, work: Iterable[Batch]) -> Generator[Solved, None, None]:
+    def __call__(self, work: Iterable[PositionBatch]) -> Generator[Solved, None, None]:
         solver.load()
         count = self.count or cores()
         stop, waiting = solver.Stop(), iter(work)
@@ -72,12 +72,12 @@ class Threads:
 
 @dataclass(frozen=True, slots=True)
 class DaskWorkers:
-    """The `Pool` of a cluster, which runs a lost batch again by itself."""
+    """The `SolverPool` of a cluster, which runs a lost batch again by itself."""
 
     count: int | None
     scheduler: str | None
 
-    def __call__(self, work: Iterable[Batch]) -> Generator[Solved, None, None]:
+    def __call__(self, work: Iterable[PositionBatch]) -> Generator[Solved, None, None]:
         from runner.runs.cluster.client import connect
 
         if not self.scheduler:
@@ -94,7 +94,7 @@ class DaskWorkers:
 
 
 def solve(
-    positions: Iterable[Position], total: int, pool: Pool, keep: Callable[[Solved], None]
+    positions: Iterable[Position], total: int, pool: SolverPool, keep: Callable[[Solved], None]
 ) -> None:
     """Hand each solved batch to `keep`, under a progress bar, or status lines in a log."""
     from tqdm import tqdm

@@ -12,17 +12,14 @@ from games.rules import START, IllegalMove, parse_moves, position_after
 from runner.runs.lane import Recorder
 
 
-def write_transcripts(database: Database, run: str | None, out: TextIO) -> int:
-    """Write one game a line, as f5d6c3, from one run or from all. Returns how many."""
-    written = 0
+def write_transcripts(database: Database, run: str | None, out: TextIO) -> None:
+    """Write one game a line, as f5d6c3, from one run or from all."""
     for (moves,) in database.stream(
         "SELECT moves FROM games WHERE run = coalesce($run, run) AND moves <> '' "
         "ORDER BY run, match, game",
         run=run,
     ):
         out.write(f"{moves}\n")
-        written += 1
-    return written
 
 
 def faults(games: Iterable[WrittenGame]) -> Iterator[tuple[int, str | None]]:

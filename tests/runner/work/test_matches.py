@@ -292,8 +292,9 @@ def test_hand_offs_corners_and_times_add_up_from_the_moves(simulated):
 def test_transcripts_are_one_game_a_line(simulated):
     out = io.StringIO()
     with simulated.store.database() as database:
-        assert write_transcripts(database, "all", out) == 8
-        assert write_transcripts(database, "other", io.StringIO()) == 0
+        write_transcripts(database, "all", out)
+        write_transcripts(database, "other", out)
+    assert len(out.getvalue().splitlines()) == 8
     games = simulated.rows("SELECT moves FROM games ORDER BY match, game")
     assert out.getvalue().splitlines() == [game["moves"] for game in games]
 
