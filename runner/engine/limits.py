@@ -17,7 +17,10 @@ BURST_S = 0.05
 MOST_BURST_SHARE = 0.005
 """Of a minute's limit. What a bucket can hold comes off its rate."""
 HEADROOM = 0.99
-"""Requests that leave evenly do not arrive evenly."""
+"""Requests that leave evenly do not arrive evenly, and their input is counted as they arrive.
+
+Output has none: it is written over the whole length of a call, however the calls arrived.
+"""
 RAPID_BURST = 10
 """A bucket of this many requests refills one every few milliseconds, or faster."""
 
@@ -156,11 +159,11 @@ class Rates:
         """`own` has this process's part of the limits that `whole` has."""
         rpm, input_tpm, output_tpm, scale = own.rpm, own.input_tpm, own.output_tpm, self._scale
         self.unlimited = not (rpm or input_tpm or output_tpm)
-        self._requests = RequestBucket(rpm, scale) if rpm else None
-        self._input = TokenBucket(input_tpm, scale) if input_tpm else None
+        self._requests = RequestBucket(rpm * HEADROOM, scale) if rpm else None
+        self._input = TokenBucket(input_tpm * HEADROOM, scale) if input_tpm else None
         self._output = TokenBucket(output_tpm, scale) if output_tpm else None
-        limits = (whole.rpm, whole.input_tpm, whole.output_tpm)
-        self._per_second = [limit * HEADROOM * scale / 60 for limit in limits]
+        limits = (whole.rpm * HEADROOM, whole.input_tpm * HEADROOM, whole.output_tpm)
+        self._per_second = [limit * scale / 60 for limit in limits]
         self._tokens = [bucket for bucket in (self._input, self._output) if bucket]
         if self._waiting and not self._waiting.expired():
             self._waiting.reschedule(0)
@@ -243,7 +246,7 @@ def _bucket(per_minute: float, scale: float, *, smallest: float) -> tuple[float,
     """A capacity and a refill rate that together keep every sliding minute within the limit."""
     capacity = max(smallest, min(per_minute * MOST_BURST_SHARE, per_minute * scale / 60 * BURST_S))
     # A bucket of one is even spacing, with no burst to make up for.
-    return capacity, (per_minute * HEADROOM - (capacity - smallest)) * scale / 60
+    return capacity, (per_minute - (capacity - smallest)) * scale / 60
 
 
 FIRST_LIMIT = 8

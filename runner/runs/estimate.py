@@ -195,10 +195,10 @@ def _add_times(totals: list[ModelUse], models: RunModels) -> None:
             model = models.get(total.model)
             bounds = {"concurrency": total.service_s / model.concurrency}
             for name, used, per_minute in (
-                ("requests a minute", calls, model.rpm),
-                ("input tokens a minute", input_tokens, model.input_tpm),
+                ("requests a minute", calls, model.rpm * HEADROOM),
+                ("input tokens a minute", input_tokens, model.input_tpm * HEADROOM),
                 ("output tokens a minute", output_tokens, model.output_tpm),
             ):
                 if per_minute:
-                    bounds[name] = used / (per_minute * HEADROOM) * 60
+                    bounds[name] = used / per_minute * 60
             total.bound_by, total.seconds = max(bounds.items(), key=lambda bound: bound[1])

@@ -1,5 +1,6 @@
 """Rate limits as the server counts them, and othello-900 against the floor that they set."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,9 +12,11 @@ SCALE = 15
 RPM, TPM = 1_200, 600_000
 
 
-def main() -> None:
-    _pacing("requests", RPM, "peak_rpm", ("--rpm", RPM, "--tpm", 0))
-    _pacing("input_tokens", TPM, "peak_input_tpm", ("--rpm", 1e6, "--tpm", TPM))
+def main(*options: str) -> None:
+    """The argument `floor` leaves out all but othello-900."""
+    if "floor" not in options:
+        _pacing("requests", RPM, "peak_rpm", ("--rpm", RPM, "--tpm", 0))
+        _pacing("input_tokens", TPM, "peak_input_tpm", ("--rpm", 1e6, "--tpm", TPM))
     _floor()
 
 
@@ -59,4 +62,4 @@ def _floor() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,5 +1,9 @@
-"""A million calls: the rate and memory against 100,000, the time to query them, and `apply`."""
+"""A million calls: the rate and memory against 100,000, the time to query them, and `apply`.
 
+The argument `quick` gives the memory and `FROM latency` alone. A number replaces the million.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -9,29 +13,37 @@ from scripts.benchmarks.release import RELEASE, released_code
 from scripts.benchmarks.server import CLIENT_CORE, Server, evaluate, server, write_cases
 
 OPTIONS = ("--rpm", 0, "--concurrency", 1000)
+QUERIES = ("FROM latency", "FROM accuracy", "SELECT sum(cost_usd) FROM calls")
 
 
-def main() -> None:
-    for count in (100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as folder, server(latency_ms=100, rpm=0) as local:
-            cases = write_cases(Path(folder, "cases.csv"), count)
-            done = run_runner(
-                *evaluate(cases, *OPTIONS), env=local.env, cwd=folder, core=CLIENT_CORE
-            )
-            assert local.take_stats()["answered"] == count
-            rate = count / done.seconds
-            print(f"{count:,} calls: {rate:.0f} calls/s, {done.peak_mb:.0f} MB (target 400)")
-            if count == 1_000_000:
-                _queries(folder)
-                _apply(cases, local, done.seconds)
+def main(*arguments: str) -> None:
+    count = next((int(each) for each in arguments if each.isdecimal()), 1_000_000)
+    is_quick = "quick" in arguments
+    with server(latency_ms=100, rpm=0) as local:
+        if not is_quick:
+            with tempfile.TemporaryDirectory() as folder:
+                _evaluate(Path(folder, "cases.csv"), count // 10, local)
+        with tempfile.TemporaryDirectory() as folder:
+            eval_s = _evaluate(cases := Path(folder, "cases.csv"), count, local)
+            _queries(folder, QUERIES[:1] if is_quick else QUERIES)
+            if not is_quick:
+                _apply(cases, local, eval_s)
 
 
-def _queries(folder: str) -> None:
+def _evaluate(cases: Path, count: int, local: Server) -> float:
+    job = evaluate(write_cases(cases, count), *OPTIONS)
+    done = run_runner(*job, env=local.env, cwd=cases.parent, core=CLIENT_CORE)
+    assert local.take_stats()["answered"] == count
+    rate = count / done.seconds
+    print(f"{count:,} calls: {rate:.0f} calls/s, {done.peak_mb:.0f} MB (target 400)", flush=True)
+    return done.seconds
+
+
+def _queries(folder: str, queries: tuple[str, ...]) -> None:
     def seconds(query: str, env: dict[str, str]) -> float:
         run_runner("runs", env=env, cwd=folder)  # This updates the store's catalog.
         return median(run_runner("sql", query, env=env, cwd=folder).seconds for _ in range(ROUNDS))
 
-    queries = ("FROM latency", "FROM accuracy", "SELECT sum(cost_usd) FROM calls")
     now = [seconds(query, {}) for query in queries]
     with released_code() as released:
         before = [seconds(query, released) for query in queries]
@@ -55,4 +67,4 @@ def _apply(cases: Path, local: Server, eval_s: float) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -3,8 +3,10 @@ import time
 from bisect import bisect_left
 
 import pytest
+from msgspec.structs import replace
 
-from runner.engine.limits import Slots, _bucket
+from runner.engine.limits import HEADROOM, Rates, Slots, _bucket
+from runner.providers.catalog import load_catalog
 from tests.mock import answer, refuse
 from tests.runner.engine.conftest import QUESTIONS
 
@@ -20,10 +22,19 @@ def test_there_is_no_opening_burst_and_retries_are_paced_too(rig):
 @pytest.mark.parametrize("scale", [1, 60, 1000])
 @pytest.mark.parametrize("rpm", [0.5, 1, 30, 600, 4800, 1e6])
 def test_a_minute_of_refill_and_a_burst_stay_within_the_limit_and_near_it(rpm, scale):
-    capacity, per_second = _bucket(rpm, scale, smallest=1)
+    capacity, per_second = _bucket(rpm * HEADROOM, scale, smallest=1)
     a_minute = per_second * 60 / scale
     assert a_minute + capacity - 1 < rpm
     assert a_minute >= 0.97 * rpm
+
+
+@pytest.mark.parametrize("scale", [1, 15, 1000])
+def test_output_is_paced_at_its_whole_limit_less_one_burst(scale):
+    model = replace(load_catalog().get("haiku"), output_tpm=400_000)
+    output = Rates(model, model, scale, None)._output
+    a_minute = output._per_second * 60 / scale
+    assert a_minute + output._capacity == pytest.approx(400_000)
+    assert a_minute >= 0.994 * 400_000
 
 
 def test_tokens_are_paced_by_what_replies_report(rig):
