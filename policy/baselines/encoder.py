@@ -15,7 +15,7 @@ from typing import Any, Self
 from policy.baselines.network import INT8, MOST_KEPT, Encoded, EncoderFiles, Network, key_of
 from specs.errors import UserError
 from specs.extras import require
-from specs.machine import cores
+from specs.machine import cores, give_back_memory
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 ENCODER_VARIABLE = "RUNNER_MINILM"
@@ -50,6 +50,7 @@ class Encoder:
         wanted, hub_name, revision = pin
         for found in cls._candidates(copies, hub_name, revision):
             if found.hash == wanted:
+                found._network()  # Now, so that no decision waits for it.
                 return found
         raise UserError(
             f"the encoder that this policy was measured with ({hub_name or 'a folder'}, sha256 "
@@ -112,20 +113,36 @@ class Encoder:
         return _in_folder(Path(self.source))
 
     def _network(self) -> Network:
-        if self.hash not in _loaded:
-            with _loading:
-                if _hash(files := self._files()) != self.hash:
-                    raise UserError(
-                        f"the encoder {self.source} has changed since it was first read"
-                    )
-                _loaded[self.hash] = _loaded.get(self.hash) or Network(files, self.source)
-        return _loaded[self.hash]
+        return _loaded.get(self.hash) or self._load()
+
+    def _load(self) -> Network:
+        if _hash(files := self._files()) != self.hash:
+            raise UserError(f"the encoder {self.source} has changed since it was first read")
+        with _loading:
+            if self.hash not in _loaded:
+                _loaded[self.hash] = Network(files, self.source)
+            return _loaded[self.hash]
+
+
+def unload_encoders() -> None:
+    """Each is loaded again when it is next needed."""
+    with _loading:
+        _loaded.clear()
+    give_back_memory()
 
 
 _loaded: dict[str, Network] = {}
 _loading = threading.Lock()
+
+
+def _after_fork() -> None:
+    _loading.release()
+    for network in _loaded.values():
+        network.forget_other_threads()
+
+
 os.register_at_fork(
-    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_after_fork
 )
 
 

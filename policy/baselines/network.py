@@ -57,10 +57,9 @@ class Network:
         self.takes_batches = batching is not None
         self.kept: dict[bytes, Encoded] = {}
         self._recent: OrderedDict[bytes, Encoded] = OrderedDict()
-        self._forget_other_threads()
-        os.register_at_fork(after_in_child=self._forget_other_threads)
+        self.forget_other_threads()
 
-    def _forget_other_threads(self) -> None:
+    def forget_other_threads(self) -> None:
         self._lock = threading.Lock()
         self._under_way: dict[bytes, Future[dict[bytes, Encoded]]] = {}
 

@@ -45,7 +45,7 @@ class Student(Baseline):
         lesson.check(cls.name)
         texts, labels, targets, truths = targets_of(lesson)
         encoder, features = Encoder.named(lesson.encoder), TextFeatures.fit(texts)
-        ridge = ridge_class().fit(
+        ridge = require("policy.baselines.ridge_fitting", "student").fit_ridge(
             encoder.encode_all(texts),
             lambda rows: features.of([texts[row] for row in rows]),
             targets,
@@ -77,13 +77,9 @@ class Student(Baseline):
     def load(cls, path: Path, policy: Path) -> Self:
         (labels, pin, vocabularies), arrays = load_arrays(path, "student")
         features = TextFeatures.restored(vocabularies, arrays)
-        ridge = ridge_class()(**{k: v for k, v in arrays.items() if k not in features.arrays()})
+        tables = {name: each for name, each in arrays.items() if name not in features.arrays()}
+        ridge = require("policy.baselines.ridge", "student").Ridge(**tables)
         return cls(labels, Encoder.pinned(pin, policy), features, ridge)
-
-
-def ridge_class() -> "type[Ridge]":
-    found: type[Ridge] = require("policy.baselines.ridge", "student").Ridge
-    return found
 
 
 def targets_of(lesson: Lesson) -> tuple[list[str], list[str], Any, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 
-from policy.baselines import ridge
+from policy.baselines import ridge, ridge_fitting
 from policy.baselines.base import UNFAMILIAR, Lesson
 from policy.baselines.classifier import Classifier
 from policy.baselines.student import Student
@@ -81,14 +81,19 @@ def test_it_is_stored_as_data_with_no_vector_and_its_encoder_is_pinned(student, 
 
 def test_it_uses_one_thread_of_the_matrix_library_and_gives_the_rest_back(student, monkeypatch):
     def threads():
-        libraries = threadpoolctl.threadpool_info()
-        return {each["num_threads"] for each in libraries if each["user_api"] == "blas"}
+        found = threadpoolctl.threadpool_info()
+        return {x["filepath"]: x["num_threads"] for x in found if x["user_api"] == "blas"}
 
-    seen, waves = [], ridge._waves
-    monkeypatch.setattr(ridge, "_waves", lambda given: seen.append(threads()) or waves(given))
+    seen, waves = [], ridge.waves_of
+    for module in (ridge, ridge_fitting):
+        monkeypatch.setattr(module, "waves_of", lambda x: seen.append(threads()) or waves(x))
     with threadpoolctl.threadpool_limits(2, user_api="blas"):
         student.answer("refund")
-        assert (seen, threads()) == ([{1}], {2})
+        taught(*made_up(9))
+        assert set(threads().values()) == {2}
+    answering, *learning = seen
+    assert {answering[numpys] for numpys in ridge.in_one_thread.files} == {1}
+    assert {count for each in learning for count in each.values()} == {1}
 
 
 def test_it_learns_from_a_teachers_probabilities():
@@ -129,7 +134,7 @@ def banking():
 
 @pytest.mark.parametrize("block", [8000, 60])
 def test_it_beats_the_classifier_and_is_calibrated_whole_or_in_blocks(banking, block, monkeypatch):
-    monkeypatch.setattr(ridge, "BLOCK", block)
+    monkeypatch.setattr(ridge_fitting, "BLOCK", block)
     train, (texts, labels) = banking
     student = taught(*train)
     right = accuracy(student, texts, labels)
