@@ -6,7 +6,7 @@ from pathlib import Path
 
 from policy.audit import Guarantee
 from runner.api.result import Result
-from runner.report.document import Section
+from runner.output.document import Section
 from runner.runs.run import Work
 from runner.work.apply.cascade import CascadeWork
 from runner.work.apply.work import ApplyWork

@@ -8,9 +8,9 @@ import msgspec
 from games import solver
 from runner.api.stored import StoredRun, store_at
 from runner.output import figures
+from runner.output.display import Displayed
+from runner.output.document import Section
 from runner.output.tables import Shown, Table
-from runner.report.display import Displayed
-from runner.report.document import Section
 from runner.runs.settings import Scheduler, Workers
 from runner.work.othello import grading
 from runner.work.othello.solving import DaskWorkers, Threads

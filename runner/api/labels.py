@@ -10,8 +10,8 @@ from typing import Any
 from runner.api.frames import Cases, in_memory
 from runner.api.stored import StoredRun, record
 from runner.output.commands import command_line
-from runner.report.display import Displayed
-from runner.report.document import Section, counted, listed
+from runner.output.display import Displayed
+from runner.output.document import Section, counted, listed
 from runner.work.cases.rows import OUTCOMES
 from runner.work.labels.added import LabelsFile, read_labels
 from runner.work.labels.questions import StoredStudy

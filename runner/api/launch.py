@@ -12,9 +12,9 @@ import msgspec
 from db.store import Store, StoreError
 from runner.api.result import Result
 from runner.output import figures
+from runner.output.display import Displayed
+from runner.output.document import Section
 from runner.output.tables import Table
-from runner.report.display import Displayed
-from runner.report.document import Section
 from runner.runs.launch import RunEnding, start_run
 from runner.runs.records import RunRecord, earlier_record
 from runner.runs.run import Work

@@ -14,13 +14,13 @@ from runner.engine.engine import Engine
 from runner.engine.loop import run_loop
 from runner.engine.shared import Listener, Shared
 from runner.output import figures
+from runner.output.display import Displayed
+from runner.output.document import Section
 from runner.output.tables import Shown, Table
 from runner.providers import open_provider, provider_of
 from runner.providers.base import Provider
 from runner.providers.catalog import FAMILIES, Catalog, load_catalog
 from runner.providers.http import open_transport
-from runner.report.display import Displayed
-from runner.report.document import Section
 from specs.errors import CallFailed, UserError
 from specs.lists import listed
 from specs.model import Model

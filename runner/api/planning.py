@@ -11,9 +11,9 @@ from policy.power import MAX_N, Design, independent_discordance
 from policy.sizing import cases_to_clear, chance_of_clearing
 from policy.verdict.risk import risk_of_try
 from runner.output import figures
+from runner.output.display import Displayed
+from runner.output.document import Section
 from runner.output.tables import Shown, Table
-from runner.report.display import Displayed
-from runner.report.document import Section
 from runner.runs.settings import Concurrency, Settings
 from specs.errors import UserError, flags_explained
 from specs.lists import listed

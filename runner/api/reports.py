@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from db.files import write_whole
 from runner.api.stored import StoredRun, reading, run_named, store_at
-from runner.report import document
+from runner.output import document
 from runner.runs.names import LATEST, find_run
 from specs.errors import UserError
 from specs.options import Flag, Options, PathName, takes_options

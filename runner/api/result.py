@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from runner.api.stored import StoredRun, run_facts, store_at
-from runner.report.display import Displayed
-from runner.report.document import Section
+from runner.output.display import Displayed
+from runner.output.document import Section
 from specs.options import PathName
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from runner.api.stored import StoredRun, record
+from runner.output.display import Displayed
+from runner.output.document import Exhibit, Section
 from runner.output.tables import FOR_PEOPLE, Table
-from runner.report.display import Displayed
-from runner.report.document import Exhibit, Section
 from runner.report.study import sheet as exhibit
 from runner.report.study.reading import studies_of
 from runner.report.summary import result_sheet

@@ -17,10 +17,10 @@ from runner.arms.arm import Arm
 from runner.arms.python import PythonAnswerer
 from runner.arms.recorded import RecordedAnswerer
 from runner.output.commands import command_line
+from runner.output.display import Displayed
+from runner.output.document import Section
 from runner.providers.catalog import load_catalog
 from runner.report.commands.profile import tables
-from runner.report.display import Displayed
-from runner.report.document import Section
 from runner.runs.records import RunRecord
 from runner.version import VERSION
 from runner.work import study as studies

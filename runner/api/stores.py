@@ -14,8 +14,8 @@ from db.segments import run_key, segments_of
 from runner.api.exports import Exported, ExportOptions, export_runs
 from runner.api.reports import Report, ReportOptions, report
 from runner.api.stored import Queries, reading, run_named, store_at
-from runner.report.display import Displayed
-from runner.report.document import Section
+from runner.output.display import Displayed
+from runner.output.document import Section
 from runner.runs.names import run_name
 from specs.errors import UserError, unknown
 from specs.lists import listed

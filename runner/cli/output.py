@@ -3,9 +3,8 @@
 import sys
 from contextlib import suppress
 
+from runner.output.display import Displayed, write
 from runner.output.tables import printable
-from runner.report.display import Displayed
-from runner.report.text import write
 
 
 def present(value: Displayed, output_format: str) -> None:

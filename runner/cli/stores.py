@@ -11,9 +11,9 @@ from runner.api.stores import OpenStore, open_store
 from runner.cli.flags import command, format_option, store_option
 from runner.cli.output import present, say
 from runner.output import figures
+from runner.output.display import write
+from runner.output.document import Section
 from runner.output.tables import FOR_PEOPLE, Table
-from runner.report.document import Section
-from runner.report.text import write
 from specs.errors import UserError, shortened
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -49,6 +49,30 @@ class Table:
     ) -> "Table":
         columns = list(rows[0]) if rows else []
         return cls(title, columns, [list(row.values()) for row in rows], records)
+
+
+def table(
+    title: str,
+    rows: Sequence[Row],
+    *,
+    spared: Collection[str] = (),
+    records: Sequence[Row] | None = None,
+) -> Table | None:
+    """None if there are no rows.
+
+    People are spared the columns named in `spared`, and those that no row fills. Programs get
+    `records`, or else every column.
+    """
+    if not rows:
+        return None
+    shown = [
+        name for name in rows[0] if name not in spared and any(_is_known(row[name]) for row in rows)
+    ]
+    return Table(title, shown, [[row[name] for name in shown] for row in rows], records or rows)
+
+
+def _is_known(cell: object) -> bool:
+    return (cell.value if isinstance(cell, Shown) else cell) is not None
 
 
 def write_tables(tables: Sequence[Table], output_format: str, out: TextIO) -> None:

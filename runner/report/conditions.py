@@ -4,8 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+from runner.output.document import Section
 from runner.output.tables import Row, Shown
-from runner.report.document import Section
 from runner.report.source import Cell, StoreQueries
 from runner.runs.names import RunFacts
 

@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.figure import Figure
 
+from runner.output.charts import Axis, Bars, Chart, Intervals, Lines
 from runner.output.tables import printable
-from runner.report.charts import Axis, Bars, Chart, Intervals, Lines
 
 NARROW, WIDE = 360, 900
 MARKERS = "os^Dv<>X"

@@ -10,10 +10,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from runner.output.charts import Bars, Chart, Intervals, Lines
+from runner.output.document import Document
 from runner.output.tables import Table, cell_text, is_figure
 from runner.report import drawing
-from runner.report.charts import Bars, Chart, Intervals, Lines
-from runner.report.document import Document
 from runner.version import VERSION
 
 _FOLDER = Path(__file__).parent / "page"

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from runner.output.document import Chapter, Document, Exhibit
 from runner.output.tables import markdown_text, write_tables
-from runner.report.document import Chapter, Document, Exhibit
 
 _STARTS_A_BLOCK = re.compile(r"^(\d*)([#+=.)-])(?<!\d[#+=-])(?!\d)")
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from runner.analysis.statistics import holm
 from runner.output import figures
+from runner.output.document import Finding, counted, listed
 from runner.output.tables import Row
-from runner.report.document import Finding, counted, listed
 from runner.report.source import StoreQueries, p_phrase, price_phrase
 
 ALPHA = 0.05

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from math import comb
 
 from runner.output import figures
+from runner.output.charts import Axis, Intervals, Lines, PointEstimate, Series, Unit
+from runner.output.document import Exhibit, Section, sentences
 from runner.output.tables import Row, Shown
 from runner.report import match_findings
-from runner.report.charts import Axis, Intervals, Lines, PointEstimate, Series, Unit
-from runner.report.document import Exhibit, Section, sentences
 from runner.report.source import (
     Cell,
     QueryRows,

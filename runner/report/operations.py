@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from runner.output import figures
+from runner.output.charts import Axis, Bars, Lines, Series
+from runner.output.document import Exhibit, Section, counted, listed
 from runner.output.tables import Row
-from runner.report.charts import Axis, Bars, Lines, Series
-from runner.report.document import Exhibit, Section, counted, listed
 from runner.report.source import Cell, QueryRows, StoreQueries, dollars, number, time
 from runner.runs.names import RunFacts
 

@@ -11,8 +11,8 @@ import orjson
 
 from games.checks import CHECKS
 from runner.analysis.confusions import excerpt
+from runner.output.document import Browser, counted
 from runner.output.tables import Row
-from runner.report.document import Browser, counted
 from runner.report.source import StoreQueries
 
 SEED = 0

@@ -10,11 +10,10 @@ from typing import Any, Self, TypeAlias
 from db.database import Database
 from db.schema import literal
 from runner.output import figures
+from runner.output.charts import Chart
 from runner.output.commands import command_line
-from runner.output.tables import Row, Shown
-from runner.report.charts import Chart
-from runner.report.document import Exhibit
-from runner.report.tables import table
+from runner.output.document import Exhibit
+from runner.output.tables import Row, Shown, table
 
 Cell: TypeAlias = str | Callable[[Row], Any]
 """A row's column, or a function of the row."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from db.store import Store
 from runner.output.commands import command_line
+from runner.output.document import Section
 from runner.report import matches, operations
 from runner.report import study as studies
-from runner.report.document import Section
 from runner.report.source import StoreQueries
 from runner.report.study import limits, sheet
 from runner.report.study.reading import ReportedStudy, studies_of

@@ -11,6 +11,8 @@ from runner.analysis.chosen import ByError, ByMargin, Chosen
 from runner.analysis.parts import Parts
 from runner.analysis.subject import About, Scoped
 from runner.output import figures
+from runner.output.display import Analysed
+from runner.output.document import Section
 from runner.output.tables import Row, Shown
 from runner.report.commands.shared import (
     Titled,
@@ -26,8 +28,6 @@ from runner.report.commands.shared import (
     split_warnings,
     values_of,
 )
-from runner.report.display import Analysed
-from runner.report.document import Section
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

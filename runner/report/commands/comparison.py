@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from runner.analysis.comparison import Change, Compared, Flip
 from runner.analysis.factors import Factor, Factors
 from runner.output import figures
+from runner.output.display import Analysed
+from runner.output.document import Section, counted
 from runner.output.junit import Check
 from runner.output.tables import Row, Shown
 from runner.report.commands.shared import Titled, add_tables, scope, section_about
-from runner.report.display import Analysed
-from runner.report.document import Section, counted
 
 _FACTORS = ("model", "served_version", "questions", "state", "policy", "cases")
 

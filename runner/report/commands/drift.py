@@ -11,11 +11,10 @@ from runner.analysis.profile import WHOLE
 from runner.analysis.statistics import SIGNIFICANCE
 from runner.output import figures
 from runner.output.commands import command_line
+from runner.output.display import Analysed
+from runner.output.document import Exhibit, Finding, Section, counted, listed, sentences
 from runner.output.junit import Check
-from runner.output.tables import Row, Shown, Table
-from runner.report.display import Analysed
-from runner.report.document import Exhibit, Finding, Section, counted, listed, sentences
-from runner.report.tables import table
+from runner.output.tables import Row, Shown, Table, table
 
 _MOST_TOLD = 3
 # The most harmful first, which is the order in which they are told.

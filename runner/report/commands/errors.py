@@ -9,6 +9,8 @@ from operator import attrgetter
 from runner.analysis.confusions import Confusion
 from runner.analysis.error_costs import ArmErrors, Direction, Priced, PriceRange
 from runner.output import figures
+from runner.output.display import Analysed
+from runner.output.document import Section
 from runner.output.tables import FOR_PEOPLE, Row, Shown
 from runner.report.commands.shared import (
     Titled,
@@ -18,8 +20,6 @@ from runner.report.commands.shared import (
     scope,
     section_about,
 )
-from runner.report.display import Analysed
-from runner.report.document import Section
 from specs.cases.case_file import GOLD
 
 COMMONEST = 2

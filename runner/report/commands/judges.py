@@ -7,6 +7,8 @@ from itertools import pairwise
 from runner.analysis.judges import AGREED, Agreement, Halves, Judged, LabelSetScore, Ranking
 from runner.analysis.subject import About, Scoped
 from runner.output import figures
+from runner.output.display import Analysed
+from runner.output.document import Section
 from runner.output.tables import FOR_PEOPLE, UNKNOWN, Row, Shown
 from runner.report.commands.shared import (
     Titled,
@@ -16,8 +18,6 @@ from runner.report.commands.shared import (
     scope,
     section_about,
 )
-from runner.report.display import Analysed
-from runner.report.document import Section
 
 MAX_FLIPS_NAMED = 5
 

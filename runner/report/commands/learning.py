@@ -9,12 +9,11 @@ from policy.routes import PERSON
 from policy.verdict.checks import deciding
 from runner.output import figures
 from runner.output.commands import command_line
-from runner.output.tables import FOR_PEOPLE
+from runner.output.display import Displayed
+from runner.output.document import Finding, Section, sentences
+from runner.output.tables import FOR_PEOPLE, table
 from runner.report.commands.verdict import Verdict
 from runner.report.commands.verdict_checks import detail, promised
-from runner.report.display import Displayed
-from runner.report.document import Finding, Section, sentences
-from runner.report.tables import table
 
 
 class _Ended(Protocol):

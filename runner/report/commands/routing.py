@@ -9,6 +9,8 @@ from runner.analysis.board import AssumedPerson
 from runner.analysis.routing import Followed, Gaps, Outcome, Routed, Sweep
 from runner.analysis.subject import About
 from runner.output import figures
+from runner.output.display import Analysed
+from runner.output.document import Section
 from runner.output.tables import Row
 from runner.report.commands.shared import (
     Money,
@@ -20,8 +22,6 @@ from runner.report.commands.shared import (
     section_about,
     values_of,
 )
-from runner.report.display import Analysed
-from runner.report.document import Section
 
 AXES = {"cost_per_100_usd": "cost", "time_ms": "time", "arms_asked": "the number of arms asked"}
 

@@ -8,9 +8,8 @@ from typing import TypeAlias
 from runner.analysis.parts import HELD_OUT, Parts
 from runner.analysis.subject import About, Analysis, Scoped
 from runner.output import figures
-from runner.output.tables import UNKNOWN, Row, Shown
-from runner.report.document import Section
-from runner.report.tables import table
+from runner.output.document import Section
+from runner.output.tables import UNKNOWN, Row, Shown, table
 
 MOST_ROWS = 40
 

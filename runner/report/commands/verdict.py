@@ -9,13 +9,12 @@ from policy.verdict.checks import VerdictCheck, deciding
 from runner.analysis.verdict import USUAL_MAX_ERROR, Tested
 from runner.output import figures
 from runner.output.commands import command_line
-from runner.output.tables import FOR_PEOPLE, Row, Shown, Table
+from runner.output.display import Analysed
+from runner.output.document import Finding, Section, counted, listed, sentences
+from runner.output.tables import FOR_PEOPLE, Row, Shown, Table, table
 from runner.report.commands.routing import assumption, gap_notes
 from runner.report.commands.shared import Money, label_set_notes, section_about, split_warnings
 from runner.report.commands.verdict_checks import detail, percent, promised, replaced_name, title
-from runner.report.display import Analysed
-from runner.report.document import Finding, Section, counted, listed, sentences
-from runner.report.tables import table
 from specs.cases.case_file import GOLD
 
 USUAL_VOLUME = 1000

@@ -3,7 +3,7 @@
 from policy.verdict.checks import VerdictCheck
 from runner.analysis.verdict import Tested
 from runner.output import figures
-from runner.report.document import counted, listed
+from runner.output.document import counted, listed
 
 _UNFAIR = {
     "none": "No case has a label",

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from importlib import import_module
 from typing import TypeAlias
 
-from runner.report.document import Section
+from runner.output.document import Section
 from runner.report.study import (
     accuracy,
     at_work,

@@ -1,9 +1,9 @@
 """How often each arm was right, at what price, and how the arms compare."""
 
 from runner.output import figures
+from runner.output.charts import Axis, Intervals, PointEstimate
+from runner.output.document import Section
 from runner.output.tables import Row, Shown
-from runner.report.charts import Axis, Intervals, PointEstimate
-from runner.report.document import Section
 from runner.report.source import (
     Cell,
     QueryRows,

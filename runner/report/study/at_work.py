@@ -9,11 +9,11 @@ from runner.analysis import drift
 from runner.analysis.profile import APPLIED, WHOLE, profiles
 from runner.analysis.subject import Subject, subjects
 from runner.output import figures
+from runner.output.charts import Axis, Lines, Series, Unit
+from runner.output.document import Exhibit, Finding, Section, counted
 from runner.output.tables import Table
-from runner.report.charts import Axis, Lines, Series, Unit
 from runner.report.commands.drift import Drift
 from runner.report.commands.profile import per_1000, tables
-from runner.report.document import Exhibit, Finding, Section, counted
 from runner.report.source import Cell, StoreQueries, interval, percent, share
 from runner.report.study import live
 from runner.report.study.reading import ReportedStudy

@@ -2,8 +2,8 @@
 
 from db.database import IN_STUDY
 from runner.output import figures
+from runner.output.document import Section, listed, sentences
 from runner.output.tables import Row
-from runner.report.document import Section, listed, sentences
 from runner.report.study.reading import ReportedStudy, stratum_of
 
 MOST_FAILURES_TOLD = 5

@@ -2,8 +2,8 @@
 
 from db.database import IN_STUDY
 from policy.deadline import CAUSES
+from runner.output.document import Exhibit, Section
 from runner.output.tables import Row
-from runner.report.document import Exhibit, Section
 from runner.report.source import Cell, Columns, interval, number, percent, share
 from runner.report.study.reading import STRATA, ReportedStudy
 

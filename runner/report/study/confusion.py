@@ -8,11 +8,10 @@ from db.database import IN_STUDY
 from db.schema import literal
 from runner.analysis.confusions import Confusion, commonest_confusions
 from runner.analysis.subject import subjects
-from runner.output.tables import Row, Table
+from runner.output.document import Exhibit, Mistake, Section
+from runner.output.tables import Row, Table, table
 from runner.report.commands.errors import split_warning
-from runner.report.document import Exhibit, Mistake, Section
 from runner.report.study.reading import ReportedStudy
-from runner.report.tables import table
 
 MOST_MATRIX_LABELS = 12
 MOST_MATRICES = 12

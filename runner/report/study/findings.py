@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from runner.output import figures
+from runner.output.document import Finding, Section, counted, listed
 from runner.output.tables import Row
-from runner.report.document import Finding, Section, counted, listed
 from runner.report.match_findings import ALPHA
 from runner.report.source import decimals_for, interval, p_phrase, price_phrase
 from runner.report.study.reading import ReportedStudy, stratum_of

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 from runner.analysis.calibration import calibrate
 from runner.analysis.subject import subjects
+from runner.output.charts import MOST_SERIES, Axis, Lines, Series
+from runner.output.document import Exhibit, Section
 from runner.output.tables import Row
-from runner.report.charts import MOST_SERIES, Axis, Lines, Series
-from runner.report.document import Exhibit, Section
 from runner.report.source import Cell, QueryRows, interval, number, share
 from runner.report.study.reading import ReportedStudy
 

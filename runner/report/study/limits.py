@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from runner.analysis.looks import EarlierRun, deleted_runs, earlier_runs
 from runner.output import figures
+from runner.output.document import Exhibit, Finding, Section, counted, listed
 from runner.output.tables import Row, Shown
-from runner.report.document import Exhibit, Finding, Section, counted, listed
 from runner.report.source import Cell, QueryRows
 from runner.report.study.reading import ReportedStudy
 from runner.report.study.sheet import SHEET_STRATA

@@ -1,7 +1,7 @@
 """What comes after the decisions: a log's versions and live audit, outcomes and new labels."""
 
 from db.database import IN_STUDY
-from runner.report.document import Section, counted, listed
+from runner.output.document import Section, counted, listed
 from runner.report.source import Cell, percent
 from runner.report.study.reading import ReportedStudy
 

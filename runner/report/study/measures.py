@@ -1,8 +1,8 @@
 """The measures that users of classifiers expect, from the view `classifier_scores`."""
 
 from runner.output import figures
+from runner.output.document import Section
 from runner.output.tables import Row, Shown
-from runner.report.document import Section
 from runner.report.source import Cell, QueryRows
 from runner.report.study.reading import STRATA, ReportedStudy
 

@@ -4,9 +4,9 @@ import orjson
 
 from policy.baselines import baseline_named
 from policy.baselines.estimator import Estimator
+from runner.output.document import Exhibit, Section, sentences
 from runner.output.tables import Row, Table
 from runner.providers import PROVIDERS
-from runner.report.document import Exhibit, Section, sentences
 from runner.report.study.reading import ReportedStudy
 from specs.files.study import BASELINES
 

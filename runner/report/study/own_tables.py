@@ -3,8 +3,8 @@
 import re
 
 from runner.output import figures
+from runner.output.document import Section
 from runner.output.tables import Row
-from runner.report.document import Section
 from runner.report.source import Cell
 from runner.report.study.reading import ReportedStudy
 

@@ -1,7 +1,7 @@
 """The tables of a study of Othello positions."""
 
 from db.database import IN_STUDY
-from runner.report.document import Exhibit, Section
+from runner.output.document import Exhibit, Section
 from runner.report.source import (
     Cell,
     QueryRows,

@@ -9,8 +9,8 @@ from db.database import IN_STUDY, Database
 from runner.analysis.fairness import unfair_sets
 from runner.analysis.subject import main_cohort
 from runner.output import figures
+from runner.output.document import listed
 from runner.output.tables import Row, Shown
-from runner.report.document import listed
 from runner.report.source import Cell, QueryRows, StoreQueries
 from specs.cases.case_file import GOLD, SETTLED
 

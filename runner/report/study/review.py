@@ -1,7 +1,7 @@
 """The rows that a policy at work sent to review: how many are decided, and how many wait."""
 
 from db.database import IN_STUDY
-from runner.report.document import Finding, Section, counted
+from runner.output.document import Finding, Section, counted
 from runner.report.source import Cell
 from runner.report.study.reading import ReportedStudy
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from db.database import IN_STUDY
-from runner.report.document import Exhibit, Section
+from runner.output.document import Exhibit, Section
 from runner.report.source import Cell, Columns, QueryRows, dollars, share, time
 from runner.report.study.reading import STRATA, ReportedStudy
 from specs.errors import shortened

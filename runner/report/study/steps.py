@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from db.database import IN_STUDY
 from runner.output import figures
+from runner.output.charts import Axis, Bars
+from runner.output.document import Exhibit, Section
 from runner.output.tables import Row
-from runner.report.charts import Axis, Bars
-from runner.report.document import Exhibit, Section
 from runner.report.source import Cell, QueryRows, joined, share
 from runner.report.study.reading import STRATA, ReportedStudy
 

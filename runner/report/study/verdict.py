@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from runner.analysis.routing import Outcome
 from runner.output import figures
+from runner.output.charts import Axis, Level, Lines, Series, Unit
+from runner.output.document import Exhibit, Finding, Section, listed, sentences
 from runner.output.tables import Row, Table
-from runner.report.charts import Axis, Level, Lines, Series, Unit
 from runner.report.commands.verdict import Verdict
-from runner.report.document import Exhibit, Finding, Section, listed, sentences
 from runner.report.study.reading import ReportedStudy
 
 _MOST_ARMS_NAMED = 5

@@ -2,8 +2,8 @@
 
 import pytest
 
+from runner.output.document import Section
 from runner.report import match_findings
-from runner.report.document import Section
 from runner.report.source import QueryRows
 from runner.report.study import findings, limits
 from runner.report.study.reading import ReportedStudy

@@ -12,8 +12,8 @@ from db.store import Store
 from games import prompts
 from games.rules import NAMES, Position, parse_moves, replay
 from games.turn import Turn
+from runner.output import display
 from runner.providers.catalog import load_catalog
-from runner.report import text
 from runner.report.summary import summarise
 from runner.runs.launch import start_run
 from runner.runs.settings import LaunchOptions, Settings
@@ -89,7 +89,7 @@ def run(store, request, tmp_path):
                 return database.execute(sql, run=name).fetchall()
 
         def notes(self):
-            return text.render(summarise(store, self.name))
+            return display.render(summarise(store, self.name))
 
     return Run()
 

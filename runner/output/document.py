@@ -9,7 +9,7 @@ from runner.output.commands import command_line
 from runner.output.tables import Table
 
 if TYPE_CHECKING:
-    from runner.report.charts import Chart
+    from runner.output.charts import Chart
 
 NO_MODEL_ASKED = "The run was set to simulate, and asked no model."
 

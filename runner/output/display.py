@@ -2,10 +2,12 @@
 
 import io
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
-from typing import TextIO
+from typing import Self, TextIO
 
+from runner.output.document import NO_MODEL_ASKED, Section
 from runner.output.tables import (
     FOR_PEOPLE,
     Table,
@@ -14,9 +16,47 @@ from runner.output.tables import (
     printable,
     write_tables,
 )
-from runner.report.document import NO_MODEL_ASKED, Section
 
 SIMULATED = "These results are simulated. They say nothing about the real models."
+
+
+class Displayed(ABC):
+    """A value that shows itself as its command would. A dataclass needs `repr=False`."""
+
+    @abstractmethod
+    def summary(self) -> Section:
+        """The tables and words that the command prints."""
+
+    def written_as(self, output_format: str) -> Section:
+        """For a `--format`, where a terminal gets fewer rows and columns than a program."""
+        return self.summary()
+
+    def _displayed(self) -> Section:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return render(self._displayed())
+
+    def _repr_html_(self) -> str:
+        # A notebook reads what lies between two dollar signs in one element as TeX.
+        return render_html(self._displayed()).replace("$", "<span>$</span>")
+
+
+class Analysed(Displayed):
+    """An analysis's result, with its tables, which depend on the format.
+
+    A subclass also derives from that result, and adds only what was asked of its display.
+    """
+
+    @classmethod
+    def of(cls, found: object, **display: object) -> Self:
+        return cls(**vars(found), **display)
+
+    @abstractmethod
+    def written_as(self, output_format: str) -> Section: ...
+
+    def summary(self) -> Section:
+        return self.written_as("table")
 
 
 def write(section: Section, output_format: str = "table", out: TextIO | None = None) -> None:

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from runner.output import figures
+from runner.output import display, figures
+from runner.output.document import Section
 from runner.output.tables import Table
-from runner.report import text
-from runner.report.document import Section
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def section():
     return found
 
 
-@pytest.mark.parametrize("render", [text.render, text.render_html])
+@pytest.mark.parametrize("render", [display.render, display.render_html])
 def test_problems_come_before_the_figures_and_notes_after(section, render):
     shown = render(section)
     parts = ["It stopped.", "Scores (simulated)", "1/3 (33%)", "A note.", "Warning: few", "are sim"]
@@ -27,11 +26,11 @@ def test_problems_come_before_the_figures_and_notes_after(section, render):
 
 
 def test_a_notebook_gets_escaped_text(section):
-    assert "&lt;b&gt;jev" in text.render_html(section)
+    assert "&lt;b&gt;jev" in display.render_html(section)
 
 
 def test_programs_get_records_alone_on_standard_output(section, capsys):
-    text.write(section, "json")
+    display.write(section, "json")
     out, err = capsys.readouterr()
     assert json.loads(out) == [{"arm": "jev", "n": 3, "simulated": True}]
     assert err.startswith("It stopped.\nA note.\n")
