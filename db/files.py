@@ -128,6 +128,9 @@ def replacing(target: Path, draft: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes, *, private: bool = False) -> None:
+    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+        path.write_bytes(content)
+        return
     with drafting(path, private=private) as draft:
         draft.write_bytes(content)
 

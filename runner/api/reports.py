@@ -79,7 +79,9 @@ def report(
     if path == Path("-"):
         path = None
     if path:
-        _write(path, content, private=built.case_texts > 0)
+        refuse_to_write_over_input(path)
+        with writing_output(path, flag="--output"):
+            write_whole(path, content, private=built.case_texts > 0)
     simulated = any(chapter.simulated for chapter in built.chapters)
     return Report(
         text=content.decode(),
@@ -117,13 +119,3 @@ def _file_name(runs: list[str]) -> str:
     name = re.sub(r"[^\w.-]+", "-", runs[0])[:60]
     others = f"-and-{len(runs) - 1}-more" if len(runs) > 1 else ""
     return f"report-{name}{others}.html"
-
-
-def _write(path: Path, text: bytes, *, private: bool) -> None:
-    """The file appears whole or not at all, since a live run's report is often rewritten."""
-    refuse_to_write_over_input(path)
-    with writing_output(path, flag="--output"):
-        if path.exists() and not path.is_file():
-            path.write_bytes(text)
-        else:
-            write_whole(path, text, private=private)

@@ -9,6 +9,7 @@ from shutil import copy2
 from typing import Any, NamedTuple, TypeAlias
 
 from db.database import IN_STUDY, Database
+from db.files import write_whole
 from db.store import Store
 from runner.label.sources import CaseSource
 from runner.output.saving import free_names, write_beside, write_table
@@ -55,7 +56,7 @@ class OutputFile:
             label_sets = list(dict.fromkeys([*label_sets, label_set]))
             yield label_sets
             self._record.parent.mkdir(mode=0o700, exist_ok=True)
-            self._record.write_text("\n".join([_hash(self.path), *label_sets]), "utf-8")
+            write_whole(self._record, "\n".join([_hash(self.path), *label_sets]).encode())
 
 
 def labels_of(database: Database, study: StoredStudy, label_set: str) -> Labels:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from db.files import write_whole
 from specs.errors import UserError
 from specs.safeguards import writing_output
 
@@ -93,4 +94,4 @@ def _write(path: Path, content: bytes) -> None:
             with path.open("rb") as earlier:
                 if not _BEGINNING.match(earlier.read(1024)):
                     raise UserError(f"{path} exists and is no JUnit file: give --junit a new name")
-        path.write_bytes(content)
+        write_whole(path, content)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 OUR_ROOT = Path(__file__).resolve().parents[2]
 OUR_PACKAGES = ("db", "games", "policy", "specs")
-"""Those beside `runner`, whose names users have too."""
+"""The packages beside `runner`, whose names users have too."""
 _INSTALLED = ("site-packages", "dist-packages")
 
 
