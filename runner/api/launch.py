@@ -15,7 +15,8 @@ from runner.output import figures
 from runner.output.display import Displayed
 from runner.output.document import Section
 from runner.output.tables import Table
-from runner.runs.launch import RunEnding, start_run
+from runner.runs.estimate import Rehearsed
+from runner.runs.launch import start_run
 from runner.runs.records import RunRecord, earlier_record
 from runner.runs.run import Work
 from runner.runs.settings import LaunchOptions, Settings
@@ -25,33 +26,9 @@ from specs.options import Keywords, takes_options
 GivenSettings: TypeAlias = Annotated[Keywords, Settings]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelEstimate:
-    model: str
-    calls: int
-    input_tokens: int
-    output_tokens: int
-    cost_usd: float | None
-    seconds: float
-    """The least time that this model's limits allow."""
-    bound_by: str
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Estimate(Displayed):
+class Estimate(Rehearsed, Displayed):
     """What a run would send, from a simulated sample. Nothing was sent or stored."""
-
-    models: list[ModelEstimate]
-    cost_usd: float | None
-    """None if a model has no price."""
-    seconds: float
-    goes_on: bool
-    """Whether this is only what is left of an earlier run."""
-    notes: Sequence[str]
-
-    @property
-    def calls(self) -> int:
-        return sum(model.calls for model in self.models)
 
     def summary(self) -> Section:
         rows = [
@@ -130,29 +107,11 @@ class Launch:
 
     def start(self, works: Sequence[Work], *, kind: str) -> Result | Estimate:
         found = start_run(works, self.settings, self._how, kind=kind)
-        if isinstance(found, RunEnding):
-            result = Result(**vars(found), _works=works)
-            if any(work.kind == "apply" for work in works):
-                from runner.api.applied import delivered
+        if isinstance(found, Rehearsed):
+            return Estimate(**vars(found))
+        result = Result(**vars(found), _works=works)
+        if any(work.kind == "apply" for work in works):
+            from runner.api.applied import delivered
 
-                return delivered(result, works)
-            return result
-        models = [
-            ModelEstimate(
-                model=each.model,
-                calls=round(each.calls),
-                input_tokens=round(each.input_tokens),
-                output_tokens=round(each.output_tokens),
-                cost_usd=each.cost_usd,
-                seconds=each.seconds,
-                bound_by=each.bound_by,
-            )
-            for each in found.models
-        ]
-        return Estimate(
-            models=models,
-            cost_usd=found.cost_usd,
-            seconds=found.seconds,
-            goes_on=found.goes_on,
-            notes=found.notes,
-        )
+            return delivered(result, works)
+        return result

@@ -217,7 +217,7 @@ def _teacher(log: Log, catalog: Catalog) -> str:
             f"run {log.stored.run!r} has several arms: name the one to match, with --match"
         )
     model = log.arms[log.teacher].live.model_asked(log.teacher)
-    if model and log.teacher != PERSON and model not in log.models and model not in catalog:
+    if model and log.teacher != PERSON and model not in log.origin.models and model not in catalog:
         raise UserError(
             f"{model} is no model that a policy could call: name the one that gave these answers "
             "with --match, or give --match person"

@@ -125,31 +125,23 @@ def ship(
         expected = _expected(subject.of_cohort(cohort), route, arm)
         models = _pinned(subject, plan, arm)
 
-    def evidence(fingerprint: dict[str, str]) -> Evidence:
-        return Evidence(
-            run=run.run,
-            study=subject.study,
-            policy=str(route),
-            simulated=run.simulated,
-            shipped_at=datetime.now(UTC).replace(microsecond=0),
-            runner_version=VERSION,
-            verdict=_given(tested) if tested else None,
-            fingerprint=fingerprint,
-            expected=expected,
-            cautions=cautions,
-        )
+    evidence = Evidence(
+        run=run.run,
+        study=subject.study,
+        policy=str(route),
+        simulated=run.simulated,
+        shipped_at=datetime.now(UTC).replace(microsecond=0),
+        runner_version=VERSION,
+        verdict=_given(tested) if tested else None,
+        fingerprint={},
+        expected=expected,
+        cautions=cautions,
+    )
 
     store = store_at(run.store)
     _refuse_to_lose_sources(Path(output), plan, arm)
     warnings = write_policy(
-        Path(output),
-        plan,
-        arm,
-        models=models,
-        evidence=evidence,
-        store=store,
-        run=run.run,
-        force=force,
+        Path(output), plan, arm, models=models, evidence=evidence, store=store, force=force
     )
     return Shipped(
         _store=run.store,

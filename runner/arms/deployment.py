@@ -80,12 +80,17 @@ class Deployment:
                 "this policy was measured on simulated answers, which say nothing about the real "
                 "models: measure it on a real run, try it with --simulate, or add --allow-simulated"
             )
-        for arm in arms:
-            for entry in arm.measured:
-                entry.check_use(simulated=simulated)
-            for model in arm.models if self.data.sensitive and not simulated else ():
-                if model not in self.data.approved_routes:
-                    raise UserError(not_approved(model))
+        check_use(arms, self.data, simulated=simulated)
+
+
+def check_use(arms: Sequence[Arm], data: DataSpec, *, simulated: bool) -> None:
+    """Refuse a model that may not see the data, and a real run on simulated thresholds."""
+    for arm in arms:
+        for model in arm.models if data.sensitive and not simulated else ():
+            if model not in data.approved_routes:
+                raise UserError(not_approved(model))
+        for entry in arm.measured:
+            entry.check_use(simulated=simulated)
 
 
 def load_shipped(folder: Path, catalog: Catalog) -> Deployment:

@@ -12,11 +12,11 @@ from runner.label.session import CaseProgress, Drafts, LabelSession
 from runner.label.sources import AppliedSource, CaseSource, StoredSource, StudySource
 from runner.output.saving import check_output
 from runner.work.apply.work import ApplyWork
-from runner.work.cases.rows import GOLD, LabelRow
+from runner.work.cases.rows import LabelRow
 from runner.work.labels.added import refuse_taken
 from runner.work.labels.questions import StoredStudy
 from runner.work.study.work import StudyWork
-from specs.cases.case_file import SETTLED
+from specs.cases.case_file import GOLD, SETTLED
 from specs.errors import UserError
 
 MOST_CASES = 100_000

@@ -46,14 +46,19 @@ class ModelUse:
     bound_by: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Rehearsed:
     models: list[ModelUse]
     cost_usd: float | None
+    """None if a model has no price."""
     seconds: float
-    goes_on: bool = False
+    goes_on: bool
     """Whether this is only what is left of an earlier run."""
-    notes: Sequence[str] = ()
+    notes: Sequence[str]
+
+    @property
+    def calls(self) -> int:
+        return round(sum(model.calls for model in self.models))
 
 
 class _Rehearsal(Listener):
@@ -97,6 +102,8 @@ def rehearse(run: Run, store: Store | None) -> Rehearsed:
         lane_s = run_loop(lambda: _rehearse_lanes(run, rehearsal, totals))
     _add_times(list(totals.values()), run.models)
     for total in totals.values():
+        counts = (total.calls, total.input_tokens, total.output_tokens)
+        total.calls, total.input_tokens, total.output_tokens = map(round, counts)
         if run.models.is_batched(run.models.get(total.model)):
             total.cost_usd = total.cost_usd and total.cost_usd * BATCH_PRICE_FACTOR
             total.seconds, total.bound_by, lane_s = 0, "its batches", 0

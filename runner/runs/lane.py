@@ -79,11 +79,6 @@ class Lane:
     """The items that have failed since this process took up the lane."""
 
 
-def error_itself(error: str | None) -> str | None:
-    """`error_of` for a task that returns its error."""
-    return error
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unfinished:
     """Units that have no result yet, for which `ask` returns what it returned before.

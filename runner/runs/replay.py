@@ -6,7 +6,7 @@ memory does not grow with the run.
 
 import pickle
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -170,9 +170,7 @@ def recall(
         replayed = f"FROM _attempts WHERE run = $run AND ({stands})"
         # A call may have several outcomes. The last one kept stands: a success, else the newest.
         ordered = f"SELECT {_OUTCOME_COLUMNS} {replayed} ORDER BY outcome = 'ok', started_at"
-        for attempt in _attempts(database, ordered, run=run):
-            key = call_key(attempt.model, attempt.request_hash, attempt.occurrence, attempt.part)
-            attempt.answers = _answers(private.get((attempt.unit, key))) or attempt.answers
+        for key, attempt in _attempts(database, ordered, private, run=run):
             if not _is_withheld(attempt.answers):
                 memory.replay.keep(attempt.unit, key, CallOutcome.of(attempt))
         logged = f"""SELECT unit, arm, model, request_hash, occurrence FROM _calls
@@ -198,10 +196,8 @@ def recorded_outcomes(
     query = f"""SELECT {_OUTCOME_COLUMNS} FROM _attempts WHERE {within}
         AND (arm = $arm OR {call} IN (SELECT {call} FROM _calls WHERE {within} AND arm = $arm))
         ORDER BY started_at"""
-    for attempt in _attempts(database, query, run=run, arm=arm, units=list(units)):
-        key = call_key(attempt.model, attempt.request_hash, attempt.occurrence, attempt.part)
+    for key, attempt in _attempts(database, query, private, run=run, arm=arm, units=list(units)):
         asked.add((attempt.unit, key))
-        attempt.answers = _answers(private.get((attempt.unit, key))) or attempt.answers
         if attempt.outcome == "ok" and not _is_withheld(attempt.answers):
             found[attempt.unit][key] = CallOutcome.of(attempt)
     unknown = {unit for unit, key in asked if key not in found[unit]}
@@ -247,7 +243,7 @@ def load_reusable(
         QUALIFY row_number() OVER (PARTITION BY unit, model, request_hash, occurrence, part
             ORDER BY started_at DESC) = 1
         ORDER BY occurrence"""
-    for attempt in _attempts(database, query, source=source, run=run):
+    for _, attempt in _attempts(database, query, {}, source=source, run=run):
         model = models[attempt.model]
         attempt.reused_from = source
         if not _is_withheld(attempt.answers):
@@ -261,15 +257,20 @@ def load_reusable(
     return reusable
 
 
-def _attempts(database: Database, sql: str, **parameters: object) -> Iterator[Attempt]:
+def _attempts(
+    database: Database, sql: str, private: Mapping[tuple[str, str], Any], **parameters: object
+) -> Iterator[tuple[str, Attempt]]:
+    """Each with the key of its call, and with its answers from `private` if they are there."""
     with database.steady():
         result = database.execute(sql, **parameters)
         names = [column[0] for column in result.description]
         while batch := result.fetchmany(1024):
             for values in batch:
                 row = dict(zip(names, values, strict=True))
-                row["answers"] = _answers(orjson.loads(row["answers"] or "null"))
-                yield Attempt(**row)
+                key = call_key(row["model"], row["request_hash"], row["occurrence"], row["part"])
+                stored = private.get((row["unit"], key)) or orjson.loads(row["answers"] or "null")
+                row["answers"] = _answers(stored)
+                yield key, Attempt(**row)
 
 
 def _private_answers(path: Path) -> dict[tuple[str, str], Any]:

@@ -159,7 +159,7 @@ class VersionRecorder:
         return dict.fromkeys(questions, value)
 
     def _stored(self, name: str, text: str | None) -> str | None:
-        if text is None or not self._task.sensitive:
+        if text is None or not self._task.data.sensitive:
             return text
         question = self._arm.questions[name]
         is_option = question.options and (text in question.options or question.match(text))

@@ -44,7 +44,7 @@ def of_study(study: str, arms: list[str], cases: int, settings: Settings) -> Out
     if work.plan.opens_test and others:
         # Planning comes before a freeze, and may try arms that the lock would refuse.
         (work,) = studies.load(spec | {"split": sorted(others)}, Path(), catalog)
-    return _scaled(estimate([work], settings), cases / sum(1 for _ in work.cases))
+    return _scaled(estimate([work], settings), cases / work.count)
 
 
 def _scaled(found: Rehearsed, factor: float) -> Outlay:
@@ -55,7 +55,7 @@ def _scaled(found: Rehearsed, factor: float) -> Outlay:
     by_limit, by_replies = slowest.seconds * factor, found.seconds * min(1, factor)
     limit = f"{slowest.model}'s {slowest.bound_by}"
     return Outlay(
-        calls=round(sum(model.calls for model in found.models) * factor),
+        calls=round(found.calls * factor),
         cost_usd=None if found.cost_usd is None else found.cost_usd * factor,
         seconds=max(by_limit, by_replies),
         bound_by=limit if by_limit >= by_replies else "the models' reply times",

@@ -1,7 +1,7 @@
 """Writes a measured policy as a folder."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -90,17 +90,16 @@ def write_policy(
     arm: Arm,
     *,
     models: Mapping[str, Model],
-    evidence: Callable[[dict[str, str]], Evidence],
+    evidence: Evidence,
     store: Store,
-    run: str,
-    force: bool = False,
+    force: bool,
 ) -> list[str]:
-    """Nothing is written unless the folder loads again, and decides as it did in `run`.
+    """Nothing is written unless the folder loads again, and decides as it did in its run.
 
-    `evidence` is given the fingerprint. `force` replaces another policy. Returns any warnings.
+    `evidence` lacks only the fingerprint. `force` replaces another policy. Returns any warnings.
     """
     refuse_to_overwrite(target)
-    _refuse_to_ship_keys(models, run)
+    _refuse_to_ship_keys(models, evidence.run)
     arms, brief = (arm, *arm.members), plan.brief
     with TemporaryDirectory(prefix="runner-ship-") as scratch:
         draft = Path(scratch)
@@ -125,9 +124,10 @@ def write_policy(
         marks = files.fingerprint(policy, draft, outside_code(arm))
         if not force and files.is_policy_folder(target):
             _refuse_to_replace(target, marks)
-        (draft / files.EVIDENCE_FILE).write_bytes(files.as_file(evidence(marks)))
+        evidence = msgspec.structs.replace(evidence, fingerprint=marks)
+        (draft / files.EVIDENCE_FILE).write_bytes(files.as_file(evidence))
         (draft / ".gitignore").write_text("*.key\n__pycache__/\n")
-        warnings = _recheck(_check_loads(draft, arms, models), plan, store, run)
+        warnings = _recheck(_check_loads(draft, arms, models), plan, store, evidence.run)
         _move_in(draft, target)
     return warnings
 
@@ -147,7 +147,7 @@ def _recheck(shipped: Arm, plan: StudyPlan, store: Store, run: str) -> list[str]
     arms = [
         replace(as_measured[each.name], answerer=each.answerer)
         for each in ([shipped] if shipped.name in as_measured else shipped.members)
-        if as_measured[each.name].kind != RecordedAnswerer.kind
+        if not isinstance(as_measured[each.name].answerer, RecordedAnswerer)
     ]
     if not arms:
         return []

@@ -21,12 +21,12 @@ from db.segments import Segment, run_key
 from runner.engine.budget import Hold
 from runner.runs.cluster import shard
 from runner.runs.cluster.client import connect, direct_line
-from runner.runs.cluster.shard import ShardBlock, ShardBrief, ToShard
+from runner.runs.cluster.shard import ShardBlock, ShardBrief, ShardOrders
 from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
 from runner.runs.ledger import Reservation
 from runner.runs.run import Run
-from runner.runs.settings import Settings
+from runner.runs.settings import RunModels, Settings
 from runner.runs.workers import ENDINGS, Performer, Pool
 from specs.extras import require
 
@@ -47,8 +47,8 @@ class _Link:
     """One share of the limits, and the shard that has it now."""
 
     address: str | None = None
-    outbox: list[ToShard] = field(default_factory=list)
-    orders: dict[int, tuple["_Feeder", Item]] = field(default_factory=dict)
+    outbox: ShardOrders = field(default_factory=ShardOrders)
+    items: dict[int, tuple["_Feeder", Item]] = field(default_factory=dict)
     """The items by ticket."""
     wanted: deque[Reservation] = field(default_factory=deque)
     """The leases that are not granted yet."""
@@ -152,7 +152,6 @@ class _Coordinator(Performer):
         self._feeders: list[_Feeder] = []
         self._tickets = count()
         self._losses = 0
-        self._tune: shard.Tune | None = None
         self.is_ending = False
         self.folding = _FoldingWorkers(run.name, client)
         slots = [run.models.get(name).concurrency for lane in run.lanes for name in lane.models]
@@ -160,15 +159,14 @@ class _Coordinator(Performer):
         self._links = [_Link() for _ in range(shares)]
         self._homes = list(self._links)
         """Arms can share a call only where they meet, so each unit has its home."""
+        models = RunModels(run.models.catalog, run.settings, shares=shares)
+        models.simulator_url = run.models.simulator_url
         brief = ShardBrief(
             run=run.name,
-            settings=run.settings,
-            catalog=run.models.catalog,
-            shares=shares,
+            models=models,
             tasks=[lane.task for lane in run.lanes],
             caps=[lane.workers for lane in run.lanes],
             shares_calls=run.memory.shares_calls,
-            simulator_url=run.models.simulator_url,
             worst_input_ratios=run.memory.worst_input_ratios,
             had_simulated=run.memory.simulated,
         )
@@ -186,12 +184,12 @@ class _Coordinator(Performer):
 
     def is_busy(self) -> bool:
         is_halted = self._run.halt.status
-        return any(link.address and (is_halted or link.orders) for link in self._links)
+        return any(link.address and (is_halted or link.items) for link in self._links)
 
     def retune(self, settings: Settings, *, is_held: bool) -> None:
-        self._run.models.settings, self._tune = settings, shard.Tune(settings, is_held)
+        self._run.models.settings = settings
         for link in self._links:
-            link.outbox.append(self._tune)
+            link.outbox.settings = settings
 
     def _hand_out(self, feeder: _Feeder, items: list[Item]) -> None:
         if feeder.lane.shares_calls:
@@ -203,16 +201,16 @@ class _Coordinator(Performer):
             return
         size = max(1, len(items) // (2 * len(self._links)))
         for first in range(0, len(items), size):
-            link = min(self._links, key=lambda each: len(each.orders))
+            link = min(self._links, key=lambda each: len(each.items))
             self._order(link, feeder, items[first : first + size])
 
     def _order(self, link: _Link, feeder: _Feeder, items: list[Item]) -> None:
         replay, by_ticket = self._run.memory.replay, {next(self._tickets): item for item in items}
         for ticket, item in by_ticket.items():
-            link.orders[ticket] = (feeder, item)
+            link.items[ticket] = (feeder, item)
         units = () if replay.is_empty else (item.unit for item in items)
         known = {unit: entries for unit in units if (entries := replay.entries(unit))}
-        link.outbox.append(shard.Perform(feeder.number, by_ticket, known))
+        link.outbox.work.append(shard.Perform(feeder.number, by_ticket, known))
 
     async def _keep_linked(self, link: _Link) -> None:
         halt = self._run.halt
@@ -264,9 +262,9 @@ class _Coordinator(Performer):
         """The lost shard's stored answers are replayed, so only its calls in flight repeat."""
         with self._run.keeper.store.database(self._run.name) as database:
             self._run.recall(database)
-        orders, link.orders, link.outbox = link.orders, {}, []
+        lost, link.items, link.outbox = link.items, {}, ShardOrders()
         for feeder in self._feeders:
-            self._hand_out(feeder, [item for owner, item in orders.values() if owner is feeder])
+            self._hand_out(feeder, [item for owner, item in lost.values() if owner is feeder])
 
     async def _converse(self, link: _Link) -> None:
         """Return when the shard has ended in good order."""
@@ -283,16 +281,15 @@ class _Coordinator(Performer):
         self, link: _Link, exchange: Callable[[bytes], Awaitable[bytes]]
     ) -> None:
         halt = self._run.halt
-        if self._tune:
-            link.outbox.insert(0, self._tune)
+        link.outbox.settings = self._run.settings
         while True:
-            if halt.status or self.is_ending:
-                link.outbox.append(shard.Wind(at_once=halt.out_of_time))
-            elif link.wanted:
-                self._grant(link)
-            sent, link.outbox = link.outbox, []
+            orders, link.outbox = link.outbox, ShardOrders()
+            orders.is_held, orders.at_once = self._run.is_held, halt.out_of_time
+            orders.must_end = bool(halt.status or self.is_ending)
+            if not orders.must_end:
+                orders.granted = self._grant(link)
             async with asyncio.timeout(EXCHANGE_TIMEOUT_S):
-                block: ShardBlock = pickle.loads(await exchange(pickle.dumps(sent)))
+                block: ShardBlock = pickle.loads(await exchange(pickle.dumps(orders)))
             self._store(block)
             self._act_on(link, block)
             if block.is_last:
@@ -315,27 +312,25 @@ class _Coordinator(Performer):
 
     def _act_on(self, link: _Link, block: ShardBlock) -> None:
         run = self._run
-        for event in block.events:
-            match event:
-                case shard.Opened():
-                    run.opened(run.models.get(event.model))
-                case shard.Simulated():
-                    run.saw_simulator()
-                case shard.Notice():
-                    run.notify(event.text)
-                case shard.Stopping():
-                    run.halt.stop(event.reason)
+        for name in block.opened:
+            run.opened(run.models.get(name))
+        if block.saw_simulator:
+            run.saw_simulator()
+        for notice in block.notices:
+            run.notify(notice)
+        if block.stop_reason:
+            run.halt.stop(block.stop_reason)
         run.ledger.settle(None, block.unleased_usd, sent=True)
         for name, usd in block.settled.items():
             run.ledger.settle(link.holds.pop(name), usd or 0.0, sent=usd is not None)
         link.wanted += starmap(Reservation, block.leases)
         for ticket, result in block.results.items():
-            feeder, item = link.orders.pop(ticket)
+            feeder, item = link.items.pop(ticket)
             feeder.take_result(item, result)
         for feeder in self._feeders:
             feeder.wake()
 
-    def _grant(self, link: _Link) -> None:
+    def _grant(self, link: _Link) -> list[str]:
         """Lease all that fits, in the order asked. The rest waits for calls to be settled."""
         ledger, granted = self._run.ledger, []
         with suppress(Stopped):
@@ -345,7 +340,7 @@ class _Coordinator(Performer):
                 link.holds[name] = Hold(lease.model, lease.reserved_usd, name)
         if granted:
             ledger.journal(granted)
-            link.outbox.append(shard.Grant([lease.reservation for lease in granted]))
+        return [lease.reservation for lease in granted]
 
     def _end_leases(self, link: _Link, *, may_be_spent: bool) -> None:
         link.wanted.clear()

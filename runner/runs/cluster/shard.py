@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import anyio
 import msgspec
@@ -29,7 +29,6 @@ from runner.engine.calls import Attempt
 from runner.engine.engine import Engine
 from runner.engine.loop import LagMeter, run_loop
 from runner.engine.shared import Listener, Pauses
-from runner.providers.catalog import Catalog
 from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.keeping import give_way_to_the_loop
@@ -50,6 +49,8 @@ SILENCE_S = 5.0
 """After this long it ends."""
 FOLD = "decision-runner-fold"
 """The request that a worker answers with `fold`."""
+_ONLY_THIS_SHARD = "told to end, or left alone"
+"""The one reason for a shard to end that is no reason for the run to."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,13 +58,10 @@ class ShardBrief:
     """All that a shard needs, since it has no shared disk. It holds no key."""
 
     run: str
-    settings: Settings
-    catalog: Catalog
-    shares: int
+    models: RunModels
     tasks: list[Task]
     caps: list[int | None]
     shares_calls: bool
-    simulator_url: str | None
     worst_input_ratios: dict[str, float]
     had_simulated: bool | None
 
@@ -76,42 +74,19 @@ class Perform(NamedTuple):
     """What is already known of their units."""
 
 
-class Grant(NamedTuple):
-    reservations: list[str]
-    """Each is in the journal already."""
+@dataclass(slots=True)
+class ShardOrders:
+    """All that the coordinator has for a shard since the last exchange."""
 
-
-class Wind(NamedTuple):
-    """Send nothing more, and end when the calls in flight have, or `at_once`."""
-
-    at_once: bool
-
-
-class Tune(NamedTuple):
-    settings: Settings
-    is_held: bool
-
-
-class Opened(NamedTuple):
-    model: str
-
-
-class Simulated(NamedTuple):
-    """A reply came from a simulator."""
-
-
-class Notice(NamedTuple):
-    text: str
-
-
-class Stopping(NamedTuple):
-    """The whole run must stop."""
-
-    reason: str
-
-
-ToShard: TypeAlias = Perform | Grant | Wind | Tune
-Event: TypeAlias = Opened | Simulated | Notice | Stopping
+    work: list[Perform] = field(default_factory=list)
+    granted: list[str] = field(default_factory=list)
+    """Reservations, which are in the journal already."""
+    settings: Settings | None = None
+    """Given at first, and whenever they are tuned."""
+    is_held: bool = False
+    must_end: bool = False
+    """If so, nothing more is sent, and the shard ends when its calls in flight have."""
+    at_once: bool = False
 
 
 @dataclass(slots=True)
@@ -136,12 +111,17 @@ class ShardBlock:
     """What each reservation was charged. None if its call was never sent."""
     unleased_usd: float = 0.0
     """Spent with no budget."""
-    events: list[Event] = field(default_factory=list)
+    opened: list[str] = field(default_factory=list)
+    """The models that were asked for the first time."""
+    saw_simulator: bool = False
+    notices: list[str] = field(default_factory=list)
+    stop_reason: str | None = None
+    """Why the whole run must stop."""
     is_last: bool = False
 
     @property
     def is_empty(self) -> bool:
-        others = (self.results, self.leases, self.settled, self.events, self.is_last)
+        others = (self.results, self.leases, self.settled, self.stop_reason, self.is_last)
         return not (any(self.lines.values()) or any(others))
 
 
@@ -161,10 +141,10 @@ def start(name: str, brief: bytes, dask_worker: Any) -> None:
 
 
 async def exchange(name: str, sent: bytes, dask_worker: Any) -> bytes:
-    """Hand over the coordinator's messages, and collect the shard's."""
+    """Hand over the coordinator's orders, and collect the shard's block."""
     shard = _shards[name]
     shard.waiting_since = math.inf
-    shard.inbox.extend(pickle.loads(sent))
+    shard.inbox.append(pickle.loads(sent))
     # An exchange costs milliseconds of CPU, so one with nothing to report waits longer.
     for _ in range(QUIET_GATHERS):
         await asyncio.sleep(GATHER_S)
@@ -191,7 +171,7 @@ class Shard(Listener, Budget):
 
     def __init__(self, brief: ShardBrief) -> None:
         self._brief = brief
-        self.inbox: deque[ToShard] = deque()
+        self.inbox: deque[ShardOrders] = deque()
         self.block = ShardBlock()
         self.lock = threading.Lock()
         """Held to touch `block`, which the worker's own thread takes away."""
@@ -199,7 +179,6 @@ class Shard(Listener, Budget):
         """When the last exchange ended. Infinite during one."""
         self.is_cut_off: Callable[[], bool] = lambda: False
         """Whether the coordinator's line has closed, as it does at once when that is killed."""
-        self.is_capped = brief.settings.budget is not None
         self._halt = Halt()
         self._encoder = RowEncoder(brief.run)
         self._memory = Memory(
@@ -207,19 +186,18 @@ class Shard(Listener, Budget):
             worst_input_ratios=brief.worst_input_ratios,
             simulated=brief.had_simulated,
         )
-        self._is_told_to_end = self._leaves_at_once = self._is_paused = False
+        self._orders = ShardOrders()
+        """The latest."""
         self._names = reservation_names()
         self._awaited_grants: dict[str, asyncio.Future[None]] = {}
 
     def run(self) -> None:
-        brief = self._brief
-        models = RunModels(brief.catalog, brief.settings, shares=brief.shares)
-        models.simulator_url = brief.simulator_url
+        models = self._brief.models
         try:
             with ExitStack() as stack:
-                if brief.settings.simulate and not brief.simulator_url:
+                if models.settings.simulate and not models.simulator_url:
                     # The catalog's file is on the coordinator's disk.
-                    settings = msgspec.structs.replace(brief.settings, models_file=None)
+                    settings = msgspec.structs.replace(models.settings, models_file=None)
                     models.simulator_url = stack.enter_context(simulator(settings))
                 stack.enter_context(closing(self._memory))
                 run_loop(lambda: self._serve(models))
@@ -236,36 +214,27 @@ class Shard(Listener, Budget):
         opening = open_engine(models, self._memory, halt, listener=self, budget=self, pauses=pauses)
         async with opening as engine, anyio.create_task_group() as group:
             shared = engine.shared
-            while not (halt.status and (self._leaves_at_once or not shared.in_flight)):
+            while not (halt.status and (self._orders.at_once or not shared.in_flight)):
                 if sample := await meter.tick(lambda: shared.in_flight):
                     self.append("samples", sample)
                 while self.inbox:
-                    match message := self.inbox.popleft():
-                        case Perform():
-                            self._begin(group, engine, caps[message.lane], message)
-                        case Grant():
-                            self._take(message)
-                        case Tune():
-                            self.is_capped = message.settings.budget is not None
-                            engine.retune(message.settings, is_held=message.is_held)
-                            self._is_paused = message.is_held
-                        case Wind():
-                            self._wind_down(at_once=message.at_once)
+                    self._orders = orders = self.inbox.popleft()
+                    if orders.settings:
+                        self.is_capped = orders.settings.budget is not None
+                        engine.retune(orders.settings, is_held=orders.is_held)
+                    for order in orders.work:
+                        self._begin(group, engine, caps[order.lane], order)
+                    self._take(orders.granted)
                 silence_s = time.monotonic() - self.waiting_since
-                shared.is_held = self._is_paused or silence_s > UNHEARD_S
-                if silence_s > SILENCE_S or self.is_cut_off():
-                    self._wind_down(at_once=False)
-                if halt.reason and not self._is_told_to_end:
-                    self._is_told_to_end = True
-                    self._tell(Stopping(halt.reason))
+                shared.is_held = self._orders.is_held or silence_s > UNHEARD_S
+                if self._orders.must_end or silence_s > SILENCE_S or self.is_cut_off():
+                    halt.stop(_ONLY_THIS_SHARD)
+                if halt.reason and halt.reason != _ONLY_THIS_SHARD:
+                    with self.lock:
+                        self.block.stop_reason = halt.reason
             # Arms whose last call has just ended still have their result to record.
             await asyncio.sleep(0.05)
             group.cancel_scope.cancel()
-
-    def _wind_down(self, *, at_once: bool) -> None:
-        self._is_told_to_end = self._is_told_to_end or not self._halt.status
-        self._leaves_at_once = self._leaves_at_once or at_once
-        self._halt.stop("told to end")
 
     def _begin(
         self, group: TaskGroup, engine: Engine, cap: asyncio.Semaphore, order: Perform
@@ -302,20 +271,20 @@ class Shard(Listener, Budget):
             self.notify(line)
         reason = f"a worker failed with {type(error).__name__}"
         self._halt.stop(reason)
-        self._tell(Stopping(reason))
+        with self.lock:
+            self.block.stop_reason = reason
 
     def notify(self, message: str) -> None:
-        self._tell(Notice(message))
+        with self.lock:
+            self.block.notices.append(message)
 
     def opened(self, model: Model) -> None:
-        self._tell(Opened(model.name))
+        with self.lock:
+            self.block.opened.append(model.name)
 
     def saw_simulator(self) -> None:
-        self._tell(Simulated())
-
-    def _tell(self, event: Event) -> None:
         with self.lock:
-            self.block.events.append(event)
+            self.block.saw_simulator = True
 
     def append(self, table: str, row: Row) -> None:
         line = self._encoder.encode(row)
@@ -349,8 +318,8 @@ class Shard(Listener, Budget):
         await granted
         return Hold(model, usd, name)  # The coordinator journalled it before granting it.
 
-    def _take(self, grant: Grant) -> None:
-        for name in grant.reservations:
+    def _take(self, granted: list[str]) -> None:
+        for name in granted:
             if not (awaited := self._awaited_grants.pop(name)).done():
                 awaited.set_result(None)
                 continue

@@ -1,10 +1,9 @@
 """The cascade with a guarantee: the cheap arm on every text, an audit, and then the rest."""
 
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio.to_thread
 
@@ -18,20 +17,13 @@ from runner.runs.run import Run
 from runner.work.apply.request import ApplyRequest
 from runner.work.apply.work import ApplyWork
 from runner.work.cases.lane import CaseLanes
-from runner.work.cases.rows import CaseRow
+from runner.work.cases.rows import AnswerEvidence, CaseRow
 from runner.work.cases.task import CaseItem, CaseTask
 from specs.cases.case_file import Record
 from specs.errors import UserError
 from specs.tables.tabular import InMemory
 
 AGREEMENT, RISK = 0.95, 0.05
-
-
-class _Evidence(NamedTuple):
-    probability: float | None
-    confidence: float | None
-    probabilities: Mapping[str, float] | None
-    p_yes: float | None
 
 
 class TextAnswers(NamedTuple):
@@ -43,7 +35,10 @@ class TextAnswers(NamedTuple):
 
     @classmethod
     def of(
-        cls, answers: Sequence[str | None], reasons: Sequence[str], evidence: Sequence[Any]
+        cls,
+        answers: Sequence[str | None],
+        reasons: Sequence[str],
+        evidence: Sequence[AnswerEvidence],
     ) -> "TextAnswers":
         """Each question is as sure as its first measure, and the text as its least sure one."""
         given = tuple(answer for answer in answers if answer is not None)
@@ -122,9 +117,7 @@ class CascadeWork(ApplyWork):
         if run.dry_run:
             return super().lanes(run)
         cases = self.begin(run)
-        self._progress = [
-            cases.progress(arm.name, repeats=1, afresh=arm.name in self.afresh) for arm in self.arms
-        ]
+        self._progress = [self._progress_of(arm, cases) for arm in self.arms]
         self._recall(run)
         is_real = run.calls_real_models
         self._tasks = [self.task(arm, calls_real_models=is_real) for arm in self.arms]
@@ -147,15 +140,16 @@ class CascadeWork(ApplyWork):
             for place, answers, reasons, evidence in run.history.stream(
                 """SELECT position, list_transform(answers, lambda _a: _a.answer),
                     list_transform(answers, lambda _a: _a.reason),
-                    list_transform(evidence, lambda _e:
-                        (_e.probability, _e.confidence, _e.probabilities, _e.p_yes))
+                    list_transform(evidence, lambda _e: {
+                        probability: _e.probability, confidence: _e.confidence,
+                        probabilities: _e.probabilities, p_yes: _e.p_yes})
                 FROM _standing_decisions WHERE run = $run AND study = $study AND arm = $arm""",
                 run=run.name,
                 study=self.name,
                 arm=arm.name,
             ):
                 if self._progress[side].done[place]:
-                    measures = [_Evidence(*each) for each in evidence]
+                    measures = [AnswerEvidence(**each) for each in evidence]
                     self._hear(side, place, TextAnswers.of(answers, reasons, measures))
 
     def _on_result(self, asked: SideItem | Chore, found: TextAnswers | None) -> bool:
@@ -187,7 +181,8 @@ class CascadeWork(ApplyWork):
         has_audited = False
         for side, wanted in self._cascade.rounds(for_cheap):
             if has_audited:
-                left = sum(map(operator.gt, wanted, self._progress[side].done))
+                pairs = zip(wanted, self._progress[side].done, strict=True)
+                left = sum(1 for is_wanted, is_done in pairs if is_wanted and not is_done)
                 self._lane.total = self._lane.done + left
             has_audited = side == EXPENSIVE
             yield from self._round(cases, side, wanted)

@@ -15,15 +15,6 @@ from specs.errors import UserError
 COLUMNS = {"answer": str, "probability": float, "outcome": str, "reason": str, "decided_by": str}
 
 
-class SharedWords(NamedTuple):
-    """What many rows say alike about a decision."""
-
-    answer: str | None
-    outcome: str
-    reason: str | None
-    decided_by: str | None
-
-
 class RowAnswer(NamedTuple):
     """One question's new cells, in the order of `COLUMNS`."""
 
@@ -34,7 +25,7 @@ class RowAnswer(NamedTuple):
     decided_by: str | None
 
 
-_UNDECIDED = SharedWords(answer=None, outcome="review", reason="error", decided_by=None)
+_UNDECIDED = RowAnswer(None, None, outcome="review", reason="error", decided_by=None)
 
 
 class Output:
@@ -60,12 +51,12 @@ class Output:
     def read(self, database: Database, run: str, study: str) -> "Answered":
         answered = Answered(self._texts, self._questions)
         for place, question, probability, *words in database.stream(
-            """SELECT position, question, probability, answer, outcome, reason, decided_by
+            """SELECT position, question, probability, answer, NULL, outcome, reason, decided_by
             FROM _applied WHERE run = $run AND study = $study""",
             run=run,
             study=study,
         ):
-            answered.add(place, question, probability, SharedWords(*words))
+            answered.add(place, question, probability, RowAnswer(*words))
         return answered
 
     def write(self, answered: "Answered") -> None:
@@ -87,11 +78,12 @@ class Answered:
 
     def __init__(self, texts: Texts, questions: Sequence[str]) -> None:
         self._texts = texts
-        self._words: dict[SharedWords, int] = {_UNDECIDED: 0}
+        self._words: dict[RowAnswer, int] = {_UNDECIDED: 0}
         self._numbers = {name: array("I", bytes(4 * len(texts))) for name in questions}
         self._probabilities = {name: array("d", [math.nan]) * len(texts) for name in questions}
 
-    def add(self, place: int, question: str, probability: float | None, words: SharedWords) -> None:
+    def add(self, place: int, question: str, probability: float | None, words: RowAnswer) -> None:
+        """`words` are the answer without its probability."""
         self._numbers[question][place] = self._words.setdefault(words, len(self._words))
         if probability is not None:
             self._probabilities[question][place] = probability
@@ -101,7 +93,7 @@ class Answered:
         for place in self._texts.text_of_row:
             answers = []
             for question, numbers in self._numbers.items():
-                answer, outcome, reason, decided_by = known[numbers[place]]
+                answer, _, outcome, reason, decided_by = known[numbers[place]]
                 stored = self._probabilities[question][place]
                 probability = None if math.isnan(stored) else stored
                 answers.append(RowAnswer(answer, probability, outcome, reason, decided_by))

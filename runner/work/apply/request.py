@@ -15,7 +15,7 @@ from runner.arms.deployment import Deployment, load_shipped, with_untrained
 from runner.providers.catalog import Catalog
 from runner.work.shipping import arm_for
 from runner.work.study import load_plan
-from runner.work.study.typed_arms import read_arms
+from runner.work.study.typed_arms import read_arms, refuse_lost_functions
 from specs.cases.case_labels import ScoredQuestion
 from specs.errors import UserError
 from specs.files import study as study_file
@@ -23,6 +23,7 @@ from specs.files.option_file import options_given
 from specs.files.policy_folder import is_policy_folder
 from specs.files.study import BASELINES, ArmSpec, StudyRequest
 from specs.files.study_request import name_after, quick_study
+from specs.lists import listed
 from specs.options import Encoding, Flag, Names, OpenFraction, Sheet
 from specs.tables.tabular import whole_name
 
@@ -103,11 +104,7 @@ def deploy(
     request: ApplyRequest, catalog: Catalog, functions: Mapping[str, Callable[..., Any]]
 ) -> tuple[Deployment, Arm | None]:
     """The policy, and with `match` the expensive arm."""
-    if lost := [name for name in request.functions if name not in functions]:
-        raise UserError(
-            f"the arm {lost[0]!r} is a function that was given to runner.apply: resume by calling "
-            "that again with the same run="
-        )
+    refuse_lost_functions(request.functions, functions, "runner.apply")
     if not request.match and (request.agreement or request.risk):
         raise UserError("--agreement and --risk need --match, the arm to agree with")
     if request.policy and is_policy_folder(Path(request.policy)):
@@ -134,7 +131,7 @@ def _typed_arms(request: ApplyRequest) -> Names | dict[str, str]:
         return [Student.name, request.match]
     if isinstance(request.arms, dict):
         return request.arms | {request.match: request.match}
-    return [*([request.arms] if isinstance(request.arms, str) else request.arms), request.match]
+    return [*listed(request.arms), request.match]
 
 
 def _from_study(

@@ -58,11 +58,8 @@ class Texts:
         self.rows_of_text = array("I")
         places: dict[int, int] = {}
         ids: set[int] = set()
-        digest, cells_of, is_filled = (
-            hashlib.sha256(),
-            itemgetter(*self._read),
-            bool(self.image_columns),
-        )
+        digest, cells_of = hashlib.sha256(), itemgetter(*self._read)
+        is_filled = bool(self.image_columns)
         try:
             for record in self.file:
                 text = orjson.dumps(cells := cells_of(record.cells))
@@ -72,10 +69,9 @@ class Texts:
                 self.rows_of_text[place] += 1
                 self.text_of_row.append(place)
                 digest.update(record.id.encode() + text)
-                for image in (
-                    self.file.images(record, self.image_columns) if self.image_columns else ()
-                ):
-                    digest.update(image.data)
+                if self.image_columns:
+                    for image in self.file.images(record, self.image_columns):
+                        digest.update(image.data)
                 is_filled = is_filled or bool(
                     state_text(list(cells) if len(self._read) > 1 else cells).strip()
                 )

@@ -144,7 +144,8 @@ class SelfTaughtWork(CascadeWork):
 
     def _how_it_went(self, found: Guarantee) -> Iterator[str]:
         student, teacher = (arm.name for arm in self.arms)
-        if taught := self._progress[CHEAP].done.count(0) % self.count:
+        taught = self._progress[CHEAP].done.count(0)
+        if 0 < taught < self.count:
             yield f"{student} learnt from {taught:,} of its answers, which are among those."
             yield from super()._how_it_went(found)
         elif self._audit.chance >= NO_SAVING:

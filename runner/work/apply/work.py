@@ -48,16 +48,12 @@ class ApplyWork(CaseWork):
         self.output = Output(request, self.texts, list(questions))
         self.files = self.output.paths
         self._hash_key = deployment.hash_key()
-        super().__init__(deployment.name, arms, self.texts.file)
+        super().__init__(deployment.name, arms, self.texts.file, len(self.texts))
         self._describer = self.task(arms[0], calls_real_models=False)
 
     @property
     def cases(self) -> Iterator[Record]:
         return iter(self.texts)
-
-    @property
-    def count(self) -> int:
-        return len(self.texts)
 
     def spec(self) -> ApplyRequest:
         return self.request

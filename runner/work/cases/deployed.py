@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from runner.arms.arm import Arm
-from runner.arms.decided import joined
 from runner.arms.deployment import Deployment
 from runner.work.cases.rows import (
     ArmEntry,
@@ -24,24 +23,8 @@ def deployed_study(
 ) -> StudyRow:
     return StudyRow(
         study=deployment.name,
-        questions=[
-            QuestionEntry(question=name, kind=q.kind, options=q.options, review=sorted(q.review))
-            for name, q in arms[0].questions.items()
-        ],
-        arms=[
-            ArmEntry(
-                arm=arm.name,
-                kind=arm.kind,
-                model=joined(arm.models),
-                questions=list(arm.questions),
-                hashes={
-                    "question": short_hash([short_hash(arm.worded), None]),
-                    "policy": short_hash(arm.parts()),
-                },
-                spec=arm.spec,
-            )
-            for arm in arms
-        ],
+        questions=QuestionEntry.each_of(arms[0].questions),
+        arms=[ArmEntry.of(arm, _hashes(arm)) for arm in arms],
         strata=[] if cases is None else StratumEntry.each_of({Stratum(): cases}),
         wording=StudyWording.of(deployment.brief, sensitive=deployment.data.sensitive),
         high_confidence=deployment.brief.gate.high_confidence,
@@ -57,20 +40,25 @@ def deployed_study(
     )
 
 
+def _hashes(arm: Arm) -> dict[str, str]:
+    return {
+        "question": short_hash([short_hash(arm.worded), None]),
+        "policy": short_hash(arm.parts()),
+    }
+
+
 def unlabelled_case(task: CaseTask, case_id: str, redacted: Json) -> CaseRow:
     row = CaseRow.of(task.study, case_id, [], Stratum())
-    row.keep_state(redacted, task.hash_key, is_sensitive=task.sensitive)
+    row.keep_state(redacted, task.hash_key, is_sensitive=task.data.sensitive)
     return row
 
 
 def task_for(deployment: Deployment, arm: Arm, *, is_live: bool, hash_key: bytes) -> CaseTask:
-    data = deployment.data
     return CaseTask(
         study=deployment.name,
         arm=arm,
-        shuffle_seed=None,
-        sensitive=data.sensitive,
+        data=deployment.data,
         hash_key=hash_key,
+        is_live=is_live,
         policy_version=deployment.version,
-        approved=frozenset(data.approved_routes) if data.sensitive and is_live else None,
     )

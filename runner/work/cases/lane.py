@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Generic, TypeAlias, TypeVar
 
 from db.schema import literal
-from runner.runs.lane import Item, Lane, Task, Unfinished, error_itself
+from runner.runs.lane import Item, Lane, Task, Unfinished
 from runner.runs.run import Run
 from runner.work.cases.rows import CaseRow
 
@@ -23,6 +23,7 @@ _STORED_TOGETHER = 32
 
 @dataclass(slots=True)
 class ArmProgress:
+    arm: str
     repeats: int
     done: bytearray
     """A byte for each case and repeat."""
@@ -56,32 +57,28 @@ class CaseLanes(Generic[CaseT]):
 
     def lane(
         self,
-        arm: str,
+        progress: ArmProgress,
         task: Task,
         item_of: ItemOf[CaseT, ItemT],
         *,
-        repeats: int,
         models: tuple[str, ...],
-        workers: int | None = None,
         shares_calls: bool,
-        afresh: bool = False,
     ) -> Lane:
-        progress = self.progress(arm, repeats, afresh=afresh)
+        """The task returns its error, if it has one."""
         return Lane(
-            f"{self._study}: {arm}",
+            f"{self._study}: {progress.arm}",
             task,
             self.items(progress, item_of),
             total=len(progress.done),
             done=progress.done.count(1),
             models=models,
-            workers=workers,
             shares_calls=shares_calls,
-            error_of=error_itself,
+            error_of=lambda error: error,
         )
 
     def progress(self, arm: str, repeats: int, *, afresh: bool = False) -> ArmProgress:
         """`afresh` leaves every case to do, whatever was decided before."""
-        progress = ArmProgress(repeats, bytearray(self._count * repeats))
+        progress = ArmProgress(arm, repeats, bytearray(self._count * repeats))
         if self._run.history is None:
             return progress
         decided = f"""

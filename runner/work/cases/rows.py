@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 import orjson
 
+from runner.arms.arm import Arm
 from runner.arms.brief import ArmBrief
-from runner.arms.decided import Gated
+from runner.arms.decided import Gated, joined
 from specs.answers import Usage
-from specs.cases.case_file import ALL as ALL
-from specs.cases.case_file import GOLD as GOLD
-from specs.cases.case_file import Stratum
+from specs.cases.case_file import GOLD, Stratum
+from specs.cases.case_labels import ScoredQuestion
 from specs.cases.likeness import likeness
 from specs.decision import answer_text
 from specs.files.policy_folder import Profile
@@ -40,6 +40,13 @@ class QuestionEntry(_SparseRow, kw_only=True):
     options: Sequence[str] | None = None
     review: Sequence[str] | None = None
 
+    @classmethod
+    def each_of(cls, questions: Mapping[str, ScoredQuestion]) -> list["QuestionEntry"]:
+        return [
+            cls(question=name, kind=each.kind, options=each.options, review=sorted(each.review))
+            for name, each in questions.items()
+        ]
+
 
 class ArmEntry(msgspec.Struct, kw_only=True):
     arm: str
@@ -49,6 +56,18 @@ class ArmEntry(msgspec.Struct, kw_only=True):
     questions: Sequence[str] | None = None
     hashes: Mapping[str, str] | None = None
     spec: Any = None
+
+    @classmethod
+    def of(cls, arm: Arm, hashes: Mapping[str, str]) -> "ArmEntry":
+        return cls(
+            arm=arm.name,
+            kind=arm.kind,
+            model=joined(arm.models),
+            judge=arm.spec.judge,
+            questions=list(arm.questions),
+            hashes=hashes,
+            spec=arm.spec,
+        )
 
 
 class StratumEntry(_SparseRow, kw_only=True):

@@ -21,6 +21,7 @@ from runner.work.cases.rows import MAX_STORED_STATE_BYTES, DecisionRow
 from specs.answers import Usage
 from specs.context import Context
 from specs.errors import CallFailed
+from specs.files.study import DataSpec
 from specs.questions import Choice, Question
 from specs.text import mend_surrogates
 
@@ -43,11 +44,11 @@ class CaseItem(msgspec.Struct):
 class CaseTask:
     study: str
     arm: Arm
-    shuffle_seed: int | None
-    sensitive: bool
+    data: DataSpec
     hash_key: bytes
-    approved: frozenset[str] | None
-    """The only models that may be asked. None allows any."""
+    is_live: bool
+    """Whether the models are real ones, of which a sensitive study may ask only some."""
+    shuffle_seed: int | None = None
     policy_version: str | None = None
     sees_stored_state: bool = False
     """Whether the arm's state is the one that the run writes to `cases`."""
@@ -73,12 +74,12 @@ class CaseTask:
         ctx: Context = session.context(
             item.unit,
             self.arm.name,
-            sensitive=self.sensitive,
+            sensitive=self.data.sensitive,
             hash_key=self.hash_key,
             stored_state=self._stored_state(item.case),
         )
-        if self.approved is not None:
-            ctx = ApprovedOnly(ctx, self.approved)
+        if self.data.sensitive and self.is_live:
+            ctx = ApprovedOnly(ctx, self.data.approved_routes)
         if self.shuffle_seed is not None:
             item.case.questions = self._shuffled(item.case)
         return ctx
@@ -94,7 +95,7 @@ class CaseTask:
         answers, error = list(decided.by_question.values()), decided.error
         if error is None and not arm.is_plain_model:
             answers, error = self._scored(item, answers)
-        if self.sensitive:
+        if self.data.sensitive:
             answers = [self._without_free_text(each) for each in answers]
         row = DecisionRow.of(
             self.study,
@@ -145,7 +146,7 @@ class CaseTask:
         )
 
     def _add_arms_own(self, row: DecisionRow, decided: Decided) -> None:
-        if decided.facts and not self.sensitive:
+        if decided.facts and not self.data.sensitive:
             # Facts that are too large, or are not JSON, must not cost the run its decision.
             with suppress(TypeError, ValueError):
                 row.facts = as_json(decided.facts)
@@ -173,11 +174,11 @@ class CaseTask:
     def _described(self, error: BaseException) -> tuple[str, str | None]:
         """Its message and its traceback, as they may be stored."""
         if isinstance(error, CallFailed | InvalidAnswer):
-            if self.sensitive and not isinstance(error, NotApproved):
+            if self.data.sensitive and not isinstance(error, NotApproved):
                 return reason_for(error).replace("_", " "), None
             return mend_surrogates(str(error)), None
         name = type(error).__name__
-        if self.sensitive:
+        if self.data.sensitive:
             # A message can quote the case, and a line of source cannot.
             return name, mend_surrogates("".join(traceback.format_tb(error.__traceback__)) + name)
         start = error.__traceback__

@@ -9,7 +9,7 @@ from runner.providers import open_provider
 from runner.providers.images import is_jev, needs_scaling
 from runner.runs.lane import Lane, Unfinished
 from runner.runs.run import Run, Work
-from runner.work.cases.lane import FAILED, CaseLanes, ItemOf, unfinished
+from runner.work.cases.lane import FAILED, ArmProgress, CaseLanes, ItemOf, unfinished
 from runner.work.cases.recheck import MeasuredRun, has_another_fit, recheck_arm
 from runner.work.cases.rows import CaseRow, StudyRow
 from runner.work.cases.task import CaseItem, CaseTask
@@ -22,8 +22,8 @@ from specs.questions import Request
 class CaseWork(Work):
     asked_again = FAILED
 
-    def __init__(self, name: str, arms: Sequence[Arm], file: CaseFile) -> None:
-        self.name, self.arms, self._file = name, arms, file
+    def __init__(self, name: str, arms: Sequence[Arm], file: CaseFile, count: int) -> None:
+        self.name, self.arms, self._file, self.count = name, arms, file, count
         self.models = tuple(dict.fromkeys(model for arm in arms for model in arm.models))
         self.afresh: set[str] = set()
         """The arms that decide every case again, since they are no longer what began the run."""
@@ -32,10 +32,6 @@ class CaseWork(Work):
     @abstractmethod
     def cases(self) -> Iterator[Record]:
         """The cases to decide, in the file's order."""
-
-    @property
-    @abstractmethod
-    def count(self) -> int: ...
 
     @abstractmethod
     def study_row(self) -> StudyRow: ...
@@ -68,8 +64,11 @@ class CaseWork(Work):
         warnings = await self.recheck_arms(
             measured, [arm for arm in self.arms if arm.name not in refitted]
         )
+        cases = self._cases_in(run)
         self.afresh = {
-            arm.name for arm in self.arms if arm.name in refitted and self._has_more_to_do(run, arm)
+            arm.name
+            for arm in self.arms
+            if arm.name in refitted and 0 in cases.progress(arm.name, self.repeats(arm)).done
         }
         return warnings + [
             f"{name} learns otherwise than when the run began, so it decides every case again."
@@ -94,18 +93,6 @@ class CaseWork(Work):
             return True
         return False
 
-    def _has_more_to_do(self, run: Run, arm: Arm) -> bool:
-        assert run.history
-        again = self.asked_again if run.retry_errors else "false"
-        standing = run.history.value(
-            f"""SELECT count(*) FROM _standing_decisions
-            WHERE run = $run AND study = $study AND arm = $arm AND ({again}) IS NOT TRUE""",
-            run=run.name,
-            study=self.name,
-            arm=arm.name,
-        )
-        return bool(standing < self.count * self.repeats(arm))
-
     async def recheck_arms(self, measured: MeasuredRun, arms: Sequence[Arm]) -> list[str]:
         """Raise if one with code of the user's now decides otherwise. Returns any warnings.
 
@@ -129,13 +116,11 @@ class CaseWork(Work):
             if run.dry_run and not arm.asks_models:
                 continue
             lane = cases.lane(
-                arm.name,
+                self._progress_of(arm, cases),
                 self.task(arm, calls_real_models=run.calls_real_models),
                 self.item_maker(arm),
-                repeats=self.repeats(arm),
                 models=arm.models,
                 shares_calls=any(_may_share(arm, other) for other in self.arms),
-                afresh=arm.name in self.afresh,
             )
             if not run.settings.is_distributed:
                 lane.local_workers = arm.cases_at_once
@@ -144,6 +129,12 @@ class CaseWork(Work):
 
     def begin(self, run: Run) -> CaseLanes[Record]:
         run.journal.append("studies", self.study_row())
+        return self._cases_in(run)
+
+    def _progress_of(self, arm: Arm, cases: CaseLanes[Record]) -> ArmProgress:
+        return cases.progress(arm.name, self.repeats(arm), afresh=arm.name in self.afresh)
+
+    def _cases_in(self, run: Run) -> CaseLanes[Record]:
         return CaseLanes(
             run,
             self.name,

@@ -185,15 +185,15 @@ class PositionsWork(Work):
         return [unfinished(run, self.name, player.name, models=None) for player in self.players]
 
     def _lane(self, player: Player, cases: CaseLanes[Problem]) -> Lane:
-        return cases.lane(
-            player.name,
+        lane = cases.lane(
+            cases.progress(player.name, self.asked.repeat),
             ChooseMove(player, self.asked.seed),
             partial(PositionItem, self.name),
-            repeats=self.asked.repeat,
             models=player.models,
-            workers=most_at_once([player]),
             shares_calls=len(self.players) > 1,
         )
+        lane.workers = most_at_once([player])
+        return lane
 
     def _solve(self) -> None:
         """Before any call, so that the search cannot slow the calls that are being timed."""

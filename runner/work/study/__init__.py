@@ -13,7 +13,7 @@ from runner.work.study.finding import absolute, find_study
 from runner.work.study.from_runs import study_of_run, with_runs
 from runner.work.study.logs import Log
 from runner.work.study.plan import StudyPlan
-from runner.work.study.typed_arms import read_arms
+from runner.work.study.typed_arms import read_arms, refuse_lost_functions
 from runner.work.study.work import StudyWork
 from specs.errors import UserError
 from specs.files.option_file import options_given
@@ -53,11 +53,7 @@ def load_plan(
     """
     functions = functions or {}
     request = convert(_as_data(spec), StudyRequest, "study")
-    if lost := [name for name in request.functions if name not in functions]:
-        raise UserError(
-            f"the arm {lost[0]!r} is a function that was given to runner.evaluate: "
-            "resume by calling that again with the same run="
-        )
+    refuse_lost_functions(request.functions, functions, "runner.evaluate")
     folder = absolute(request.folder or ".", folder)
     request = replace(
         request,

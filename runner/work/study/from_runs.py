@@ -53,7 +53,7 @@ def study_of_run(log: Log, request: StudyRequest, in_memory: GivenRows) -> Study
     if log.source.encoder:
         spec = replace(spec, arms={"student": ArmSpec(encoder=log.source.encoder)})
     plain = replace(request, instructions=None, options=None, review=[])
-    return overridden(Study(log.stored.name, spec, log.folder), plain, in_memory)
+    return overridden(Study(log.stored.name, spec, log.origin.folder), plain, in_memory)
 
 
 def with_runs(study: Study, request: StudyRequest, cases: Log | None, catalog: Catalog) -> Joined:
@@ -71,8 +71,8 @@ def with_runs(study: Study, request: StudyRequest, cases: Log | None, catalog: C
             own,
             lambda case_id: {q: RecordedAnswer(a) for q, a in labels.get(case_id, {}).items()},
         )
-        if cases.models:
-            catalog = load_catalog(catalog.user_file, cases.models)
+        if cases.origin.models:
+            catalog = load_catalog(catalog.user_file, cases.origin.models)
         if cases.without_text:
             notes.append(
                 f"{cases.without_text:,} cases of run {cases.stored.run} have no stored text."
@@ -103,7 +103,7 @@ def terms_warning(log: Log, catalog: Catalog) -> str | None:
     if not log.teacher:
         return None
     name = log.arms[log.teacher].live.model or log.teacher
-    model = log.models.get(name) or (catalog.get(name) if name in catalog else None)
+    model = log.origin.models.get(name) or (catalog.get(name) if name in catalog else None)
     return terms_of(log.teacher, model.id if model else name)
 
 

@@ -67,12 +67,14 @@ class LoggedArm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Origin:
+class RunOrigin:
     """What the run was made from, as far as the store does not hold it."""
 
     study: StudyFile | None = None
     folder: Path = Path()
+    """Where the files that its arms name are."""
     models: Mapping[str, Model] = field(default_factory=dict)
+    """The models that a shipped policy pinned."""
     examples: Mapping[str, list[ShownCase]] = field(default_factory=dict)
 
 
@@ -94,15 +96,14 @@ class Log:
         """What the policy that made the log promised."""
         self._works = row.stored_works
         self.cases: list[LoggedCase] = []
-        self._audited, without_text = set(), 0
+        self._audited, self.without_text = set(), 0
         for case_id, state, group, is_audited in database.stream(_CASES, **within):
             if state is None:
-                without_text += 1
+                self.without_text += 1
                 continue
             self.cases.append(LoggedCase(case_id, orjson.loads(state), group))
             if is_audited:
                 self._audited.add(case_id)
-        self.without_text = without_text
         if not self.cases:
             again = "import it again, with `runner import results --column text=NAME`"
             fix = again if stored.is_imported else "give a file"
@@ -116,7 +117,7 @@ class Log:
                 if is_fair:
                     self.fair_labels.setdefault(case_id, {})[question] = label
         self._entries = {arm["arm"]: arm for arm in self._plan["arms"] if not arm["judge"]}
-        self._origin = self._find_origin()
+        self.origin = self._find_origin()
         self.teacher, logged_as = self._find_teacher()
         if self._plan["purpose"] == "cascade":
             [identity] = RunRecord.stored(row).identity.values()
@@ -128,16 +129,6 @@ class Log:
             self.arms = {name: self._arm(database, name, name) for name in self._entries}
 
     @property
-    def folder(self) -> Path:
-        """Where the files that its arms name are."""
-        return self._origin.folder
-
-    @property
-    def models(self) -> Mapping[str, Model]:
-        """The models that a shipped policy pinned."""
-        return self._origin.models
-
-    @property
     def joined_arms(self) -> dict[str, LoggedArm]:
         """The logged arms that run beside a study's own, on these cases."""
         is_whole_import = self.source.part == "all" and self.stored.is_imported
@@ -145,7 +136,7 @@ class Log:
 
     def study(self) -> StudyFile:
         """A study that asks the same of the same columns, behind the same gate and redaction."""
-        wording, origin = self.stored.wording, self._origin.study
+        wording, origin = self.stored.wording, self.origin.study
         first = self.cases[0].state
         columns = wording.text_columns or (list(first) if isinstance(first, dict) else ["text"])
         is_keyed = wording.is_keyed if wording.text_columns else isinstance(first, dict)
@@ -207,10 +198,10 @@ class Log:
             spec = replace(spec, options=[*seen, *new])
         return spec
 
-    def _find_origin(self) -> _Origin:
+    def _find_origin(self) -> RunOrigin:
         """Only what stands for a study of its own needs one, and training does not."""
         if self.source.part == "training":
-            return _Origin()
+            return RunOrigin()
         if folder := self._plan["folder"]:
             if not is_policy_folder(Path(folder)):
                 raise UserError(
@@ -229,17 +220,17 @@ class Log:
                 arm: [ShownCase(each.state, each.labels) for each in shown]
                 for arm, shown in policy.examples.items()
             }
-            return _Origin(
+            return RunOrigin(
                 study=spec, folder=Path(folder, CODE), models=policy.models, examples=examples
             )
         request = self._works[0].spec if self._works else {}
         named, folder = request.get("policy") or request.get("study"), request.get("folder") or "."
         if isinstance(named, dict):
-            return _Origin(study=parse_study(named, "the study"), folder=Path(folder))
+            return RunOrigin(study=parse_study(named, "the study"), folder=Path(folder))
         if not named:
-            return _Origin(folder=Path(folder))
+            return RunOrigin(folder=Path(folder))
         study = file_study(find_study(named, Path(folder)))
-        return _Origin(study=study.spec, folder=study.folder)
+        return RunOrigin(study=study.spec, folder=study.folder)
 
     def _find_teacher(self) -> tuple[str | None, str]:
         """Its name from here on, and the name that the log has for it."""
@@ -287,7 +278,7 @@ class Log:
         fair: Collection[str] = self._audited if self._plan["purpose"] == "cascade" else cases
         if logged_as not in self._entries:
             fair = self._add_audits(database, cases, logged_as)
-        recorded = ArmRecording(cases=cases, examples=self._origin.examples.get(logged_as, ()))
+        recorded = ArmRecording(cases=cases, examples=self.origin.examples.get(logged_as, ()))
         return LoggedArm(recorded=recorded, live=live, fair=fair)
 
     def _add_audits(self, database: Database, cases: dict[str, RecordedCase], arm: str) -> set[str]:
@@ -307,7 +298,7 @@ class Log:
         return drawn
 
     def _live(self, name: str, logged_as: str) -> ArmSpec:
-        origin, entry = self._origin.study, self._entries.get(logged_as)
+        origin, entry = self.origin.study, self._entries.get(logged_as)
         if origin and logged_as in origin.arms:
             return replace(origin.arms[logged_as], threshold=None, thresholds_file=None)
         spec: dict[str, Any] = orjson.loads(entry["spec"] or "{}") or {} if entry else {}

@@ -6,7 +6,6 @@ import msgspec
 import orjson
 
 from runner.arms.arm import Arm
-from runner.arms.decided import joined
 from runner.arms.privacy import hidden
 from runner.work.cases.rows import (
     ArmEntry,
@@ -64,10 +63,7 @@ def study_row(plan: StudyPlan) -> StudyRow:
     has_gate = any(gate.review or gate.threshold or gate.timeout_ms for gate in gates)
     return StudyRow(
         study=plan.study.name,
-        questions=[
-            QuestionEntry(question=name, kind=q.kind, options=q.options, review=sorted(q.review))
-            for name, q in plan.cases.questions.items()
-        ],
+        questions=QuestionEntry.each_of(plan.cases.questions),
         arms=[_arm_entry(arm, plan) for arm in plan.arms],
         strata=StratumEntry.each_of(plan.strata),
         repeats=spec.repeat,
@@ -112,15 +108,7 @@ def _arm_entry(arm: Arm, plan: StudyPlan) -> ArmEntry:
     }
     if arm.answerer.learns:
         hashes["training"] = plan.cases.hashes.get("training cases", "none")
-    return ArmEntry(
-        arm=arm.name,
-        kind=arm.kind,
-        model=joined(arm.models),
-        judge=arm.spec.judge,
-        questions=list(arm.questions),
-        hashes=hashes,
-        spec=arm.spec,
-    )
+    return ArmEntry.of(arm, hashes)
 
 
 def _limit_entry(limit: Limit, plan: StudyPlan) -> LimitEntry:

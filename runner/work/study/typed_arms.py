@@ -60,6 +60,15 @@ def read_arms(
     return arms
 
 
+def refuse_lost_functions(wanted: Collection[str], given: Collection[str], caller: str) -> None:
+    """A stored request names the functions that it was given from Python, and cannot hold them."""
+    if lost := [name for name in wanted if name not in given]:
+        raise UserError(
+            f"the arm {lost[0]!r} is a function that was given to {caller}: resume by calling "
+            "that again with the same run="
+        )
+
+
 def _named(parts: list[str], folder: Path, is_known: Callable[[str], bool]) -> dict[str, str]:
     """A function or a folder takes its own name, unless another arm has that too."""
     names = {text: text if is_known(text) else _name_of(text, folder) for text in parts}

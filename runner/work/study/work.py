@@ -6,7 +6,7 @@ import msgspec
 
 from db.schema import literal
 from runner.arms.arm import Arm
-from runner.arms.privacy import not_approved
+from runner.arms.deployment import check_use
 from runner.work.cases.lane import FAILED, ItemOf
 from runner.work.cases.rows import CaseRow, StudyRow, unit_of
 from runner.work.cases.task import CaseItem, CaseTask
@@ -24,7 +24,7 @@ class StudyWork(CaseWork):
     kind = "study"
 
     def __init__(self, plan: StudyPlan) -> None:
-        super().__init__(plan.study.name, plan.arms, plan.cases.file)
+        super().__init__(plan.study.name, plan.arms, plan.cases.file, plan.strata.total())
         self.plan, self.pinned_models, self.data = plan, plan.pinned_models, plan.spec.data
         self.case_rows = CaseRows(plan)
         if plan.opens_test:
@@ -38,10 +38,6 @@ class StudyWork(CaseWork):
         if self.count == self.plan.cases.strata.total():
             return iter(self.plan.cases)
         return (record for record in self.plan.cases if record.stratum.split in splits)
-
-    @property
-    def count(self) -> int:
-        return self.plan.strata.total()
 
     def spec(self) -> StudyRequest:
         if self.plan.splits == {ALL}:
@@ -59,16 +55,9 @@ class StudyWork(CaseWork):
         return parts | ({"limits": short_hash(plan.spec.limits)} if plan.opens_test else {})
 
     def check(self, models: Mapping[str, Model], *, simulated: bool) -> None:
-        plan, data = self.plan, self.plan.spec.data
-        if data.sensitive and not simulated:
-            for name in self.models:
-                if name not in data.approved_routes:
-                    raise UserError(not_approved(name))
-        if plan.opens_test:
+        check_use(self.arms, self.data, simulated=simulated)
+        if self.plan.opens_test:
             self._check_frozen()
-        for arm in plan.arms:
-            for entry in arm.measured:
-                entry.check_use(simulated=simulated)
         self.check_arms(models)
 
     def study_row(self) -> StudyRow:
@@ -81,15 +70,14 @@ class StudyWork(CaseWork):
         return 1 if arm.spec.judge else self.plan.spec.repeat
 
     def task(self, arm: Arm, *, calls_real_models: bool) -> CaseTask:
-        plan, data = self.plan, self.plan.spec.data
-        is_restricted = data.sensitive and calls_real_models
+        plan = self.plan
         return CaseTask(
             study=self.name,
             arm=arm,
-            shuffle_seed=plan.shuffle_seed,
-            sensitive=data.sensitive,
+            data=self.data,
             hash_key=plan.hash_key,
-            approved=frozenset(data.approved_routes) if is_restricted else None,
+            is_live=calls_real_models,
+            shuffle_seed=plan.shuffle_seed,
             sees_stored_state=arm.state == plan.spec.cases.state,
         )
 
@@ -127,15 +115,12 @@ class StudyWork(CaseWork):
         plan = self.plan
         others = sorted({each.split for each in plan.cases.strata} - {TEST, "train"})
         instead = f", or try it with --split {others[0]}" if others else ""
-        if plan.study.path is None:
-            raise UserError(
-                f"{self.name} declares limits, so its test split opens only once it is frozen: "
-                f"save it as a .toml file for `runner freeze`{instead}"
-            )
         if plan.lock is None:
+            freeze = f"run `runner freeze {plan.request.study}`"
+            first = freeze if plan.study.path else "save it as a .toml file for `runner freeze`"
             raise UserError(
                 f"{self.name} declares limits, so its test split opens only once it is frozen: "
-                f"run `runner freeze {self.plan.request.study}`{instead}"
+                f"{first}{instead}"
             )
         if changes := plan.lock.changes(plan.frozen()):
             raise UserError(
