@@ -21,7 +21,7 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _DECIMAL = re.compile(r"[+-]?\d+([.,' ]\d{3})*[.,]\d+ ?[%€]?")
 
 
-class _Reading(NamedTuple):
+class _Division(NamedTuple):
     """The top of a file, as one separator divides it."""
 
     fit: tuple[int, float, int]
@@ -76,7 +76,7 @@ class Delimited:
 
     def _try(
         self, lines: list[str], separator: str, needed: Sequence[str], *, spaced: bool = False
-    ) -> _Reading | None:
+    ) -> _Division | None:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced)
         if not (sample := _sample(enumerate(reader, 1))):
             return None
@@ -86,7 +86,7 @@ class Delimited:
         width = len(header.names)
         regular = [cells for _, cells in sample if len(cells) == len(header.cells)]
         share = len(regular) / len(sample) if width > 1 or header.matches else 0
-        return _Reading((header.matches, share, width), separator, header)
+        return _Division((header.matches, share, width), separator, header)
 
     def _is_quoted(self) -> bool:
         """Whether quotes pair up, and never around cells that are whole rows without them."""
