@@ -81,6 +81,7 @@ class Baseline(ABC):
     """Whether a lock and a resume hold it to its encoder's hash."""
     is_instant: ClassVar[bool] = False
     """Whether it answers in less time than handing a text to a thread would take."""
+    encoder: Encoder | None = None
 
     @classmethod
     @abstractmethod
@@ -91,15 +92,9 @@ class Baseline(ABC):
     def answers(self, texts: Sequence[str]) -> list[Answer]:
         """No answer may depend on the other texts. A `value` of None means that none matched."""
 
-    def answer(self, text: str) -> Answer:
-        return self.answers([text])[0]
-
     def never_gives(self, label: str) -> bool:
         """Whether a label of its training cases had too few of them."""
         return False
-
-    def encoder_used(self) -> Encoder | None:
-        return None
 
     def save(self, path: Path) -> None:
         raise NotImplementedError

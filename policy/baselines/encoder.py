@@ -102,11 +102,6 @@ class Encoder:
             list(pool.map(partial(network.encoded, keep=True), tasks))
         return self.encode(texts)
 
-    def remember(self, texts: Sequence[str], vectors: Any) -> None:
-        """Takes vectors that `encode` gave in another process."""
-        for text, vector in zip(texts, vectors, strict=True):
-            self._network().kept[key_of(text)] = Encoded(vector, 0.0)
-
     def _files(self) -> EncoderFiles:
         if self.revision:
             return _on_hub(self.source, self.revision)

@@ -83,9 +83,9 @@ class Keywords(Baseline):
         return cls(weights, lesson.default)
 
     def answers(self, texts: Sequence[str]) -> list[Answer]:
-        return list(map(self.answer, texts))
+        return list(map(self._answer, texts))
 
-    def answer(self, text: str) -> Answer:
+    def _answer(self, text: str) -> Answer:
         """With no match, the default. In a tie, the default, or else the first of the labels."""
         spaced = f" {' '.join(words(text))} "
         scores = {

@@ -1,7 +1,7 @@
 """A small sentence encoder that picks the option nearest in meaning, with no training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ class MiniLM(Baseline):
     answers_only_choice = True
     keys = ("encoder",)
 
-    encoder: Encoder
+    encoder: Encoder = field()
     options: list[str]
     vectors: Any
 
@@ -41,9 +41,6 @@ class MiniLM(Baseline):
 
         cosines = np.stack([self.vectors @ each for each in self.encoder.encode(texts)])
         return likeliest(self.options, SHARPNESS * cosines)
-
-    def encoder_used(self) -> Encoder:
-        return self.encoder
 
     def save(self, path: Path) -> None:
         save_arrays(path, [self.options, self.encoder.pin()], {"vectors": self.vectors})

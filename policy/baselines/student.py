@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,7 +35,7 @@ class Student(Baseline):
     pins_encoder = True
 
     labels: list[str]
-    encoder: Encoder
+    encoder: Encoder = field()
     features: TextFeatures
     ridge: "Ridge"
     passes_on_unfamiliar: bool = True
@@ -65,9 +65,6 @@ class Student(Baseline):
 
     def never_gives(self, label: str) -> bool:
         return label not in self.labels
-
-    def encoder_used(self) -> Encoder:
-        return self.encoder
 
     def save(self, path: Path) -> None:
         words = [self.labels, self.encoder.pin(), self.features.vocabularies()]

@@ -124,7 +124,7 @@ class BaselineAnswerer(Answerer):
         self._outline, self._estimator = outline, estimator
         is_folder = spec.encoder and (folder / spec.encoder).is_dir()
         self.encoder_name = str(folder / (spec.encoder or "")) if is_folder else spec.encoder
-        used = (each.baseline.encoder_used() for each in (fitted or {}).values())
+        used = (each.baseline.encoder for each in (fitted or {}).values())
         encoder = next(filter(None, used), None)
         if estimator:
             self.code, self.learns = estimator.hash, not estimator.is_fitted
@@ -260,7 +260,7 @@ def save_fitted(policy: Path, fitted: Mapping[str, Mapping[str, Fitted]]) -> Non
                 continue
             saved.arrays = f"{each.baseline.name}-{sum(map(len, index.values()))}.npz"
             each.baseline.save(folder / saved.arrays)
-            encoder = each.baseline.encoder_used()
+            encoder = each.baseline.encoder
             if encoder and not encoder.revision:  # No other machine could fetch it.
                 encoder.copy_into(folder / f"encoder-{encoder.hash[:8]}")
     if index:

@@ -76,14 +76,16 @@ def banking(name):
     ],
 )
 def test_rules_match_whole_words_with_their_endings(text, label):
-    answer = Keywords.from_rules(RULES, None).answer(text)
+    answer = Keywords.from_rules(RULES, None).answers([text])[0]
     assert (answer.value, answer.probability, answer.confidence) == (label, None, None)
 
 
 def test_no_match_and_a_tie_go_to_the_default():
     rules = Keywords.from_rules(RULES, "review")
-    assert rules.answer("hello").value == rules.answer("pin and invoice").value == "review"
-    assert Keywords.from_rules(RULES, None).answer("pin and invoice").value == "billing"
+    assert (
+        rules.answers(["hello"])[0].value == rules.answers(["pin and invoice"])[0].value == "review"
+    )
+    assert Keywords.from_rules(RULES, None).answers(["pin and invoice"])[0].value == "billing"
 
 
 def test_an_empty_keyword_is_refused():
@@ -94,7 +96,7 @@ def test_an_empty_keyword_is_refused():
 @pytest.mark.parametrize("kind", [Keywords, Classifier])
 def test_learning_works_in_english_and_japanese_and_survives_pickling(kind):
     baseline = pickle.loads(pickle.dumps(taught(kind, TRAINING, TRAINING.values())))
-    assert {text: baseline.answer(text).value for text in UNSEEN} == UNSEEN
+    assert {text: baseline.answers([text])[0].value for text in UNSEEN} == UNSEEN
 
 
 @pytest.mark.parametrize("kind", [Keywords, Classifier])
@@ -103,7 +105,7 @@ def test_neither_training_order_nor_threads_change_an_answer(kind):
     forward, backward = taught(kind, texts, labels), taught(kind, texts[::-1], labels[::-1])
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(backward.answer, list(UNSEEN) * 10))
-    assert answers == [forward.answer(text) for text in UNSEEN] * 10
+    assert answers == [forward.answers([text])[0] for text in UNSEEN] * 10
     assert forward.answers(list(UNSEEN)) == answers[: len(UNSEEN)]
 
 
@@ -122,7 +124,9 @@ def test_useless_training_cases_are_refused(kind, texts, labels, message):
 
 
 def test_the_classifier_gives_a_distribution_and_no_confidence():
-    answer = taught(Classifier, ["pay 1", "pay 2", "pay 3", "bug", "login"], "aaabc").answer("pay")
+    answer = taught(Classifier, ["pay 1", "pay 2", "pay 3", "bug", "login"], "aaabc").answers(
+        ["pay"]
+    )[0]
     assert answer.probability == answer.probabilities["a"] == max(answer.probabilities.values())
     assert sum(answer.probabilities.values()) == pytest.approx(1, abs=1e-5)
     assert answer.confidence is None
@@ -144,14 +148,16 @@ def test_minilm_reads_descriptions_and_survives_pickling():
     with ThreadPoolExecutor(3) as pool:
         answers = list(pool.map(baseline.answer, texts))
     assert [answer.value for answer in answers] == ["a", "b", "c"]
-    assert answers == [baseline.answer(text) for text in texts]
-    assert sum(baseline.answer("").probabilities.values()) == pytest.approx(1, abs=1e-5)
+    assert answers == [baseline.answers([text])[0] for text in texts]
+    assert sum(baseline.answers([""])[0].probabilities.values()) == pytest.approx(1, abs=1e-5)
 
 
 def test_minilm_needs_no_training_on_banking77():
     texts, labels = banking("test.csv")
     baseline = minilm(dict.fromkeys(labels))
-    right = sum(baseline.answer(t).value == label for t, label in zip(texts, labels, strict=True))
+    right = sum(
+        baseline.answers([t])[0].value == label for t, label in zip(texts, labels, strict=True)
+    )
     assert right / len(texts) >= 0.60
 
 
@@ -165,7 +171,10 @@ def test_minilm_loads_from_a_folder(tmp_path, monkeypatch):
     for name in ("tokenizer.json", "onnx/model_quantized.onnx"):
         cached = hf_hub_download(from_hub.encoder.source, name, local_files_only=True)
         (tmp_path / name.removeprefix("onnx/")).symlink_to(cached)
-    assert minilm(dict.fromkeys(from_hub.options)).answer("my bill") == from_hub.answer("my bill")
+    assert (
+        minilm(dict.fromkeys(from_hub.options)).answers(["my bill"])[0]
+        == from_hub.answers(["my bill"])[0]
+    )
 
 
 def test_the_features_are_those_that_scikit_learn_counts():

@@ -53,7 +53,7 @@ def test_it_reads_meaning_and_passes_on_what_is_unlike_its_cases(student):
 def test_an_answer_owes_nothing_to_its_neighbours_or_the_order_of_training(student):
     texts = [*made_up(20, seed=1)[0], "", "late " * 3000, "請求"]
     backwards = taught(*(column[::-1] for column in made_up(60)))
-    alone = [pickle.loads(pickle.dumps(student)).answer(text) for text in texts[-5:]]
+    alone = [pickle.loads(pickle.dumps(student)).answers([text])[0] for text in texts[-5:]]
     assert student.answers(texts)[-5:] == alone == backwards.answers(texts[::-1])[4::-1]
 
 
@@ -88,7 +88,7 @@ def test_it_uses_one_thread_of_the_matrix_library_and_gives_the_rest_back(studen
     for module in (ridge, ridge_fitting):
         monkeypatch.setattr(module, "waves_of", lambda x: seen.append(threads()) or waves(x))
     with threadpoolctl.threadpool_limits(2, user_api="blas"):
-        student.answer("refund")
+        student.answers(["refund"])[0]
         taught(*made_up(9))
         assert set(threads().values()) == {2}
     answering, *learning = seen
@@ -109,7 +109,7 @@ def test_an_answer_with_too_few_cases_is_never_given():
     rare = taught([*texts, "sue you", "Sue you!", "my lawyer"], [*labels, *["legal"] * 3])
     assert rare.never_gives("legal")
     assert not rare.never_gives("billing")
-    assert rare.answer("my lawyer").flags == [UNFAMILIAR]
+    assert rare.answers(["my lawyer"])[0].flags == [UNFAMILIAR]
     with pytest.raises(UserError, match="two labels with 3 different training cases"):
         taught(texts[:7], labels[:7])
 
