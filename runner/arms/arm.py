@@ -90,6 +90,8 @@ class Answerer(ABC):
     """All that a threshold may gate. None where it can name its own."""
     learns: bool = False
     """Whether it has a use for training cases."""
+    is_recorded: bool = False
+    """Whether its answers come from a record, and stand for those of a live arm."""
     cases_at_once: int | None = None
     """How many must be under way to fill its batches. None where it makes none."""
 
@@ -327,6 +329,11 @@ class Arm(Outline):
             measure=None if threshold is None else gate.measure,
             threshold=threshold,
         )
+
+
+def picked(row: Case | Mapping[str, Json], names: Names) -> Json:
+    """The state of an arm that reads these columns."""
+    return row[names] if isinstance(names, str) else {name: row[name] for name in names}
 
 
 def _lowest_measures(asked: Sequence[Answers]) -> dict[str, float]:

@@ -41,6 +41,7 @@ class ArmRecording:
 
 class RecordedAnswerer(Answerer):
     kind = "recorded"
+    is_recorded = True
 
     def __init__(self, arm: ArmRecording) -> None:
         self.cases = arm.cases

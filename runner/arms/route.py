@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from policy.gates import measured
 from policy.routes import PERSON, Route
-from runner.arms.arm import Admitted, Answerer, Arm, Outline, OwnTime
+from runner.arms.arm import Admitted, Answerer, Arm, Outline, OwnTime, picked
 from runner.arms.decided import Decided, Gated, StagedDecision
 from runner.arms.returned import InvalidAnswer
 from specs.context import Context
@@ -66,15 +66,9 @@ class RouteAnswerer(Answerer):
 
     def _case_for(self, member: Arm, case: Case) -> Admitted:
         """What the arm would be given on its own."""
-        if member.state == self._outline.state:
-            state = case.state
-        elif isinstance(member.state, str):
-            state = case[member.state]
-        else:
-            state = {column: case[column] for column in member.state}
         return Admitted(
             id=case.id,
-            state=state,
+            state=case.state if member.state == self._outline.state else picked(case, member.state),
             images=case.images if member.images else (),
             repeat=case.repeat,
             # The route's own questions carry any shuffled order.

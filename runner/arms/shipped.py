@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from runner.arms.arm import Answerer, Arm, Outline, OwnTime
+from runner.arms.arm import Answerer, Arm, Outline, OwnTime, picked
 from runner.arms.decided import StagedDecision
 from runner.arms.returned import InvalidAnswer
 from specs.answers import Answers
@@ -53,9 +53,9 @@ class ShippedAnswerer(Answerer):
         own, row = self._shipped.arm, self._row(case.state)
         admitted = own.admit(
             case.id,
-            _picked(row, own.state),
+            picked(row, own.state),
             images=case.images if own.images else (),
-            screened=_picked(row, self._shipped.screened) or "",
+            screened=picked(row, self._shipped.screened) or "",
         )
         admitted.repeat = case.repeat
         decided = await own.decide(_Renaming(ctx, self._names), admitted)
@@ -103,7 +103,3 @@ def _paired_questions(outline: Outline, own: Arm) -> dict[str, str]:
         if asked.options and options and not any(map(asked.option, options)):
             raise UserError(f"none of its answers ({shortened(options, 6)}) is a label of {name!r}")
     return paired
-
-
-def _picked(row: Mapping[str, Json], names: Names) -> Json:
-    return row[names] if isinstance(names, str) else {name: row[name] for name in names}

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import msgspec
 import orjson
 
+from runner.arms.arm import picked
 from runner.arms.decided import Decided
 from specs.answers import Usage
 from specs.cases.multi import members_of
@@ -51,7 +52,7 @@ def columns_of(state: State, names: Names) -> Json:
         state = {listed(names)[0]: state}
     if not isinstance(state, Mapping) or not all(name in state for name in listed(names)):
         raise UserError(f"the policy needs a dict with {', '.join(map(repr, listed(names)))}")
-    value = state[names] if isinstance(names, str) else {name: state[name] for name in names}
+    value = picked(state, names)
     try:
         plain = mend_surrogates(_FROM_JSON.decode(_TO_JSON.encode(value)))
         orjson.dumps(plain)

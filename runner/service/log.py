@@ -102,7 +102,8 @@ class DecisionLog(Listener):
     def is_writing(self) -> bool:
         return self._thread.is_alive()
 
-    def wait(self) -> None:
+    def close(self) -> None:
+        self.finish()
         self._thread.join()
 
     def _write_all(self) -> None:

@@ -36,6 +36,11 @@ class LogOwner:
     key_beside: str | None
     """The file that the key of a sensitive policy's hashes lies beside."""
 
+    def keyed_file(self) -> Path | None:
+        """`key_beside`, while its key is still there."""
+        path = Path(self.key_beside) if self.key_beside else None
+        return path if path and path.with_suffix(".key").exists() else None
+
 
 class LogFolder:
     def __init__(self, store: Store, run: str, newcomer: LogOwner) -> None:
@@ -170,9 +175,3 @@ class LogFolder:
             LiveAudit(
                 self.stem, row["policy_version"], agreement=row["agreement"], questions=1
             ).fall_back()
-
-
-def key_file(owner: LogOwner) -> Path | None:
-    """The key file of the log's first policy, while its key is still there."""
-    path = Path(owner.key_beside) if owner.key_beside else None
-    return path if path and path.with_suffix(".key").exists() else None

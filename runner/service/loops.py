@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from collections.abc import Coroutine
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
@@ -57,15 +56,6 @@ class LoopWork:
             engine.channel(name)
         self._engines[version] = engine
         return engine
-
-    @property
-    def has_room_in_background(self) -> bool:
-        return len(self.background) < self._settings.max_waiting
-
-    def start(self, work: Coroutine[Any, Any, object]) -> None:
-        task = asyncio.get_running_loop().create_task(work)
-        self.background.add(task)
-        task.add_done_callback(self.background.discard)
 
     async def aclose(self) -> None:
         """Whatever is in flight ends by its deadline, and is paid for, so it is waited for."""

@@ -18,7 +18,6 @@ from runner.service.version import LoadedVersion, ServiceSettings
 from specs.errors import UserError
 from specs.options import takes_options
 from specs.questions import Image
-from specs.text import mend_surrogates
 
 _Folder: TypeAlias = str | os.PathLike[str]
 Returned = TypeVar("Returned")
@@ -56,19 +55,18 @@ def load_policy(folder: _Folder, *, settings: ServiceSettings) -> "Policy":
 class Policy:
     """It opens at its first use, and again after a close or a fork."""
 
-    def __init__(self, folder: Path, settings: ServiceSettings, *, shows_errors: bool = True):
+    def __init__(self, folder: Path, settings: ServiceSettings) -> None:
         self._folder, self._settings = folder.absolute(), settings.anchored()
-        self._shows_errors = shows_errors
-        with process.UNFORKED:
-            self.loaded = LoadedVersion(self._folder, self._settings)
-        self._warn()
+        self._is_blocking = False
         self._before: tuple[Path, LoadedVersion] | None = None
         self._session: PolicySession | None = None
         self._last_session: PolicySession | None = None
         self._lock = threading.RLock()
         self._dropped_earlier = 0
         with process.UNFORKED:
+            self.loaded = LoadedVersion(self._folder, self._settings)
             process.WATCHED.add(self)
+        self._warn()
 
     @property
     def version(self) -> str:
@@ -92,7 +90,7 @@ class Policy:
 
     def health(self) -> Health:
         session = self._last_session or self._opened()
-        at_work, cap_usd = session.at_work, self._settings.daily_budget
+        at_work = session.at_work
         version, warnings = at_work.version, list(at_work.version.warnings)
         tally = at_work.audit.worst() if at_work.audit else Tally()
         status: Literal["ok", "fallen_back", "over_budget"] = "ok"
@@ -115,7 +113,7 @@ class Policy:
             audited=tally.audited,
             disagreed=tally.disagreed,
             spent_today_usd=session.budget.spent_usd,
-            daily_budget=cap_usd,
+            daily_budget=self._settings.daily_budget,
             waiting=session.deciding,
             dropped=self.dropped,
             warnings=warnings,
@@ -143,16 +141,23 @@ class Policy:
         current_cost_usd: float | None = None,
     ) -> str:
         """Decide in the background, and log the old path's answer beside it. Returns the id."""
-        return self._shadow(
-            state, current, id, images, current_ms, current_cost_usd, process.running_loop()
-        )
+        with self._lock:
+            session = self._opened()
+            case = session.admit(state, id, images)
+            recorder = case.at_work.recorder_for("a shadow")
+            case.old_path = recorder.old_path(
+                case.admitted.id, current, current_ms, current_cost_usd
+            )
+            if process.running_loop() and not self._is_blocking:
+                session.start_shadow(case)
+            else:
+                session.own_loop().call_soon_threadsafe(session.start_shadow, case)
+        return case.admitted.id
 
     def outcome(self, id: object, label: object) -> None:
         """Log the right answer to a case, once it is known. Several questions take a dict."""
         with self._lock:
-            session = self._opened()
-            recorder = session.recorder_for("an outcome", session.at_work)
-            recorder.outcome(mend_surrogates(str(id)), label)
+            self._opened().at_work.recorder_for("an outcome").outcome(id, label)
 
     async def swap(self, folder: _Folder | None = None) -> str:
         """Put another folder to work, or load the same one again. Returns its version.
@@ -179,6 +184,7 @@ class Policy:
     def blocking(self) -> "BlockingPolicy":
         """The form for code that is not async. Any number of threads may share it."""
         self._run(lambda session: session.connect())
+        self._is_blocking = True
         return BlockingPolicy(self)
 
     async def __aenter__(self) -> Self:
@@ -214,7 +220,6 @@ class Policy:
         with self._lock, process.UNFORKED:
             if self._session is None:
                 session = PolicySession(self.loaded, self._settings)
-                session.shows_errors = self._shows_errors
                 self._dropped_earlier = self.dropped
                 self._session = self._last_session = session
                 # Unlike `atexit`, this also runs when a child of `multiprocessing` ends.
@@ -235,28 +240,7 @@ class Policy:
             running = asyncio.run_coroutine_threadsafe(start(session), session.own_loop())
         return running.result()
 
-    def _shadow(
-        self,
-        state: State,
-        current: object,
-        case_id: object,
-        images: Sequence[Image],
-        time_ms: float | None,
-        cost_usd: float | None,
-        loop: asyncio.AbstractEventLoop | None,
-    ) -> str:
-        with self._lock:
-            session = self._opened()
-            case = session.admit(state, case_id, images)
-            recorder = session.recorder_for("a shadow", case.at_work)
-            case.old_path = recorder.old_path(case.admitted.id, current, time_ms, cost_usd)
-            if loop:
-                session.start_shadow(case)
-            else:
-                session.own_loop().call_soon_threadsafe(session.start_shadow, case)
-        return case.admitted.id
-
-    def _swap(self, folder: _Folder | None) -> str:
+    def _swap(self, folder: _Folder | None = None) -> str:
         path = self._folder if folder is None else Path(folder).absolute()
         version = LoadedVersion(path, self._settings)
         version.check_replaces(self.loaded)
@@ -287,6 +271,8 @@ class BlockingPolicy:
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
+        self.shadow, self.outcome, self.health = policy.shadow, policy.outcome, policy.health
+        self.swap, self.roll_back, self.close = policy._swap, policy._roll_back, policy.close
 
     @property
     def version(self) -> str:
@@ -304,32 +290,5 @@ class BlockingPolicy:
     def spent_today_usd(self) -> float:
         return self._policy.spent_today_usd
 
-    def health(self) -> Health:
-        return self._policy.health()
-
     def decide(self, state: State, *, id: object = None, images: Sequence[Image] = ()) -> Decisions:
         return self._policy._run(lambda session: session.decide(session.admit(state, id, images)))
-
-    def shadow(
-        self,
-        state: State,
-        *,
-        current: object,
-        id: object = None,
-        images: Sequence[Image] = (),
-        current_ms: float | None = None,
-        current_cost_usd: float | None = None,
-    ) -> str:
-        return self._policy._shadow(state, current, id, images, current_ms, current_cost_usd, None)
-
-    def outcome(self, id: object, label: object) -> None:
-        self._policy.outcome(id, label)
-
-    def swap(self, folder: _Folder | None = None) -> str:
-        return self._policy._swap(folder)
-
-    def roll_back(self) -> str:
-        return self._policy._roll_back()
-
-    def close(self) -> None:
-        self._policy.close()

@@ -10,13 +10,12 @@ import msgspec
 
 from runner.arms.arm import Admitted
 from runner.arms.decided import Decided, Gated
-from runner.arms.deployment import Deployment
 from runner.arms.privacy import hash_key, hidden
 from runner.service.audit import LOGGER
 from runner.service.log import DecisionLog, LogEntry, Records
-from runner.service.log_folder import key_file
+from runner.service.version import LoadedVersion
 from runner.work.cases.deployed import deployed_study, task_for, unlabelled_case
-from runner.work.cases.rows import OUTCOMES, ArmEntry, CaseRow, DecisionRow, LabelRow
+from runner.work.cases.rows import OUTCOMES, ArmEntry, DecisionRow, LabelRow
 from runner.work.cases.task import CaseItem
 from specs.answers import Usage
 from specs.decision import Decision, answer_text
@@ -48,11 +47,11 @@ class AuditRow(msgspec.Struct, kw_only=True):
 class VersionRecorder:
     """Makes the rows of one version of a policy, under the name and key of the log's first."""
 
-    def __init__(self, deployment: Deployment, log: DecisionLog) -> None:
-        self._log, self._arm = log, deployment.arm
+    def __init__(self, version: LoadedVersion, log: DecisionLog) -> None:
+        self._log, self._version, self._arm = log, version, version.arm
         owner = log.folder.owner
-        deployment = replace(deployment, name=owner.study)
-        first = key_file(owner) if deployment.data.sensitive else None
+        deployment = replace(version.deployment, name=owner.study)
+        first = owner.keyed_file() if deployment.data.sensitive else None
         self.hash_key = hash_key(first) if first else deployment.hash_key()
         self._task = task_for(
             deployment, self._arm, is_live=not owner.simulated, hash_key=self.hash_key
@@ -61,43 +60,47 @@ class VersionRecorder:
         if first:
             self._plan.study_file = str(first)
         self._named_labels: set[str] = set()
+        self._announce()
 
-    def announce(self) -> None:
+    def _announce(self) -> None:
         """Say in the log that this version is now the one at work."""
         self._log.put_plan(msgspec.structs.replace(self._plan, recorded_at=datetime.now(UTC)))
 
-    def case_row(self, case_id: str, screened: Json) -> CaseRow:
-        return unlabelled_case(self._task, case_id, self._arm.redact(screened))
-
-    def decision_row(self, case: Admitted, decided: Decided, usage: Usage) -> DecisionRow:
+    def fill(
+        self, entry: LogEntry, case: Admitted, screened: Json, decided: Decided, usage: Usage
+    ) -> None:
+        """Adds a case and its decision to the calls that were made for it."""
+        entry.case = unlabelled_case(self._task, case.id, self._arm.redact(screened))
         item = CaseItem(
             unit="", case=case, position=0, revision=0, labelled=list(self._arm.questions)
         )
-        return self._task.row(item, decided, usage)
+        entry.records += [
+            ("cases", entry.case),
+            ("decisions", self._task.row(item, decided, usage)),
+        ]
 
     def audit_rows(
         self,
         own: Decided,
         last: Mapping[str, str | None],
-        *,
-        arm: str,
         settled: list[str],
-        chance: float,
+        *,
         cost_usd: float | None,
         fell_back: bool,
     ) -> Records:
         """`last` has the last stage's answers."""
+        assert self._version.last_stage
         now, records = datetime.now(UTC), Records()
         for name, gated in own.by_question.items():
             row = AuditRow(
                 study=self._task.study,
                 question=name,
                 policy_version=self._task.policy_version,
-                arm=arm,
+                arm=self._version.last_stage.name,
                 answer=self._stored(name, last[name]),
                 policy_answer=self._stored(name, gated.answer),
                 settled=name in settled,
-                chance=chance,
+                chance=self._version.audit_share,
                 cost_usd=cost_usd,
                 fell_back=fell_back,
                 audited_at=now,
@@ -122,10 +125,10 @@ class VersionRecorder:
         row.decided_at = datetime.now(UTC)
         if len(self._plan.arms) == 1:
             self._plan.arms = [*self._plan.arms, ArmEntry(arm=CURRENT, kind=CURRENT)]
-            self.announce()
+            self._announce()
         return row
 
-    def outcome(self, case_id: str, label: object) -> None:
+    def outcome(self, case_id: object, label: object) -> None:
         records: Records = []
         for name, value in self._by_question(label).items():
             question = self._arm.questions[name]
@@ -134,7 +137,7 @@ class VersionRecorder:
                 self._name_new_label(name, stored)
             row = LabelRow(
                 study=self._task.study,
-                case_id=case_id,
+                case_id=mend_surrogates(str(case_id)),
                 question=name,
                 label_set=OUTCOMES,
                 label=stored,

@@ -4,13 +4,14 @@ import asyncio
 import random
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runner.arms.arm import Admitted, Arm
 from runner.arms.decided import Decided, Decider, Gated
@@ -50,6 +51,11 @@ class AtWork:
     def has_fallen_back(self) -> bool:
         return self.audit is not None and self.audit.has_fallen_back
 
+    def recorder_for(self, what: str) -> "VersionRecorder":
+        if self.recorder is None:
+            raise UserError(f"{what} needs a log to write to: give the policy a store or a run")
+        return self.recorder
+
 
 @dataclass(slots=True, kw_only=True)
 class LiveCase:
@@ -70,12 +76,10 @@ class PolicySession:
         self._thread: LoopThread | None = None
         self._shed = 0
         self._simulator_url = None
-        self.shows_errors = True
         with ExitStack() as resources:
             self._log = _open_log(version, settings) if settings.is_logged else None
             if self._log:
-                resources.callback(self._log.wait)
-                resources.callback(self._log.finish)
+                resources.callback(self._log.close)
             self.budget = DailyBudget(
                 settings.daily_budget, self._budget_file(), deadline_s=settings.deadline_s
             )
@@ -106,8 +110,7 @@ class PolicySession:
         if self._log:
             from runner.service.recording import VersionRecorder
 
-            recorder = VersionRecorder(version.deployment, self._log)
-            recorder.announce()
+            recorder = VersionRecorder(version, self._log)
         self.at_work = AtWork(version, recorder, audit)
 
     def _budget_file(self) -> Path | None:
@@ -120,7 +123,7 @@ class PolicySession:
     def _machine_stem(self, name: str) -> Path:
         return machine_folder() / (f"simulated-{name}" if self._settings.simulate else name)
 
-    def work_on(self, loop: asyncio.AbstractEventLoop) -> LoopWork:
+    def _work_on(self, loop: asyncio.AbstractEventLoop) -> LoopWork:
         if (work := self._on_loops.get(loop)) is None:
             for ended in [each for each in self.loops() if each.is_closed()]:
                 self._on_loops.pop(ended, None)
@@ -132,16 +135,19 @@ class PolicySession:
             )
         return work
 
+    def _work_here(self) -> LoopWork:
+        return self._work_on(asyncio.get_running_loop())
+
     def own_loop(self) -> asyncio.AbstractEventLoop:
         """The loop for callers that have none."""
         if self._thread is None:
             self._thread = LoopThread()
-            self.work_on(self._thread.loop)
+            self._work_on(self._thread.loop)
         return self._thread.loop
 
     async def connect(self) -> None:
         """So that a bad setting fails now, and not at the first case."""
-        self.work_on(asyncio.get_running_loop()).engine(self.at_work.version)
+        self._work_here().engine(self.at_work.version)
 
     def admit(self, state: State, case_id: object, images: Sequence[Image]) -> LiveCase:
         at_work = self.at_work
@@ -156,22 +162,21 @@ class PolicySession:
             has_own_id=case_id is not None,
         )
 
-    def recorder_for(self, what: str, at_work: AtWork) -> "VersionRecorder":
-        if at_work.recorder is None:
-            raise UserError(f"{what} needs a log to write to: give the policy a store or a run")
-        return at_work.recorder
-
     def start_shadow(self, case: LiveCase) -> None:
-        work = self.work_on(asyncio.get_running_loop())
-        if work.has_room_in_background:
-            work.start(self.decide(case))
-        else:
+        self._in_background(partial(self.decide, case))
+
+    def _in_background(self, start: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        background = self._work_here().background
+        if len(background) >= self._settings.max_waiting:
             self._shed += 1
+            return
+        background.add(task := asyncio.create_task(start()))
+        task.add_done_callback(background.discard)
 
     async def decide(self, case: LiveCase) -> Decisions:
         began, at_work = time.monotonic(), case.at_work
         version, recorder = at_work.version, at_work.recorder
-        work = self.work_on(asyncio.get_running_loop())
+        work = self._work_here()
         last = version.last_stage
         arm = last.alone if last and at_work.has_fallen_back else version.arm
         unit = f"{self._prefix}/{next(self._numbers)}"
@@ -182,12 +187,10 @@ class PolicySession:
                 decided = _unanswered(arm, "overloaded", "too many decisions are waiting")
                 usage = Usage()
             else:
-                decided, usage = await self._in_time(work, case, arm, unit, arm.name)
+                decided, usage = await self._in_time(case, arm, unit, arm.name)
             if entry and recorder:
-                entry.case = recorder.case_row(case.admitted.id, case.screened)
+                recorder.fill(entry, case.admitted, case.screened, decided, usage)
                 entry.claims_id = case.has_own_id
-                row = recorder.decision_row(case.admitted, decided, usage)
-                entry.records += [("cases", entry.case), ("decisions", row)]
                 if case.old_path:
                     entry.records.append(("decisions", case.old_path))
         finally:
@@ -195,29 +198,30 @@ class PolicySession:
             if self._log:
                 self._log.end(unit)
         if self._random.random() < version.audit_share:
-            if work.has_room_in_background:
-                work.start(self._audit(work, case, decided, entry.case if entry else None))
-            else:
-                self._shed += 1
+            self._in_background(partial(self._audit, case, decided, entry.case if entry else None))
         return decisions_of(
             case.admitted.id,
             decided,
             usage,
             version=version.id,
             time_ms=(time.monotonic() - began) * 1000,
-            in_full=self.shows_errors,
+            in_full=self._settings.shows_errors,
         )
 
     async def _in_time(
-        self, work: LoopWork, case: LiveCase, arm: Arm, unit: str, charged_to: str
+        self, case: LiveCase, arm: Arm, unit: str, charged_to: str
     ) -> tuple[Decided, Usage]:
         version, recorder = case.at_work.version, case.at_work.recorder
         data, deadline_s = version.deployment.data, self._settings.deadline_s
-        ctx: Context = work.engine(version).context(
-            unit,
-            charged_to,
-            sensitive=data.sensitive,
-            hash_key=recorder.hash_key if recorder else b"",
+        ctx: Context = (
+            self._work_here()
+            .engine(version)
+            .context(
+                unit,
+                charged_to,
+                sensitive=data.sensitive,
+                hash_key=recorder.hash_key if recorder else b"",
+            )
         )
         if data.sensitive and not self._settings.simulate:
             ctx = ApprovedOnly(ctx, data.approved_routes)
@@ -232,9 +236,7 @@ class PolicySession:
                 each.reason = "budget"
         return decided, ctx.usage
 
-    async def _audit(
-        self, work: LoopWork, case: LiveCase, own: Decided, logged: "CaseRow | None"
-    ) -> None:
+    async def _audit(self, case: LiveCase, own: Decided, logged: "CaseRow | None") -> None:
         """A case that the last stage decided is audited too, for nothing: the sample stays fair."""
         at_work = case.at_work
         last, audit, recorder = at_work.version.last_stage, at_work.audit, at_work.recorder
@@ -246,7 +248,7 @@ class PolicySession:
         entry = self._log.begin(unit) if self._log else None
         try:
             if settled:
-                second, usage = await self._in_time(work, case, last.alone, unit, "audit")
+                second, usage = await self._in_time(case, last.alone, unit, "audit")
                 answers |= {name: second.by_question[name].answer for name in settled}
             if audit and not audit.has_fallen_back:
                 # Else an outage, when every audit fails, would count as a run of agreements.
@@ -261,9 +263,7 @@ class PolicySession:
                 entry.records += recorder.audit_rows(
                     own,
                     answers,
-                    arm=last.name,
-                    settled=settled,
-                    chance=at_work.version.audit_share,
+                    settled,
                     cost_usd=usage.cost_usd,
                     fell_back=at_work.has_fallen_back,
                 )
@@ -275,7 +275,7 @@ class PolicySession:
         """Wait for what callers with no loop have left in the background."""
 
         async def finish() -> None:
-            if background := self.work_on(asyncio.get_running_loop()).background:
+            if background := self._work_here().background:
                 await asyncio.wait(background)
 
         if self._thread:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import msgspec
 
@@ -46,6 +46,9 @@ class ServiceSettings(Options, frozen=True, kw_only=True):
     allow_simulated: Annotated[bool, Flag("Use a policy measured on simulated answers.")] = False
     models_file: ModelsFile = None
     http: Annotated[Literal["auto", "httpx", "fast"], Flag("The client that asks models.")] = "auto"
+
+    shows_errors: ClassVar[bool] = True
+    """Whether a caller may read an error of the arm's own code, which may quote anything."""
 
     @property
     def is_logged(self) -> bool:

@@ -1,7 +1,7 @@
 """`runner serve`: a policy behind HTTP, on Starlette and uvicorn. It needs the `serve` extra."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -16,6 +16,7 @@ class ServerSettings(ServiceSettings, frozen=True, kw_only=True):
     ] = "127.0.0.1"
     workers: Annotated[int, Meta(ge=1, le=256), Flag("Processes that share the port.")] = 1
     max_waiting: Annotated[Count, Flag("Requests at once in a worker. Past it comes 503.")] = 1000
+    shows_errors: ClassVar[bool] = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,12 +3,13 @@
 import asyncio
 import base64
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
-from urllib.parse import parse_qs
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
@@ -26,18 +27,15 @@ from specs.questions import Image, image_format
 from specs.text import mend_surrogates
 
 Body = TypeVar("Body")
-_Handler: TypeAlias = Callable[[Scope, dict[str, Any]], Awaitable[object]]
+_Handler: TypeAlias = Callable[[Request, dict[str, Any]], Awaitable[object]]
 
 # An arm may give numpy's numbers.
 _JSON = msgspec.json.Encoder(enc_hook=float)
 
 
 class PolicyServer:
-    def __init__(
-        self, policy: Policy, *, max_waiting: int, is_loopback: bool, token: str | None
-    ) -> None:
-        self._policy, self._max_waiting = policy, max_waiting
-        self._is_loopback, self._token = is_loopback, token
+    def __init__(self, policy: Policy, guarding: Guard, *, max_waiting: int) -> None:
+        self._policy, self._max_waiting, self._guard = policy, max_waiting, guarding
         self._waiting = 0
         self._reload_error: str | None = None
         self._reloading = asyncio.Lock()
@@ -47,7 +45,7 @@ class PolicyServer:
 
     def app(self, lifespan: Lifespan[Any] | None = None) -> ASGIApp:
         def route(method: str, path: str, handler: _Handler, status: int = 200) -> Route:
-            return Route(path, _Endpoint(self, handler, status), methods=[method])
+            return Route(path, partial(self._respond, handler, status), methods=[method])
 
         router = Router(
             [
@@ -67,12 +65,13 @@ class PolicyServer:
         async def routed(scope: Scope, receive: Receive, send: Send) -> None:
             scope["app"] = router  # So that it raises for a wrong path, which we answer in JSON.
             try:
+                if scope["type"] == "http":
+                    self._guard.check(scope)
                 await router(scope, receive, send)
-            except HTTPException as error:
-                refusal = Refusal(error.status_code, f"{error.detail}: see /openapi.json")
-                await refusal.response()(scope, receive, send)
+            except (HTTPException, Refusal) as error:
+                await _refusal_for(error).response()(scope, receive, send)
 
-        return Guard(routed, is_loopback=self._is_loopback, token=self._token)
+        return routed
 
     async def reload(self) -> None:
         """The version at work stays if the folder cannot be loaded."""
@@ -90,11 +89,9 @@ class PolicyServer:
                 LOGGER.info("Reloaded: version %s is at work.", version)
                 self.metrics.reloads.labels("done").inc()
 
-    async def respond(
-        self, handler: _Handler, status: int, scope: Scope, receive: Receive
-    ) -> Response:
+    async def _respond(self, handler: _Handler, status: int, request: Request) -> Response:
         try:
-            found = await self._handled(handler, scope, receive)
+            found = await self._handled(handler, request)
             if isinstance(found, Response):
                 return found
             response = Response(_JSON.encode(found) + b"\n", status, media_type="application/json")
@@ -104,28 +101,27 @@ class PolicyServer:
             response = refusal.response()
         return self._without_keys(response)
 
-    async def _handled(self, handler: _Handler, scope: Scope, receive: Receive) -> object:
-        if scope["method"] != "POST":
-            return await handler(scope, {})
+    async def _handled(self, handler: _Handler, request: Request) -> object:
+        if request.method != "POST":
+            return await handler(request, {})
         if self._waiting >= self._max_waiting:
             raise Refusal(503, f"{self._max_waiting:,} requests are waiting: try again")
         has_images = self._policy.loaded.arm.images
         most_bytes = guard.MOST_BODY_BYTES_WITH_IMAGES if has_images else guard.MOST_BODY_BYTES
         self._waiting += 1
         try:
-            return await handler(scope, await guard.json_object(scope, receive, most_bytes))
+            return await handler(request, await guard.json_object(request, most_bytes))
         finally:
             self._waiting -= 1
 
-    async def _decide(self, scope: Scope, case: dict[str, Any]) -> object:
-        query = parse_qs(scope["query_string"].decode("latin-1")) if scope["query_string"] else {}
-        case_id = query["id"][-1] if "id" in query else case.get("id")
+    async def _decide(self, request: Request, case: dict[str, Any]) -> object:
+        case_id = request.query_params.get("id") or case.get("id")
         if not isinstance(case_id, str | int | None):
             raise Refusal(422, "the id must be text or a whole number")
         decisions = await self._decided(case, case_id, self._images(case))
         return decisions if len(decisions) > 1 else next(iter(decisions.values()))
 
-    async def _system_one(self, scope: Scope, body: dict[str, Any]) -> object:
+    async def _system_one(self, request: Request, body: dict[str, Any]) -> object:
         asked = systemone.matched(self._policy.loaded, body.get("questions"))
         if body.get("state") is None or body.get("assets"):
             raise Refusal(422, "the body needs `state`, and this policy takes no `assets`")
@@ -139,7 +135,7 @@ class PolicyServer:
             "usage": {"input_tokens": 0, "output_tokens": 0},
         }
 
-    async def _shadow(self, scope: Scope, sent: dict[str, Any]) -> object:
+    async def _shadow(self, request: Request, sent: dict[str, Any]) -> object:
         body = _checked(sent, ShadowBody)
         case_id = self._policy.shadow(
             body.case,
@@ -151,25 +147,25 @@ class PolicyServer:
         )
         return {"id": case_id}
 
-    async def _outcome(self, scope: Scope, sent: dict[str, Any]) -> object:
+    async def _outcome(self, request: Request, sent: dict[str, Any]) -> object:
         body = _checked(sent, OutcomeBody)
         self._policy.outcome(body.id, body.label)
         return {"id": mend_surrogates(str(body.id))}
 
-    async def _health(self, scope: Scope, _: object) -> object:
+    async def _health(self, request: Request, _: object) -> object:
         """A probe with no token learns the status alone."""
         health = self._policy.health()
         if self._reload_error:
             health.warnings.insert(0, self._reload_error)
-        return health if scope["is_trusted"] else {"status": health.status}
+        return health if request["is_trusted"] else {"status": health.status}
 
-    async def _metrics(self, scope: Scope, _: object) -> object:
+    async def _metrics(self, request: Request, _: object) -> object:
         return Response(self.metrics.text(self._policy.health()), media_type=CONTENT_TYPE_LATEST)
 
-    async def _openapi(self, scope: Scope, _: object) -> object:
-        return openapi.description(self._policy.loaded, needs_token=bool(self._token))
+    async def _openapi(self, request: Request, _: object) -> object:
+        return openapi.description(self._policy.loaded, needs_token=bool(self._guard.token))
 
-    async def _models(self, scope: Scope, _: object) -> object:
+    async def _models(self, request: Request, _: object) -> object:
         evidence = self._policy.loaded.deployment.evidence
         assert evidence
         model = {
@@ -204,7 +200,7 @@ class PolicyServer:
 
     def _find_keys(self) -> None:
         loaded = self._policy.loaded
-        keys = keys_at_hand(map(loaded.catalog.get, loaded.arm.models)) | {self._token or ""}
+        keys = keys_at_hand(map(loaded.catalog.get, loaded.arm.models)) | {self._guard.token or ""}
         self._keys = [_JSON.encode(key)[1:-1] for key in keys if key]
 
     def _without_keys(self, response: Response) -> Response:
@@ -214,17 +210,6 @@ class PolicyServer:
                 response.body = bytes(response.body).replace(key, b"[key]")
                 response.headers["content-length"] = str(len(response.body))
         return response
-
-
-class _Endpoint:
-    """A plain ASGI app, which reads the body itself so as to limit it."""
-
-    def __init__(self, server: PolicyServer, handler: _Handler, status: int) -> None:
-        self._server, self._handler, self._status = server, handler, status
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await self._server.respond(self._handler, self._status, scope, receive)
-        await response(scope, receive, send)
 
 
 def _checked(sent: dict[str, Any], shape: type[Body]) -> Body:
@@ -247,6 +232,8 @@ def _image(column: str, text: object, is_scalable: bool) -> Image:
 def _refusal_for(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, HTTPException):
+        return Refusal(error.status_code, f"{error.detail}: see /openapi.json")
     if isinstance(error, UserError):
         return Refusal(422, str(error))
     LOGGER.error("A request failed.", exc_info=error)

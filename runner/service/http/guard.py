@@ -1,17 +1,19 @@
-"""Who may send a request, how many may wait, and how large a body may be."""
+"""Who may send a request, and how large a body may be."""
 
 import asyncio
 import gzip
 import json
 import re
 import zlib
+from dataclasses import dataclass, field
 from io import BytesIO
 from secrets import compare_digest
 from typing import Any
 
 import zstandard
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 
 from specs.text import mend_surrogates
 
@@ -46,43 +48,35 @@ class Refusal(Exception):
         return JSONResponse({"detail": detail}, self.status, headers.get(self.status))
 
 
+@dataclass(frozen=True, slots=True)
 class Guard:
     """It stands before every route, and reads nothing but the headers."""
 
-    def __init__(self, app: ASGIApp, *, is_loopback: bool, token: str | None) -> None:
-        self._app, self._is_loopback = app, is_loopback
-        self._token = token.encode() if token else None
+    is_loopback: bool
+    token: str | None = field(repr=False)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (refusal := self._refusal(scope)):
-            await refusal.response()(scope, receive, send)
-        else:
-            await self._app(scope, receive, send)
-
-    def _refusal(self, scope: Scope) -> Refusal | None:
-        headers = scope["named_headers"] = dict(scope["headers"])
+    def check(self, scope: Scope) -> None:
+        headers = dict(scope["headers"])
         host = headers.get(b"host", b"")
         # A page in a browser can reach loopback, under its own site's name too.
-        if self._is_loopback and not _LOOPBACK_HOST.fullmatch(host):
-            return Refusal(403, "on loopback, the Host must be localhost or 127.0.0.1")
+        if self.is_loopback and not _LOOPBACK_HOST.fullmatch(host):
+            raise Refusal(403, "on loopback, the Host must be localhost or 127.0.0.1")
         origin = headers.get(b"origin")
         if origin is not None and origin not in (b"http://" + host, b"https://" + host):
-            return Refusal(403, "a page of another site may not use this server")
+            raise Refusal(403, "a page of another site may not use this server")
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        scope["is_trusted"] = self._token is None or (
-            scheme.lower() == b"bearer" and compare_digest(given.strip(), self._token)
+        scope["is_trusted"] = self.token is None or (
+            scheme.lower() == b"bearer" and compare_digest(given.strip(), self.token.encode())
         )
         if not scope["is_trusted"] and scope["path"] != "/health":
-            return Refusal(401, f"send Authorization: Bearer, with the server's {TOKEN_VARIABLE}")
-        return None
+            raise Refusal(401, f"send Authorization: Bearer, with the server's {TOKEN_VARIABLE}")
 
 
-async def json_object(scope: Scope, receive: Receive, most_bytes: int) -> dict[str, Any]:
-    headers = scope["named_headers"]
-    if int(headers.get(b"content-length", 0)) > most_bytes:
+async def json_object(request: Request, most_bytes: int) -> dict[str, Any]:
+    if int(request.headers.get("content-length", 0)) > most_bytes:
         raise _too_large(most_bytes)
-    body = await _whole_body(receive, most_bytes)
-    if encoding := headers.get(b"content-encoding"):
+    body = await _whole_body(request, most_bytes)
+    if encoding := request.headers.get("content-encoding"):
         body = _unpacked(body, encoding.lower(), most_bytes)
     try:
         found = json.loads(body)
@@ -93,35 +87,33 @@ async def json_object(scope: Scope, receive: Receive, most_bytes: int) -> dict[s
     return found
 
 
-async def _whole_body(receive: Receive, most_bytes: int) -> bytes:
-    body, has_more = bytearray(), True
+async def _whole_body(request: Request, most_bytes: int) -> bytes:
+    body = bytearray()
     try:
         async with asyncio.timeout(_BODY_PATIENCE_S):
-            while has_more:
-                message = await receive()
-                if message["type"] != "http.request":
-                    raise Refusal(400, "the body was cut short")
-                body += message.get("body", b"")
+            async for part in request.stream():
+                body += part
                 if len(body) > most_bytes:
                     raise _too_large(most_bytes)
-                has_more = message.get("more_body", False)
+    except ClientDisconnect:
+        raise Refusal(400, "the body was cut short") from None
     except TimeoutError:
         raise Refusal(408, f"the body did not arrive within {_BODY_PATIENCE_S} s") from None
     return bytes(body)
 
 
-def _unpacked(body: bytes, encoding: bytes, most_bytes: int) -> bytes:
+def _unpacked(body: bytes, encoding: str, most_bytes: int) -> bytes:
     """TypeSafe's SDK compresses a long case with zstd wherever it can."""
     try:
-        if encoding == b"zstd":
+        if encoding == "zstd":
             unpacker = zstandard.ZstdDecompressor(max_window_size=2**23)
             body = unpacker.stream_reader(body).read(most_bytes + 1)
-        elif encoding == b"gzip":
+        elif encoding == "gzip":
             body = gzip.GzipFile(fileobj=BytesIO(body)).read(most_bytes + 1)
-        elif encoding != b"identity":
+        elif encoding != "identity":
             raise Refusal(415, "the Content-Encoding must be gzip or zstd")
     except (OSError, EOFError, zlib.error, zstandard.ZstdError):
-        raise Refusal(400, f"the body is not {encoding.decode()}") from None
+        raise Refusal(400, f"the body is not {encoding}") from None
     if len(body) > most_bytes:
         raise _too_large(most_bytes)
     return body

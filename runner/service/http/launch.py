@@ -22,7 +22,7 @@ from runner.providers.secrets import SHORTEST_KEY
 from runner.service.audit import LOGGER
 from runner.service.http import Listening, ServerSettings
 from runner.service.http.app import PolicyServer
-from runner.service.http.guard import TOKEN_VARIABLE
+from runner.service.http.guard import TOKEN_VARIABLE, Guard
 from runner.service.http.metrics import FOLDER_VARIABLE
 from runner.service.policy import Policy
 from specs.errors import UserError
@@ -52,17 +52,13 @@ class _AppMaker:
     is_loopback: bool
 
     def load(self) -> Policy:
-        policy = Policy(self.folder, self.settings, shows_errors=False)
+        policy = Policy(self.folder, self.settings)
         policy.health()  # It opens the log.
         return policy
 
     def app(self, policy: Policy, on_start: Callable[[], None], *, parent: int | None) -> ASGIApp:
-        server = PolicyServer(
-            policy,
-            max_waiting=self.settings.max_waiting,
-            is_loopback=self.is_loopback,
-            token=_token(),
-        )
+        guard = Guard(self.is_loopback, _token())
+        server = PolicyServer(policy, guard, max_waiting=self.settings.max_waiting)
 
         @asynccontextmanager
         async def lifespan(app: object) -> AsyncIterator[None]:

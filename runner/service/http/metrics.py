@@ -26,7 +26,6 @@ class ServerMetrics:
         self._counts = counts = CollectorRegistry()
         labels = ("policy_version", "question", "outcome", "reason", "decided_by")
         self._decisions = Counter("runner_decisions", "Decisions made.", labels, registry=counts)
-        self._decisions_by_labels: dict[tuple[str, ...], Counter] = {}
         self._seconds = Histogram(
             "runner_decision_seconds", "The time of a case.", buckets=_SECONDS, registry=counts
         )
@@ -43,18 +42,11 @@ class ServerMetrics:
 
     def count(self, decisions: dict[str, PolicyDecision]) -> None:
         for question, each in decisions.items():
-            # An arm's own reason may be any text, even the case's.
-            reason = each.reason if each.reason in _OUR_REASONS else "arm" if each.reason else ""
-            labels = (
-                each.policy_version,
-                question,
-                each.outcome,
-                reason or "",
-                each.decided_by or "",
-            )
-            if (counter := self._decisions_by_labels.get(labels)) is None:
-                counter = self._decisions_by_labels[labels] = self._decisions.labels(*labels)
-            counter.inc()
+            reason = each.reason or ""
+            if reason and reason not in _OUR_REASONS:
+                reason = "arm"  # An arm's own reason may be any text, even the case's.
+            stage = each.decided_by or ""
+            self._decisions.labels(each.policy_version, question, each.outcome, reason, stage).inc()
         self._seconds.observe(each.time_ms / 1000)
 
     def note_dropped(self, dropped: int) -> None:

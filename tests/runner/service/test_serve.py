@@ -20,9 +20,10 @@ import zstandard
 from prometheus_client.parser import text_string_to_metric_families
 
 import runner
+from runner.service.http import ServerSettings
 from runner.service.http.app import PolicyServer
+from runner.service.http.guard import Guard
 from runner.service.policy import Policy
-from runner.service.version import ServiceSettings
 from specs.errors import UserError
 from tests import mock as server
 from tests.runner.service.shipped import by_word
@@ -35,8 +36,10 @@ TEAM = {"type": "choice", "criteria": {"technical": None, "billing": "Money."}}
 @contextmanager
 def serving(folder, *, token=None, max_waiting=100, **options):
     """The app of one worker, in a thread."""
-    policy = Policy(folder, ServiceSettings(**options), shows_errors=False)
-    routes = PolicyServer(policy, max_waiting=max_waiting, is_loopback=not token, token=token)
+    policy = Policy(folder, ServerSettings(**options))
+    routes = PolicyServer(
+        policy, Guard(is_loopback=not token, token=token), max_waiting=max_waiting
+    )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         config = uvicorn.Config(routes.app(), lifespan="off", log_config=None, ws="none")
         running = uvicorn.Server(config)
