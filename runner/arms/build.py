@@ -156,8 +156,6 @@ def _kind(name: str, spec: ArmSpec, brief: ArmBrief) -> _Kind:
     named = spec.kind or _implied_kind(name, spec, brief)
     if named not in _KINDS:
         raise unknown("kind", named, _KINDS)
-    if spec.swap and "swap" not in _KINDS[named].keys:
-        raise UserError("only a Python arm has steps to swap")
     for key in dict.fromkeys(key for each in _KINDS.values() for key in each.keys):
         if getattr(spec, key) and key not in _KINDS[named].keys:
             owners = " or ".join(kind for kind, each in _KINDS.items() if key in each.keys)
@@ -176,4 +174,5 @@ def _implied_kind(name: str, spec: ArmSpec, brief: ArmBrief) -> str:
         return "shipped"
     if spec.rules is not None:
         return "keywords"
-    return name if name in BASELINES and not spec.model else "model"
+    named = spec.like or name  # A swap's arm is of its base's kind.
+    return named if named in BASELINES and not spec.model else "model"

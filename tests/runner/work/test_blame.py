@@ -111,7 +111,7 @@ def test_a_swap_of_a_step_that_never_ran_is_reported(done):
         ("srot:read=truth", "did you mean 'sort'"),
         ("sort:read=true", "write truth or FILE.py:FUNCTION"),
         ("sort:read=arms.py:absent", "absent"),
-        ("keywords:read=truth", "only a Python arm has steps"),
+        ("keywords:read=truth", "`swap` belongs to a python arm, and this is a keywords arm"),
     ],
 )
 def test_a_bad_swap_is_refused_before_the_run(cli, swap, message):
