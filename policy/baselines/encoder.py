@@ -12,7 +12,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
-from policy.baselines.network import INT8, MOST_KEPT, Encoded, EncoderFiles, Network, key_of
+from policy.baselines.network import INT8, MOST_KEPT, EncoderFiles, Network
 from specs.errors import UserError
 from specs.extras import require
 from specs.machine import cores, give_back_memory
