@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from db.database import Database
+from policy.baselines.encoder import unload_encoders
 from runner.arms.arm import Arm
 from runner.arms.deployment import Deployment
 from runner.work.apply.output import Output
@@ -85,6 +86,7 @@ class ApplyWork(CaseWork):
 
     def write_files(self, database: Database, run: str) -> None:
         self.is_decided = True
+        unload_encoders()  # The file and the summary take as much memory again.
         if self.files:
             self.output.write(self.output.read(database, run, self.name))
 
