@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from runner.analysis import coverage
 from runner.analysis.answers import read_answers
@@ -14,7 +15,7 @@ from runner.analysis.subject import Analysis, Subject
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Calibrated(Analysis):
+class Calibration(Analysis):
     parts: Parts | None
     """None with no rule."""
     defaulted: list[str]
@@ -30,6 +31,17 @@ class Calibrated(Analysis):
     nouls: list[NoulScore] = field(default_factory=list)
     thresholds: list[Chosen] = field(default_factory=list)
     """What a rule chose. One that it withheld has no `threshold`."""
+    every_threshold: bool
+    """Whether the thresholds of `coverage` were asked for, so that none may be left out."""
+    out: Path | None = None
+    """The thresholds file that was asked for."""
+    overriding: bool = False
+    """Whether an arm has a threshold of its own, which would beat the file's."""
+
+    @property
+    def path(self) -> Path | None:
+        """The thresholds file, if one was written."""
+        return self.out if self.any_chosen else None
 
     @property
     def any_chosen(self) -> bool:
@@ -50,18 +62,19 @@ def calibrate(
     at: Sequence[float] = (),
     bins: int | None = None,
     whole: bool = False,
-) -> Calibrated:
+) -> Calibration:
     """A `rule` that is a number is the bound on the error. A rule needs `parts`.
 
     `whole` gives only the curves.
     """
     answers = read_answers(subject, label_set=label_set, measures=[measure])
-    found = Calibrated(
+    found = Calibration(
         studies=[subject.about],
         parts=parts,
         defaulted=list(answers.defaulted),
         bins=bins or coverage.BINS,
         measure=measure,
+        every_threshold=bool(at),
     )
     describes = rule is None or at or bins
     if describes and not isinstance(rule, float) and coverage.gate_picks(answers, measure):

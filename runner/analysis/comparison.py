@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from games.players import split_players
 from runner.analysis.factors import Factors, Side, factors, recorded, wordings_tried
 from runner.analysis.statistics import SIGNIFICANCE, holm, paired_tests, sample_of
-from runner.analysis.subject import Analysis, Row, Scoped, Subject, literals, together, typed
+from runner.analysis.subject import Analysis, Scoped, Subject, literals, together, typed
+from runner.output.tables import Row
 from specs.errors import UserError
 
 _KEYS = "pair, question, label_set, split, cohort"
@@ -75,7 +76,7 @@ class Flip(Scoped):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Compared(Analysis):
+class Comparison(Analysis):
     """Later runs, each against the first. `studies` has both sides of each pair."""
 
     changes: list[Change]
@@ -88,6 +89,8 @@ class Compared(Analysis):
     """The changes that fell by more than is allowed, or that lack cases of the first run."""
     wordings: int = 0
     """How many the store has tried on these cases."""
+    gates: bool = False
+    """Whether a regression is a missed check."""
 
     @property
     def passed(self) -> bool:
@@ -109,9 +112,9 @@ def compare_runs(
     flips: int,
     allowed: Allowance,
     gates: bool,
-) -> Compared:
+) -> Comparison:
     """Each run is given as its studies. A comparison that `gates` refuses what could not fail."""
-    pairs: list[Compared] = []
+    pairs: list[Comparison] = []
     lacking: list[tuple[str, str]] = []
     for second in later:
         a, b = next(iter(first.values())), next(iter(second.values()))
@@ -133,10 +136,11 @@ def compare_runs(
         lacking=lacking + found.lacking,
         regressions=[each for each in changes if each.only_in_a or each.fell(allowed)],
         wordings=wordings,
+        gates=gates,
     )
 
 
-def _compare(a: Subject, b: Subject, wanted: Sequence[str], *, flips: int) -> Compared:
+def _compare(a: Subject, b: Subject, wanted: Sequence[str], *, flips: int) -> Comparison:
     arms = _paired_arms(a, b, wanted)
     questions = paired_names(a.questions, b.questions)
     if not questions:
@@ -173,7 +177,7 @@ def _compare(a: Subject, b: Subject, wanted: Sequence[str], *, flips: int) -> Co
         FROM paired WHERE a_right <> b_right
         ORDER BY b_right > a_right, pair, question, label_set, len(case_id), case_id
         LIMIT {flips:d}""")
-    return Compared(
+    return Comparison(
         studies=[a.about, b.about],
         changes=_tested(a, b, rows, names),
         factors=varied,
@@ -198,7 +202,7 @@ def _refuse_mixed(a: Subject, b: Subject) -> None:
         )
 
 
-def _refuse_empty_baseline(pair: Compared, baseline: Subject) -> None:
+def _refuse_empty_baseline(pair: Comparison, baseline: Subject) -> None:
     first = pair.studies[0]
     if first.status != "done" and any(change.only_in_b for change in pair.changes):
         raise UserError(
@@ -210,7 +214,7 @@ def _refuse_empty_baseline(pair: Compared, baseline: Subject) -> None:
         if own and all(change.a_failed >= change.matched - 1e-9 for change in own):
             raise UserError(
                 f"{arm} answered no case in run {first.run!r}, so nothing could fall: ask again "
-                f"with `{baseline.command('resume', first.run, '--retry-errors')}`"
+                f"with `{baseline.about.command('resume', first.run, '--retry-errors')}`"
             )
 
 

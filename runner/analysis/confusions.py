@@ -7,7 +7,8 @@ from typing import Any
 
 import orjson
 
-from runner.analysis.subject import Row, Subject, typed
+from runner.analysis.subject import Subject, typed
+from runner.output.tables import Row
 
 EXAMPLES = 3
 EXCERPT_CHARS = 140

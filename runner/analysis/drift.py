@@ -69,7 +69,7 @@ class Reference:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Watched(Analysis):
+class Drift(Analysis):
     against: str
     is_log: bool
     shifts: list[Shift]
@@ -96,7 +96,7 @@ class Watched(Analysis):
         return bool(self.fallen_back) or any(each.drifted for each in self.current_shifts)
 
 
-def watch(subject: Subject, *, against: Reference | None = None, by: str | None = None) -> Watched:
+def watch(subject: Subject, *, against: Reference | None = None, by: str | None = None) -> Drift:
     """With nothing `against`, each version of the policy is held to its own evidence."""
     subject.rows(f"CREATE OR REPLACE TEMP TABLE watched AS {decisions_of(subject)}")
     is_log = _plan(subject)["purpose"] == "log"
@@ -122,7 +122,7 @@ def watch(subject: Subject, *, against: Reference | None = None, by: str | None 
             moved = [each for each in moved if each.period != WHOLE or each.measure in FROM_LABELS]
         found += [replace(each, version=version.policy_version) for each in moved]
         unused_labels |= _has_labels(*periods.values()) and not _has_labels(before)
-    watched = Watched(
+    watched = Drift(
         studies=[subject.about],
         against=name or "the policy's evidence",
         is_log=is_log,

@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from runner.analysis.break_even import best_arms, price_interval
 from runner.analysis.confusions import Confusion, commonest_confusions
-from runner.analysis.subject import Analysis, Row, Scoped, Subject, require, typed
+from runner.analysis.subject import Analysis, Scoped, Subject, require, typed
+from runner.output.tables import Row
 from specs.errors import UserError, shortened, unknown
 from specs.tables.tabular import fold
 
@@ -64,7 +65,7 @@ class PriceRange(Scoped):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Priced(Analysis):
+class Errors(Analysis):
     arms: list[ArmErrors]
     ranges: list[PriceRange]
     """With two groups: the best arm at each price of an error."""
@@ -74,7 +75,7 @@ class Priced(Analysis):
     """The questions on which a decision with no answer was counted as an error."""
 
 
-def price_errors(subject: Subject, label_set: str | None, pricing: Pricing) -> Priced:
+def price_errors(subject: Subject, label_set: str | None, pricing: Pricing) -> Errors:
     subject.rows(f"""
         CREATE OR REPLACE TEMP TABLE erred AS
         SELECT study, question, label_set, split, cohort, arm, case_id, case_group, answer, correct,
@@ -123,7 +124,7 @@ def price_errors(subject: Subject, label_set: str | None, pricing: Pricing) -> P
         return own is not None and is_wanted and own[row["label"]] != own[row["answer"]]
 
     confusions = commonest_confusions(subject, "FROM erred", MOST_CONFUSIONS, crosses_groups)
-    return Priced(
+    return Errors(
         studies=[subject.about],
         arms=errors,
         confusions=confusions,

@@ -89,7 +89,7 @@ class Halves:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Judged(Analysis):
+class Judges(Analysis):
     halves: list[Halves]
     left_out: list[str]
     """Questions with one label set or none, where others have several."""
@@ -130,7 +130,7 @@ class _Reading:
         return self.sample(gain)
 
 
-def compare_judges(subject: Subject, wanted: Sequence[str], seed: int) -> Judged:
+def compare_judges(subject: Subject, wanted: Sequence[str], seed: int) -> Judges:
     rows = subject.rows(
         "SELECT DISTINCT question, label_set FROM labels WHERE run = $run AND study = $study "
         "ORDER BY label_set"
@@ -151,7 +151,7 @@ def compare_judges(subject: Subject, wanted: Sequence[str], seed: int) -> Judged
     ]
     scores = _scores(subject, readings)
     rankings = _rankings(subject, readings)
-    return Judged(
+    return Judges(
         studies=[subject.about],
         halves=[halves] if halves else [],
         left_out=[name for name in label_sets if several and name not in several],

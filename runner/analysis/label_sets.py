@@ -8,7 +8,8 @@ import orjson
 from policy.binomial import fisher
 from policy.verdict.board import NOTHING, UNREACHED, AnswerBoard, Sampling, distinct
 from policy.verdict.losses import Bools
-from runner.analysis.subject import Row, Subject, literals, require
+from runner.analysis.subject import Subject, literals, require
+from runner.output.tables import Row
 from specs.cases.case_file import GOLD, SETTLED
 
 _FAIR_PICKS = ("random", "all")

@@ -8,7 +8,8 @@ from policy.calibration import margin_threshold
 from runner.analysis.answers import ScoredAnswers, no_such_measure, value_of
 from runner.analysis.chosen import ByMargin, Chosen
 from runner.analysis.parts import Parts
-from runner.analysis.subject import BASIC_MEASURES, Row, literals
+from runner.analysis.subject import BASIC_MEASURES, literals
+from runner.output.tables import Row
 from specs.errors import UserError, unknown
 
 EVERY_KEY = "*"

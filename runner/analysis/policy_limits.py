@@ -7,7 +7,8 @@ from policy.routes import PERSON, Route
 from policy.verdict.checks import LimitMeasured, Status, VerdictCheck
 from runner.analysis.board import Boards
 from runner.analysis.route_sql import followed_source
-from runner.analysis.subject import Row, Subject
+from runner.analysis.subject import Subject
+from runner.output.tables import Row
 
 _DECISIONS = """
     SELECT $run AS run, $study AS study, {arm} AS arm, case_id, 1 AS repeat, 0 AS revision,

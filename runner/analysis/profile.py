@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from db.schema import literal
-from runner.analysis.subject import Row, Subject
+from runner.analysis.subject import Subject
+from runner.output.tables import Row
 from specs.files.policy_folder import CommonestText, Profile, Seen
 
 WHOLE = "all"

@@ -14,6 +14,7 @@ from policy.verdict.search import dearest, search
 from runner.analysis.board import AssumedPerson, Boards, People, read_boards, with_measures
 from runner.analysis.parts import Parts
 from runner.analysis.subject import About, Analysis, Scoped, Subject
+from runner.output.figures import Money
 from specs.errors import UserError
 
 THRESHOLDS = (1.0, 0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1)
@@ -98,11 +99,14 @@ class Sweep(Followed):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Routed(Analysis):
+class Routing(Analysis):
     """Policies that were given, or else a sweep, for each question and cohort."""
 
     followed: list[Followed]
     sweeps: list[Sweep]
+    money: Money
+    snippet: str | None
+    """The policies as arms of a study file, if that was asked for."""
 
     @property
     def outcomes(self) -> list[Outcome]:

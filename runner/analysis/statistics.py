@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeAlias
 import orjson
 
 from db.database import Database
-from runner.analysis.subject import Row, typed
+from runner.analysis.subject import typed
+from runner.output.tables import Row
 
 SIGNIFICANCE = 0.05
 

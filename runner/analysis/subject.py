@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from functools import singledispatch
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
 
 from db.database import Database
 from db.schema import literal
 from runner.output.commands import command_line
+from runner.output.display import Displayed
+from runner.output.document import Section
+from runner.output.tables import Row
 from runner.runs.names import RunFacts, find_run
 from specs.errors import UserError, unknown
 from specs.tables.tabular import fold
@@ -16,7 +21,6 @@ from specs.tables.tabular import fold
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-Row: TypeAlias = dict[str, Any]
 Value = TypeVar("Value", bound="DataclassInstance")
 
 BASIC_MEASURES = ("confidence", "probability")
@@ -49,21 +53,42 @@ class About:
     saw_truth: tuple[str, ...]
     people: tuple[str, ...]
     of_positions: bool
+    store: Path
+
+    def command(self, *arguments: str) -> str:
+        """A command line that reads this store."""
+        return command_line(*arguments, store=self.store)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Analysis:
+class Analysis(Displayed):
     """What the result of every analysis has."""
 
     studies: list[About]
 
+    def written_as(self, output_format: str) -> Section:
+        return section_of(self, output_format)
+
+    def summary(self) -> Section:
+        return self.written_as("table")
+
+    @property
+    def about(self) -> About:
+        return self.studies[0]
+
     @property
     def run(self) -> str:
-        return self.studies[0].run
+        return self.about.run
 
     @property
     def simulated(self) -> bool:
         return any(each.simulated for each in self.studies)
+
+
+@singledispatch
+def section_of(found: Analysis, output_format: str) -> Section:
+    """A result's tables and words. Each module of report/commands registers those of one type."""
+    raise NotImplementedError
 
 
 Found = TypeVar("Found", bound=Analysis)
@@ -86,7 +111,6 @@ class StoredArm:
     saw_truth: bool
     spec: Row
     hashes: dict[str, str]
-    cases_hash: str | None
 
     @property
     def is_a_policy(self) -> bool:
@@ -129,7 +153,12 @@ class Subject:
             saw_truth=tuple(arm.name for arm in arms if arm.saw_truth),
             people=tuple(arm.name for arm in arms if arm.kind == "person"),
             of_positions=any(arm.kind == "player" for arm in arms),
+            store=self.database.data_folder.parent,
         )
+
+    @property
+    def is_imported(self) -> bool:
+        return all(arm.kind == "imported" for arm in self.arms.values())
 
     @property
     def cohort(self) -> str:
@@ -153,10 +182,6 @@ class Subject:
             f"{self.in_cohorts} AND arm IN ({literals(self.arms)}) "
             f"AND question IN ({literals(self.questions)})"
         )
-
-    def command(self, *arguments: str) -> str:
-        """A command line that reads this store."""
-        return command_line(*arguments, store=self.database.data_folder.parent)
 
     def rows(self, sql: str, /, **parameters: object) -> list[Row]:
         return self.database.rows(sql, run=self.run, study=self.study, **parameters)

@@ -2,23 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from policy.routes import PERSON, Route
-from policy.verdict.board import AnswerBoard, alone
-from policy.verdict.checks import (
-    MARGIN,
-    Goal,
-)
+from policy.verdict.board import AnswerBoard, Review, alone, known_mean
+from policy.verdict.checks import MARGIN, Goal
 from policy.verdict.search import dearest
-from runner.analysis.board import (
-    AssumedPerson,
-    Boards,
-    People,
-    read_boards,
-)
+from runner.analysis.board import AssumedPerson, Boards, People, read_boards
+from runner.analysis.parts import Parts
 from runner.analysis.subject import Subject, require
+from runner.output.figures import Money
 from specs.errors import UserError, unknown
 from specs.tables.cells import fold
 
@@ -41,6 +36,42 @@ class VerdictAsked:
     """The one to lead with. Every question is tested."""
     measure: str | None = None
     label_set: str | None = None
+    money: Money
+    monthly_cases: int | None
+    options: Mapping[str, object]
+    """All of that as it was typed, as the keywords of `Result.verdict`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hearing:
+    """One verdict's evidence, once its goal is settled."""
+
+    whole: Subject
+    boards: Boards
+    """Those of the main cohort."""
+    asked: VerdictAsked
+    goal: Goal
+    parts: Parts
+
+    @cached_property
+    def tested_on(self) -> list[AnswerBoard]:
+        return self.boards.of_split(self.parts.score)
+
+    @property
+    def lead(self) -> AnswerBoard:
+        return self.tested_on[0]
+
+    @cached_property
+    def review_ms(self) -> float | None:
+        """What a person of the run took over a case, if one was timed."""
+        people = (arm for arm in self.lead.arms.values() if arm.is_person)
+        times = (known_mean(a.time_ms[a.decided]) for a in people if not a.assumed_accuracy)
+        return next(filter(None, times), None)
+
+    @property
+    def review(self) -> Review:
+        seconds = self.review_ms / 1000 if self.review_ms else self.asked.person.seconds
+        return Review(seconds=seconds, hourly_usd=self.asked.people.hourly_usd)
 
 
 def refuse_a_fallen_policy(subject: Subject) -> None:
@@ -57,7 +88,7 @@ def refuse_a_fallen_policy(subject: Subject) -> None:
             f'the live audit showed the promise of "{row["policy"]}" broken at '
             f"{row['fell_back_at']:%Y-%m-%d %H:%M} UTC, and its last stage has decided since, so "
             "this log can give it no yes: make the next version with "
-            f"`{subject.command('learn', subject.run)}`"
+            f"`{subject.about.command('learn', subject.run)}`"
         )
 
 
@@ -94,7 +125,7 @@ def read_for(subject: Subject, asked: VerdictAsked) -> Boards:
     )
     every = boards.by_question
     if not every or (asked.question and asked.question not in every):
-        resume = subject.command("resume", subject.run)
+        resume = subject.about.command("resume", subject.run)
         raise UserError(f"run {subject.run!r} has no answers to test yet: go on with `{resume}`")
     order = sorted(every, key=lambda name: (name != asked.question, name not in boards.label_sets))
     return replace(boards, by_question={name: every[name] for name in order})
@@ -148,7 +179,7 @@ def narrowed(boards: Boards, asked: VerdictAsked, goal: Goal) -> Boards:
         kept |= {name: replace(kept[name], sampling="selective") for name in picked}
     if lead.sampling == "none" and (goal.max_error or lead.arms[goal.replace].assumed_accuracy):
         run = boards.subject.run
-        label = boards.subject.command("label", "--run", run, "--pick", "200")
+        label = boards.subject.about.command("label", "--run", run, "--pick", "200")
         raise UserError(
             f"run {run!r} has no labelled answers: make some with `{label}`, or test --agreement "
             "with another arm"

@@ -1,7 +1,7 @@
 """`Result.calibrate`: what each threshold accepts, and thresholds that a rule chooses."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -10,12 +10,13 @@ import msgspec
 
 from db.files import write_whole
 from runner.analysis import calibration
+from runner.analysis.calibration import Calibration
 from runner.analysis.chosen import ByError, Chosen
 from runner.analysis.margin import EVERY_KEY, MarginRule
 from runner.analysis.subject import Subject, only, together
 from runner.api.scope import SplitOptions, names, parts_in, subjects_in
 from runner.api.stored import StoredRun, record
-from runner.report.commands.calibration import Calibration, reason
+from runner.report.commands.calibration import reason
 from specs.errors import UserError
 from specs.files.thresholds import Thresholds, joined, thresholds_text
 from specs.options import Flag, Fraction, Names, OpenFraction, Options, takes_options
@@ -114,12 +115,8 @@ def calibrate(
             write_whole(out, text.encode())
     if choices:
         record(run, {"thresholds": [_stored_row(subject, each) for each in choices]})
-    return Calibration.of(
-        found,
-        out=out,
-        overriding=any(subject.arms[each.arm].spec.get("threshold") for each in choices),
-        every_threshold=bool(at),
-    )
+    overriding = any(subject.arms[each.arm].spec.get("threshold") for each in choices)
+    return replace(found, out=out, overriding=overriding)
 
 
 def _margin_rule(run: StoredRun, options: MarginOptions) -> MarginRule | None:

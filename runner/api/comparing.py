@@ -4,12 +4,12 @@ from typing import Annotated
 
 import msgspec
 
-from runner.analysis.comparison import Allowance, compare_runs
+from runner.analysis.comparison import Allowance, Comparison, compare_runs
 from runner.analysis.subject import subjects
 from runner.api.scope import Scope, names
 from runner.api.stored import StoredRun, reading, run_beside
 from runner.output.junit import begin_junit, write_junit
-from runner.report.commands.comparison import Comparison
+from runner.report.commands.comparison import checks
 from specs.errors import UserError
 from specs.options import Flag, Fraction, JUnitFile, Names, takes_options
 
@@ -64,6 +64,5 @@ def compare(
             for name in runs
         )
         found = compare_runs(first, others, arms, flips=options.flips, allowed=allowed, gates=gates)
-    compared = Comparison.of(found, gates=gates)
-    write_junit(junit, "compare", compared.checks(), simulated=compared.simulated)
-    return compared
+    write_junit(junit, "compare", checks(found), simulated=found.simulated)
+    return found

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from runner.analysis.drift import Reference, earlier_run, evidence_in, watch
+from runner.analysis.drift import Drift, Reference, earlier_run, evidence_in, watch
 from runner.analysis.subject import Subject, only, subjects
 from runner.api.scope import names
 from runner.api.stored import StoredRun, run_beside
 from runner.output.junit import begin_junit, write_junit
-from runner.report.commands.drift import Drift
+from runner.report.commands.drift import checks
 from specs.files.policy_folder import is_policy_folder
 from specs.options import Flag, JUnitFile, Names, OneStudy, PathName, takes_options
 
@@ -41,8 +41,8 @@ def drift(
     with run.reading() as database:
         subject = only(subjects(database, run.run, study=study, arms=watched))
         reference = None if against is None else _reference(run, subject, against, watched)
-        found = Drift.of(watch(subject, against=reference, by=by), store=run.store)
-    write_junit(junit, "drift", found.checks(), simulated=run.simulated)
+        found = watch(subject, against=reference, by=by)
+    write_junit(junit, "drift", checks(found), simulated=run.simulated)
     return found
 
 

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from runner.analysis.error_costs import Pricing, groups_by_label, price_errors
-from runner.analysis.judges import compare_judges
+from runner.analysis.error_costs import Errors, Pricing, groups_by_label, price_errors
+from runner.analysis.judges import Judges, compare_judges
 from runner.analysis.subject import together
 from runner.api.scope import HalvesSeed, Scope, known_names, names, subjects_in
 from runner.api.stored import StoredRun
-from runner.report.commands.errors import Errors
-from runner.report.commands.judges import Judges
+from runner.report.commands import errors as _error_tables  # noqa: F401 (It registers them.)
+from runner.report.commands import judges as _judge_tables  # noqa: F401
 from specs.errors import UserError
 from specs.options import Flag, Names, takes_options
 
@@ -31,7 +31,7 @@ def judges(
         found = together([compare_judges(each, wanted, seed) for each in studies])
     if not (found.scores or found.agreement):
         raise _no_labels(run)
-    return Judges.of(found)
+    return found
 
 
 class ErrorOptions(Scope, frozen=True, kw_only=True):
@@ -71,7 +71,7 @@ def errors(run: StoredRun, *, options: ErrorOptions) -> Errors:
         found = together([price_errors(each, options.label_set, pricing) for each in studies])
     if not found.arms:
         raise _no_labels(run)
-    return Errors.of(found)
+    return found
 
 
 def _direction(

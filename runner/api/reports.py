@@ -16,7 +16,7 @@ from specs.safeguards import refuse_to_write_over_input, writing_output
 from specs.text import mend_surrogates
 
 if TYPE_CHECKING:
-    from runner.report.commands.verdict import Verdict
+    from runner.analysis.verdict import Verdict
 
 ReportFormat: TypeAlias = Literal["html", "markdown"]
 

@@ -8,7 +8,7 @@ import tomli_w
 
 from policy.routes import PERSON, parse_route
 from runner.analysis.parts import parts_of
-from runner.analysis.routing import Followed, Routed, Sweep, follow, sweeps
+from runner.analysis.routing import Followed, Routing, Sweep, follow, sweeps
 from runner.analysis.subject import require
 from runner.api.scope import (
     PeopleOptions,
@@ -21,7 +21,7 @@ from runner.api.scope import (
     subjects_in,
 )
 from runner.api.stored import StoredRun
-from runner.report.commands.routing import Routing
+from runner.report.commands import routing as _tables  # noqa: F401 (It registers them.)
 from specs.errors import UserError
 from specs.lists import listed
 from specs.options import (
@@ -70,14 +70,17 @@ def route(
                 else:
                     parts = parts_in(subject if not score else whole, options)
                     swept += sweeps(subject, parts, people, measure=measure, label_set=label_set)
-    found = Routed(
-        studies=[each.about for each in followed or swept], followed=followed, sweeps=swept
+    found = Routing(
+        studies=[each.about for each in followed or swept],
+        followed=followed,
+        sweeps=swept,
+        money=money,
+        snippet=_snippet(followed, taken, bool(options.question)) if snippet and followed else None,
     )
     if not found.outcomes:
         who = f"all of {', '.join(dict.fromkeys(arms))}" if routes else "two arms to route between"
         raise UserError(f"run {run.run!r} has no labelled question answered by {who}")
-    as_arms = _snippet(followed, taken, bool(options.question)) if snippet else None
-    return Routing.of(found, money=money, snippet=as_arms)
+    return found
 
 
 def _snippet(followed: Sequence[Followed], taken: Collection[str], is_narrowed: bool) -> str:

@@ -11,7 +11,7 @@ from runner.analysis.board import AssumedPerson, People
 from runner.analysis.parts import Parts, parts_of
 from runner.analysis.subject import Subject, subjects
 from runner.api.stored import StoredRun
-from runner.report.commands.shared import Money
+from runner.output.figures import Money
 from specs.errors import UserError
 from specs.lists import comma_separated, listed
 from specs.options import Flag, Fraction, Names, OneStudy, Options, Seed

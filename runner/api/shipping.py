@@ -11,7 +11,7 @@ from policy.routes import PERSON, Route, Stage, parse_route
 from runner.analysis.parts import parts_of
 from runner.analysis.profile import WHOLE, profiles
 from runner.analysis.route_sql import followed_source
-from runner.analysis.subject import Row, Subject, main_cohort, only, require, subjects
+from runner.analysis.subject import Subject, main_cohort, only, require, subjects
 from runner.api.stored import StoredRun, store_at
 from runner.arms.arm import Arm
 from runner.arms.python import PythonAnswerer
@@ -19,6 +19,7 @@ from runner.arms.recorded import RecordedAnswerer
 from runner.output.commands import command_line
 from runner.output.display import Displayed
 from runner.output.document import Section
+from runner.output.tables import Row
 from runner.providers.catalog import load_catalog
 from runner.report.commands.profile import tables
 from runner.runs.records import RunRecord
@@ -196,7 +197,7 @@ def _route(policy: str | None, subject: Subject) -> Route:
     if policy is None and len(subject.arms) > 1:
         raise UserError(
             f"run {subject.run!r} has no verdict to take a policy from: run "
-            f"`{subject.command('verdict', subject.run)}`, or give --policy"
+            f"`{subject.about.command('verdict', subject.run)}`, or give --policy"
         )
     text = next(iter(subject.arms)) if policy is None else policy
     route = Route((Stage((text,)),)) if text in subject.arms else parse_route(text)
@@ -233,7 +234,7 @@ def _plan(run: StoredRun, subject: Subject) -> StudyPlan:
     for work in run._works:
         if isinstance(work, StudyWork) and work.name == subject.study:
             return work.plan
-    if all(arm.kind == "imported" for arm in subject.arms.values()):
+    if subject.is_imported:
         rows = {"store": str(run.store), "run": run.run}
         return studies.load_plan({"cases_run": rows}, Path.cwd(), load_catalog())
     if subject.run_row.kind not in ("eval", "batch") or subject.about.of_positions:

@@ -11,13 +11,14 @@ from db import schema
 from db.database import Database
 from policy.routes import PERSON, Route, parse_route
 from runner.analysis.subject import Subject, main_cohort, only, subjects
-from runner.analysis.verdict import give_verdict
+from runner.analysis.verdict import Verdict, give_verdict
 from runner.analysis.verdict_goal import VerdictAsked
 from runner.api.scope import PeopleOptions, SplitOptions, assumed_in, money_in, parts_in, people_in
 from runner.api.stored import StoredRun, record
 from runner.output.junit import Check, begin_junit, write_junit
 from runner.providers.catalog import load_catalog
-from runner.report.commands.verdict import Verdict
+from runner.report.commands.verdict import record as verdict_row
+from runner.report.commands.verdict.answer import finding
 from specs.errors import UserError
 from specs.lists import comma_separated
 from specs.options import (
@@ -77,7 +78,7 @@ def verdict(
     # With nothing to save, no policy was put to the test that was asked for.
     if not found.most_accurate:
         _record(run, found)
-    said = found.finding()
+    said = finding(found)
     check = Check(
         group=found.about.study,
         name=f"a cheaper policy can replace {found.replaces}",
@@ -131,6 +132,7 @@ def _unrecorded(
             "--choose-on and --arms are for choosing a policy: leave them out, or --policy"
         )
     subject = only(subjects(database, run.run, study=options.study, cohort=options.cohort))
+    typed = changed(options) | changed(of_people)
     asked = VerdictAsked(
         replace=options.replace,
         policy=policy,
@@ -144,18 +146,15 @@ def _unrecorded(
         question=options.question,
         measure=options.measure,
         label_set=options.label_set,
-    )
-    parts = parts_in(subject.of_cohort(main_cohort(subject.cohorts)), options)
-    typed = changed(options) | changed(of_people)
-    tested = give_verdict(subject, asked, parts, with_others=with_others)
-    return Verdict.of(
-        tested,
-        without_model=_without_model(subject, tested.route) if tested.is_imported else (),
         money=money_in(of_people),
         monthly_cases=options.volume,
         options={name: value for name, value in typed.items() if name != "seed"},
-        store=run.store,
     )
+    parts = parts_in(subject.of_cohort(main_cohort(subject.cohorts)), options)
+    found = give_verdict(subject, asked, parts, with_others=with_others)
+    if found.is_imported:
+        return replace(found, without_model=_without_model(subject, found.route))
+    return found
 
 
 def _without_model(subject: Subject, route: Route) -> list[str]:
@@ -168,7 +167,7 @@ def _without_model(subject: Subject, route: Route) -> list[str]:
 
 def _record(run: StoredRun, found: Verdict) -> None:
     parts, columns = found.parts, schema.columns("policy_verdicts")
-    row = {name: value for name, value in found.record().items() if name in columns} | {
+    row = {name: value for name, value in verdict_row(found).items() if name in columns} | {
         "chosen_on": None if found.tried is None else parts.choose,
         "tested_on": parts.score,
         "tested_split": parts.score,

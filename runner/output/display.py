@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
-from typing import Self, TextIO
+from typing import TextIO
 
 from runner.output.document import NO_MODEL_ASKED, Section
 from runner.output.tables import (
@@ -40,23 +40,6 @@ class Displayed(ABC):
     def _repr_html_(self) -> str:
         # A notebook reads what lies between two dollar signs in one element as TeX.
         return render_html(self._displayed()).replace("$", "<span>$</span>")
-
-
-class Analysed(Displayed):
-    """An analysis's result, with its tables, which depend on the format.
-
-    A subclass also derives from that result, and adds only what was asked of its display.
-    """
-
-    @classmethod
-    def of(cls, found: object, **display: object) -> Self:
-        return cls(**vars(found), **display)
-
-    @abstractmethod
-    def written_as(self, output_format: str) -> Section: ...
-
-    def summary(self) -> Section:
-        return self.written_as("table")
 
 
 def write(section: Section, output_format: str = "table", out: TextIO | None = None) -> None:

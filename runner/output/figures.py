@@ -1,6 +1,7 @@
 """Numbers as people read them. Rounding never turns a near miss into 0% or 100%."""
 
 import math
+from dataclasses import dataclass
 
 from runner.output.tables import UNKNOWN, Shown
 
@@ -27,6 +28,12 @@ def points_interval(low: float | None, high: float | None) -> Shown:
     if low is None or high is None:
         return Shown(None, UNKNOWN)
     return Shown([low, high], f"{_points(low)} to {_points(high)}")
+
+
+def between(low: float | None, high: float | None) -> Shown:
+    if low is None or high is None:
+        return Shown(None, UNKNOWN)
+    return Shown([low, high], f"{low:.2f} to {high:.2f}")
 
 
 def share(count: float | None, n: int | None) -> Shown:
@@ -66,6 +73,30 @@ def dollars(usd: float | None) -> Shown:
     if usd is None:
         return Shown(None, UNKNOWN)
     return Shown(usd, f"${usd:,.2f}" if usd >= 1 else f"${_significant(usd)}")
+
+
+def of_measure(measure: str, value: float | None) -> Shown:
+    """A value of any measure that a study can limit."""
+    if measure in ("mean_absolute_error", "weighted_kappa"):
+        return Shown(value, UNKNOWN if value is None else f"{value:.3g}")
+    if measure == "p95_ms":
+        return milliseconds(value)
+    return dollars(value) if measure == "cost_per_1000_usd" else percent(value, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Money:
+    currency: str = "USD"
+    per_usd: float = 1.0
+
+    def of(self, usd: float | None) -> Shown:
+        """With no sign, for a column that is headed by the currency."""
+        amount = dollars(None if usd is None else usd * self.per_usd)
+        return Shown(amount.value, amount.text.replace("$", ""))
+
+    def phrase(self, usd: float) -> str:
+        amount = self.of(usd).text
+        return f"${amount}" if self.currency == "USD" else f"{amount} {self.currency}"
 
 
 def _percent(rate: float, decimals: int) -> str:

@@ -9,11 +9,11 @@ from typing import TypeAlias
 from db.database import Database
 from db.schema import qualified
 from runner.analysis.finishing import resume_flags
+from runner.analysis.verdict import Verdict
 from runner.output.charts import MOST_INTERVALS, MOST_SERIES, Intervals, Lines
 from runner.output.document import Chapter, Document, Exhibit, Finding, Section, sentences
 from runner.report import conditions, matches, operations, samples
 from runner.report import study as studies
-from runner.report.commands.verdict import Verdict
 from runner.report.samples import Room
 from runner.report.source import StoreQueries
 from runner.report.study.reading import ReportedStudy, studies_of

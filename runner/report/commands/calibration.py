@@ -2,23 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
-from pathlib import Path
+from dataclasses import astuple
 
 from policy.calibration import margin_threshold
-from runner.analysis.calibration import Calibrated
+from runner.analysis.calibration import Calibration
 from runner.analysis.chosen import ByError, ByMargin, Chosen
 from runner.analysis.parts import Parts
-from runner.analysis.subject import About, Scoped
+from runner.analysis.subject import About, Scoped, section_of
 from runner.output import figures
-from runner.output.display import Analysed
 from runner.output.document import Section
 from runner.output.tables import Row, Shown
 from runner.report.commands.shared import (
     Titled,
     add_tables,
     arm_name,
-    between,
     how_chosen,
     keep_one,
     label_set_notes,
@@ -30,63 +27,53 @@ from runner.report.commands.shared import (
 )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Calibration(Calibrated, Analysed):
-    out: Path | None
-    """The thresholds file that was asked for."""
-    overriding: bool
-    """Whether an arm has a threshold of its own, which would beat the file's."""
-    every_threshold: bool
-
-    @property
-    def path(self) -> Path | None:
-        """The thresholds file, if one was written."""
-        return self.out if self.any_chosen else None
-
-    def written_as(self, output_format: str) -> Section:
-        section = section_about(*self.studies)
-        tables: Titled = defaultdict(list)
-        _add_measures(section, tables, self)
-        _add_thresholds(section, tables, self)
-        section.note(*self._file_notes())
-        if self.parts is None and output_format == "table":
-            self._shorten(section, tables)
-        if self.parts and self.parts.same_cases and output_format == "table":
-            for row in (row for rows in tables.values() for row in rows):
-                row.pop("chosen on: accepted", None)
-                row.pop("chosen on: wrong", None)
-        add_tables(section, tables)
-        return section
-
-    def _file_notes(self) -> Iterator[str]:
-        if self.path:
-            yield (
-                f"Wrote {self.path}. To use it, put it beside the study file and add this line to "
-                f'the arm\'s table: thresholds_file = "{self.path.name}"'
-            )
-            if self.overriding:
-                yield "An arm's own `threshold` overrides the file, so remove it."
-        elif self.out:
-            yield f"There is no threshold, so {self.out} was not written."
-        elif self.any_chosen:
-            yield "No file was written: --out thresholds.toml writes one for studies to load."
-        elif self.parts is None:
-            yield (
-                "A threshold picked from this table is scored on the cases that it was picked on. "
-                "--max-error and --margin choose by a rule, and --out then writes a thresholds "
-                "file."
-            )
-
-    def _shorten(self, section: Section, tables: Titled) -> None:
-        questions = self.studies[0].questions
-        if set(values_of("question", *tables.values())) <= set(questions):  # not the keys of picks
-            keep_one(section, tables, "question", questions)
-        for kept in () if self.every_threshold else ((0.5, 0.8, 0.95), (0.8,)):
-            if shorten(tables, "threshold", kept):
-                section.note("Some thresholds are left out: --at T shows any.")
+@section_of.register
+def section(found: Calibration, output_format: str) -> Section:
+    section = section_about(*found.studies)
+    tables: Titled = defaultdict(list)
+    _add_measures(section, tables, found)
+    _add_thresholds(section, tables, found)
+    section.note(*_file_notes(found))
+    if found.parts is None and output_format == "table":
+        _shorten(found, section, tables)
+    if found.parts and found.parts.same_cases and output_format == "table":
+        for row in (row for rows in tables.values() for row in rows):
+            row.pop("chosen on: accepted", None)
+            row.pop("chosen on: wrong", None)
+    add_tables(section, tables)
+    return section
 
 
-def _add_measures(section: Section, tables: Titled, found: Calibrated) -> None:
+def _file_notes(found: Calibration) -> Iterator[str]:
+    if found.path:
+        yield (
+            f"Wrote {found.path}. To use it, put it beside the study file and add this line to "
+            f'the arm\'s table: thresholds_file = "{found.path.name}"'
+        )
+        if found.overriding:
+            yield "An arm's own `threshold` overrides the file, so remove it."
+    elif found.out:
+        yield f"There is no threshold, so {found.out} was not written."
+    elif found.any_chosen:
+        yield "No file was written: --out thresholds.toml writes one for studies to load."
+    elif found.parts is None:
+        yield (
+            "A threshold picked from this table is scored on the cases that it was picked on. "
+            "--max-error and --margin choose by a rule, and --out then writes a thresholds "
+            "file."
+        )
+
+
+def _shorten(found: Calibration, section: Section, tables: Titled) -> None:
+    questions = found.about.questions
+    if set(values_of("question", *tables.values())) <= set(questions):  # not the keys of picks
+        keep_one(section, tables, "question", questions)
+    for kept in () if found.every_threshold else ((0.5, 0.8, 0.95), (0.8,)):
+        if shorten(tables, "threshold", kept):
+            section.note("Some thresholds are left out: --at T shows any.")
+
+
+def _add_measures(section: Section, tables: Titled, found: Calibration) -> None:
     def add(title: str, of: Scoped, arm: str, cells: Row) -> None:
         tables[title].append(scope(of) | {"arm": arm_name(arm, of.study, found)} | cells)
 
@@ -128,7 +115,7 @@ def _add_measures(section: Section, tables: Titled, found: Calibrated) -> None:
             "precision 95%": figures.interval(noul.ci_low, noul.ci_high),
             "base_rate": figures.percent(noul.base_rate),
             "recall": figures.percent(noul.recall),
-            "auc 95%": between(noul.auc_low, noul.auc_high),
+            "auc 95%": figures.between(noul.auc_low, noul.auc_high),
         }
         add("Yes-or-no questions", noul, noul.arm, cells)
     for band in found.reliability:
@@ -144,7 +131,7 @@ def _add_measures(section: Section, tables: Titled, found: Calibrated) -> None:
         add("Reliability", band, band.arm, cells)
 
 
-def _add_thresholds(section: Section, tables: Titled, found: Calibrated) -> None:
+def _add_thresholds(section: Section, tables: Titled, found: Calibration) -> None:
     if (parts := found.parts) is None:
         return
     any_writes = any(
@@ -152,7 +139,7 @@ def _add_thresholds(section: Section, tables: Titled, found: Calibrated) -> None
     )
     for chosen in found.thresholds:
         if isinstance(evidence := chosen.evidence, ByError):
-            _add_by_error(section, tables, found.studies[0], chosen, evidence, parts)
+            _add_by_error(section, tables, found.about, chosen, evidence, parts)
         else:
             row = _margin_row(chosen, evidence)
             row |= {"wrong_writes": evidence.wrong_writes} if any_writes else {}
@@ -172,7 +159,7 @@ def _add_thresholds(section: Section, tables: Titled, found: Calibrated) -> None
         )
     else:
         section.note(how_chosen(parts))
-    if len(cohorts := found.studies[0].cohorts) > 1 and found.thresholds:
+    if len(cohorts := found.about.cohorts) > 1 and found.thresholds:
         how = "clears the wrong answers of" if by_margin else "must hold in each of"
         section.note(f"A threshold {how} the cohorts {', '.join(cohorts)}: --cohort picks one.")
     for each in found.thresholds:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
-from runner.analysis.comparison import Change, Compared, Flip
+from runner.analysis.comparison import Change, Comparison, Flip
 from runner.analysis.factors import Factor, Factors
+from runner.analysis.subject import section_of
 from runner.output import figures
-from runner.output.display import Analysed
 from runner.output.document import Section, counted
 from runner.output.junit import Check
 from runner.output.tables import Row, Shown
@@ -16,60 +15,57 @@ from runner.report.commands.shared import Titled, add_tables, scope, section_abo
 _FACTORS = ("model", "served_version", "questions", "state", "policy", "cases")
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Compared, Analysed):
-    gates: bool
-    """Whether a regression is a missed check."""
-
-    def written_as(self, output_format: str) -> Section:
-        section = section_about(*self.studies)
-        section.note(*_factor_notes(self))
-        tables: Titled = defaultdict(list)
-        in_rounds = len({each.run for each in self.factors}) > 1
-        if in_rounds:
-            tables[f"Rounds, each against {self.run}"] = list(map(_round, self.changes))
-        for each in self.factors:
-            later = {"run": each.run} if in_rounds else {}
-            cells = {name.replace("_", " "): _factor(getattr(each, name)) for name in _FACTORS}
-            tables["What varied"].append(later | {"study": each.study, "arm": each.arm} | cells)
-        if not in_rounds:
-            title = f"Paired result: A is {self.run}, and B is {self.factors[0].run}"
-            tables[title] = list(map(_result, self.changes))
-            tables["Cases that flipped"] = list(map(_flip, self.flips))
-            if (total := sum(each.broke + each.fixed for each in self.changes)) > len(self.flips):
-                section.note(
-                    f"{len(self.flips):,} of {total:,} flips are listed: --flips {total} lists "
-                    "them all."
-                )
-        add_tables(section, tables)
-        section.note(*_notes(self))
-        if self.gates and self.passed:
-            section.note(f"No regression found. {_what_is_ruled_out(self.changes)}")
-        elif self.gates:
-            section.note(f"Regression: {'; '.join(_regressions(self))}.")
-        return section
-
-    def checks(self) -> list[Check]:
-        checks = [
-            Check(group="compare", name=f"has {what}", outcome="error", detail=f"{run} lacks it")
-            for run, what in self.lacking
-        ]
-        for each in self.changes:
-            a, b = (figures.percent(share).text for share in (each.a, each.b))
-            where = f"{each.question}, {each.label_set}, {each.split}, {each.cohort}"
-            checks.append(
-                Check(
-                    group=f"{each.study}.{each.arm}",
-                    name=f"no regression ({where})",
-                    outcome="failure" if each in self.regressions else "passed",
-                    detail=f"{a} to {b} on {each.matched:,} cases: {each.broke:,} broke, "
-                    f"{each.fixed:,} were fixed, and {each.only_in_a:,} are missing",
-                )
+@section_of.register
+def section(found: Comparison, output_format: str) -> Section:
+    section = section_about(*found.studies)
+    section.note(*_factor_notes(found))
+    tables: Titled = defaultdict(list)
+    in_rounds = len({each.run for each in found.factors}) > 1
+    if in_rounds:
+        tables[f"Rounds, each against {found.run}"] = list(map(_round, found.changes))
+    for each in found.factors:
+        later = {"run": each.run} if in_rounds else {}
+        cells = {name.replace("_", " "): _factor(getattr(each, name)) for name in _FACTORS}
+        tables["What varied"].append(later | {"study": each.study, "arm": each.arm} | cells)
+    if not in_rounds:
+        title = f"Paired result: A is {found.run}, and B is {found.factors[0].run}"
+        tables[title] = list(map(_result, found.changes))
+        tables["Cases that flipped"] = list(map(_flip, found.flips))
+        if (total := sum(each.broke + each.fixed for each in found.changes)) > len(found.flips):
+            section.note(
+                f"{len(found.flips):,} of {total:,} flips are listed: --flips {total} lists "
+                "them all."
             )
-        return checks
+    add_tables(section, tables)
+    section.note(*_notes(found))
+    if found.gates and found.passed:
+        section.note(f"No regression found. {_what_is_ruled_out(found.changes)}")
+    elif found.gates:
+        section.note(f"Regression: {'; '.join(_regressions(found))}.")
+    return section
 
 
-def _notes(found: Compared) -> Iterator[str]:
+def checks(found: Comparison) -> list[Check]:
+    checks = [
+        Check(group="compare", name=f"has {what}", outcome="error", detail=f"{run} lacks it")
+        for run, what in found.lacking
+    ]
+    for each in found.changes:
+        a, b = (figures.percent(share).text for share in (each.a, each.b))
+        where = f"{each.question}, {each.label_set}, {each.split}, {each.cohort}"
+        checks.append(
+            Check(
+                group=f"{each.study}.{each.arm}",
+                name=f"no regression ({where})",
+                outcome="failure" if each in found.regressions else "passed",
+                detail=f"{a} to {b} on {each.matched:,} cases: {each.broke:,} broke, "
+                f"{each.fixed:,} were fixed, and {each.only_in_a:,} are missing",
+            )
+        )
+    return checks
+
+
+def _notes(found: Comparison) -> Iterator[str]:
     changes = found.changes
     for change in (each for each in changes if each.a_failed or each.b_failed):
         yield (
@@ -92,7 +88,7 @@ def _notes(found: Compared) -> Iterator[str]:
         yield f"Not compared, because {lacks}."
 
 
-def _regressions(found: Compared) -> Iterator[str]:
+def _regressions(found: Comparison) -> Iterator[str]:
     yield from (f"{run} lacks {what}" for run, what in found.lacking)
     for change in found.regressions:
         name = _name_of(change, found.changes)
@@ -136,7 +132,7 @@ def _round(change: Change) -> Row:
     }
 
 
-def _factor_notes(found: Compared) -> Iterator[str]:
+def _factor_notes(found: Comparison) -> Iterator[str]:
     is_simulated = {each.run: each.simulated for each in found.studies}
     for each in found.factors:
         varied = _varied(each)

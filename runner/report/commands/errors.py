@@ -7,9 +7,9 @@ from itertools import groupby
 from operator import attrgetter
 
 from runner.analysis.confusions import Confusion
-from runner.analysis.error_costs import ArmErrors, Direction, Priced, PriceRange
+from runner.analysis.error_costs import ArmErrors, Direction, Errors, PriceRange
+from runner.analysis.subject import section_of
 from runner.output import figures
-from runner.output.display import Analysed
 from runner.output.document import Section
 from runner.output.tables import FOR_PEOPLE, Row, Shown
 from runner.report.commands.shared import (
@@ -28,29 +28,29 @@ LABEL_CHARS = 24
 TEXT_CHARS = 80
 
 
-class Errors(Priced, Analysed):
-    def written_as(self, output_format: str) -> Section:
-        section = section_about(*self.studies)
-        section.note(*_notes(self))
-        tables: Titled = defaultdict(list)
-        for each in self.arms:
-            is_pair = len(each.groups) == 2
-            title = f"Errors between {' and '.join(each.groups)}" if is_pair else "Errors"
-            arm = {"arm": arm_name(each.arm, each.study, self)}
-            cases = {} if output_format in FOR_PEOPLE else {"examples": _examples(self, each)}
-            tables[title].append(scope(each) | arm | _counts(each) | cases)
-        for prices in self.ranges:
-            one, other = _named(prices.priced), _named(prices.priced[::-1])
-            title = f"The best arm, by the price of one '{one}' in '{other}' errors"
-            tables[title].append(scope(prices) | _range(prices))
-        if output_format in FOR_PEOPLE and self.confusions:
-            tables["Commonest confusions"] = _confusion_rows(self)
-            section.note(*split_warning(self.confusions))
-        if output_format == "table":
-            keep_one(section, tables, "question", self.studies[0].questions)
-            keep_one(section, tables, "label_set", [GOLD])
-        add_tables(section, tables)
-        return section
+@section_of.register
+def section(found: Errors, output_format: str) -> Section:
+    section = section_about(*found.studies)
+    section.note(*_notes(found))
+    tables: Titled = defaultdict(list)
+    for each in found.arms:
+        is_pair = len(each.groups) == 2
+        title = f"Errors between {' and '.join(each.groups)}" if is_pair else "Errors"
+        arm = {"arm": arm_name(each.arm, each.study, found)}
+        cases = {} if output_format in FOR_PEOPLE else {"examples": _examples(found, each)}
+        tables[title].append(scope(each) | arm | _counts(each) | cases)
+    for prices in found.ranges:
+        one, other = _named(prices.priced), _named(prices.priced[::-1])
+        title = f"The best arm, by the price of one '{one}' in '{other}' errors"
+        tables[title].append(scope(prices) | _range(prices))
+    if output_format in FOR_PEOPLE and found.confusions:
+        tables["Commonest confusions"] = _confusion_rows(found)
+        section.note(*split_warning(found.confusions))
+    if output_format == "table":
+        keep_one(section, tables, "question", found.about.questions)
+        keep_one(section, tables, "label_set", [GOLD])
+    add_tables(section, tables)
+    return section
 
 
 def split_warning(confusions: Sequence[Confusion]) -> list[str]:
@@ -62,7 +62,7 @@ def split_warning(confusions: Sequence[Confusion]) -> list[str]:
     ]
 
 
-def _confusion_rows(found: Priced) -> list[Row]:
+def _confusion_rows(found: Errors) -> list[Row]:
     """With many arms, each gets fewer."""
     is_brief = len({each.arm for each in found.confusions}) > MOST_ARMS_IN_FULL
     rows = []
@@ -73,7 +73,7 @@ def _confusion_rows(found: Priced) -> list[Row]:
     return rows
 
 
-def _with_cases(found: Priced, confusion: Confusion) -> list[Row]:
+def _with_cases(found: Errors, confusion: Confusion) -> list[Row]:
     """A row for each case, of which only the first names the confusion."""
     where = {name: getattr(confusion, name) for name in ("study", "question", "label_set", "split")}
     named = {
@@ -90,7 +90,7 @@ def _with_cases(found: Priced, confusion: Confusion) -> list[Row]:
     ]
 
 
-def _examples(found: Priced, errors: ArmErrors) -> list[Row]:
+def _examples(found: Errors, errors: ArmErrors) -> list[Row]:
     """Programs get them in a column, so that their rows stay of one kind."""
     names = ("study", "question", "label_set", "split", "arm")
     return [
@@ -101,7 +101,7 @@ def _examples(found: Priced, errors: ArmErrors) -> list[Row]:
     ]
 
 
-def _notes(found: Priced) -> Iterator[str]:
+def _notes(found: Errors) -> Iterator[str]:
     if found.unplaced_failures:
         yield "A decision with no answer counts as an error: --no-answer places it."
     sizes: defaultdict[tuple[str, ...], set[int]] = defaultdict(set)

@@ -4,17 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from runner.analysis.judges import AGREED, Agreement, Halves, Judged, LabelSetScore, Ranking
-from runner.analysis.subject import About, Scoped
+from runner.analysis.judges import AGREED, Agreement, Halves, Judges, LabelSetScore, Ranking
+from runner.analysis.subject import About, Scoped, section_of
 from runner.output import figures
-from runner.output.display import Analysed
 from runner.output.document import Section
 from runner.output.tables import FOR_PEOPLE, UNKNOWN, Row, Shown
 from runner.report.commands.shared import (
     Titled,
     add_tables,
     arm_name,
-    between,
     scope,
     section_about,
 )
@@ -22,31 +20,31 @@ from runner.report.commands.shared import (
 MAX_FLIPS_NAMED = 5
 
 
-class Judges(Judged, Analysed):
-    def written_as(self, output_format: str) -> Section:
-        section = section_about(*self.studies)
-        if self.left_out:
-            section.note(f"Left out, with one label set or none: {', '.join(self.left_out)}.")
-        if not self.agreement:
-            section.note("There is one label set, so only the splits are compared.")
-        section.note(*map(_halving, self.halves))
-        tables: Titled = defaultdict(list)
-        tables["Agreement between label sets"] = list(map(_agreement, self.agreement))
-        for about in self.studies:
-            for question in about.questions:
-                asked = about.study, question
-                scores = [each for each in self.scores if (each.study, each.question) == asked]
-                if output_format in FOR_PEOPLE:
-                    title = f"Accuracy on {question} in {about.study}, with 95% intervals"
-                    tables[title] = _side_by_side(self, scores)
-                else:
-                    tables["Accuracy under each label set"] += [_score(self, s) for s in scores]
-                rankings = [each for each in self.rankings if (each.study, each.question) == asked]
-                tables["Rankings"] += map(_ranking, rankings)
-                if rankings:
-                    section.note(*_ranking_notes(self, about, rankings))
-        add_tables(section, tables)
-        return section
+@section_of.register
+def section(found: Judges, output_format: str) -> Section:
+    section = section_about(*found.studies)
+    if found.left_out:
+        section.note(f"Left out, with one label set or none: {', '.join(found.left_out)}.")
+    if not found.agreement:
+        section.note("There is one label set, so only the splits are compared.")
+    section.note(*map(_halving, found.halves))
+    tables: Titled = defaultdict(list)
+    tables["Agreement between label sets"] = list(map(_agreement, found.agreement))
+    for about in found.studies:
+        for question in about.questions:
+            asked = about.study, question
+            scores = [each for each in found.scores if (each.study, each.question) == asked]
+            if output_format in FOR_PEOPLE:
+                title = f"Accuracy on {question} in {about.study}, with 95% intervals"
+                tables[title] = _side_by_side(found, scores)
+            else:
+                tables["Accuracy under each label set"] += [_score(found, s) for s in scores]
+            rankings = [each for each in found.rankings if (each.study, each.question) == asked]
+            tables["Rankings"] += map(_ranking, rankings)
+            if rankings:
+                section.note(*_ranking_notes(found, about, rankings))
+    add_tables(section, tables)
+    return section
 
 
 def _agreement(each: Agreement) -> Row:
@@ -55,11 +53,11 @@ def _agreement(each: Agreement) -> Row:
         "agreement": figures.percent(each.agreement),
         "95%": figures.interval(each.ci_low, each.ci_high),
         "kappa": figures.rounded(each.kappa, 2),
-        "kappa 95%": between(each.kappa_low, each.kappa_high),
+        "kappa 95%": figures.between(each.kappa_low, each.kappa_high),
     }
 
 
-def _score(found: Judged, score: LabelSetScore) -> Row:
+def _score(found: Judges, score: LabelSetScore) -> Row:
     return scope(score) | {
         "arm": arm_name(score.arm, score.study, found),
         "cases": score.cases,
@@ -68,7 +66,7 @@ def _score(found: Judged, score: LabelSetScore) -> Row:
     }
 
 
-def _side_by_side(found: Judged, scores: Sequence[LabelSetScore]) -> list[Row]:
+def _side_by_side(found: Judges, scores: Sequence[LabelSetScore]) -> list[Row]:
     """A row for each arm, and a column for each label set, split and cohort."""
     headings = [", ".join([each.label_set, *_parts(each)]) for each in scores]
     by_arm: dict[str, dict[str, Shown | None]] = {}
@@ -91,7 +89,7 @@ def _ranking(ranking: Ranking) -> Row:
     }
 
 
-def _ranking_notes(found: Judged, about: About, rankings: Sequence[Ranking]) -> Iterator[str]:
+def _ranking_notes(found: Judges, about: About, rankings: Sequence[Ranking]) -> Iterator[str]:
     """The notes on one question's rankings."""
     if not all(each.same_cases for each in rankings):
         yield (

@@ -7,13 +7,16 @@ from typing import Protocol
 from policy.live_audit import DEFAULT_SHARE as AUDITED_SHARE
 from policy.routes import PERSON
 from policy.verdict.checks import deciding
+from runner.analysis.verdict import Verdict
 from runner.output import figures
 from runner.output.commands import command_line
 from runner.output.display import Displayed
 from runner.output.document import Finding, Section, sentences
 from runner.output.tables import FOR_PEOPLE, table
-from runner.report.commands.verdict import Verdict
-from runner.report.commands.verdict_checks import detail, promised
+from runner.report.commands.verdict import record, tries
+from runner.report.commands.verdict.advice import next_step
+from runner.report.commands.verdict.checks import detail, promised
+from runner.report.commands.verdict.saving import period
 
 
 class _Ended(Protocol):
@@ -82,9 +85,9 @@ class Learned(Displayed):
                 "local_share": self.local_share,
                 "output": self.path and str(self.path),
             }
-            section.add(table("Verdict", [verdict.record() | own]))
+            section.add(table("Verdict", [record(verdict) | own]))
         section.warnings = [*self.warnings, *(self.shipped.warnings if self.shipped else ())]
-        section.note(*self.notes, *verdict.tries())
+        section.note(*self.notes, *tries(verdict))
         section.next_steps.append(self._next_step(verdict))
         return section
 
@@ -118,7 +121,7 @@ class Learned(Displayed):
         if verdict.saving_usd:
             usd, before = verdict.saving_usd, (verdict.before.cost_usd or 0) * verdict.volume
             return (
-                f"For {verdict.period}, it saves {verdict.money.phrase(usd)} "
+                f"For {period(verdict)}, it saves {verdict.money.phrase(usd)} "
                 f"({figures.percent(usd / before).text} of the cost), allowing for the live audit."
             )
         spared = figures.percent(self.local_share * (1 - AUDITED_SHARE)).text
@@ -159,7 +162,7 @@ class Learned(Displayed):
             apply = command_line("apply", str(self.path), *files, *flags, store=self.result.store)
             return f"Wrote {self.path}. Next: {apply}"
         if self.passed:
-            return verdict.next_step()
+            return next_step(verdict)
         if deciding(verdict.checks).name == "complete":
             return "Next, get the answers that the log lacks, or remove rows that were never asked."
         report = command_line("report", self.run, store=self.result.store)

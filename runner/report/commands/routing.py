@@ -2,18 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from policy.verdict.checks import MARGIN
 from runner.analysis.board import AssumedPerson
-from runner.analysis.routing import Followed, Gaps, Outcome, Routed, Sweep
-from runner.analysis.subject import About
+from runner.analysis.routing import Followed, Gaps, Outcome, Routing, Sweep
+from runner.analysis.subject import About, section_of
 from runner.output import figures
-from runner.output.display import Analysed
 from runner.output.document import Section
+from runner.output.figures import Money
 from runner.output.tables import Row
 from runner.report.commands.shared import (
-    Money,
     Titled,
     add_tables,
     how_chosen,
@@ -26,16 +24,11 @@ from runner.report.commands.shared import (
 AXES = {"cost_per_100_usd": "cost", "time_ms": "time", "arms_asked": "the number of arms asked"}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Routing(Routed, Analysed):
-    money: Money
-    snippet: str | None
-    """The policies as arms of a study file, if that was asked for."""
-
-    def written_as(self, output_format: str) -> Section:
-        if self.followed:
-            return _of_policies(self.followed, self.money)
-        return _of_sweeps(self.sweeps, self.money)
+@section_of.register
+def section(found: Routing, output_format: str) -> Section:
+    if found.followed:
+        return _of_policies(found.followed, found.money)
+    return _of_sweeps(found.sweeps, found.money)
 
 
 def _of_policies(found: Sequence[Followed], money: Money) -> Section:
@@ -46,7 +39,7 @@ def _of_policies(found: Sequence[Followed], money: Money) -> Section:
         section.note(*_cautions(each))
         for outcome in each.outcomes:
             tables["What each policy would have done"].append(
-                _row(outcome, money) | _marks(outcome)
+                _row(outcome, money) | {"assumed": outcome.assumed}
             )
     if any(s.threshold is not None for each in found for r in each.routes for s in r.stages):
         section.note(
@@ -76,7 +69,7 @@ def _of_sweeps(found: Sequence[Sweep], money: Money) -> Section:
                 row["when chosen"] = figures.percent(sweep.when_chosen[place])
             row["proven"] = sweep.proven[place] if sweep.dearest else None
             title = f"Policies that nothing beat on accuracy and cost, scored on {where}"
-            tables[title].append(row | _marks(outcome))
+            tables[title].append(row | {"assumed": outcome.assumed})
         if sweep.dearest:
             section.note(
                 f"Proven: the verdict's sequence shows it to be within {MARGIN * 100:g} points of "
@@ -151,10 +144,6 @@ def _finished(section: Section, tables: Titled, about: About) -> Section:
         )
     add_tables(section, tables)
     return section
-
-
-def _marks(outcome: Outcome) -> Row:
-    return {"assumed": outcome.assumed}
 
 
 def _row(outcome: Outcome, money: Money) -> Row:

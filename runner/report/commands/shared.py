@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from runner.analysis.parts import HELD_OUT, Parts
 from runner.analysis.subject import About, Analysis, Scoped
-from runner.output import figures
 from runner.output.document import Section
-from runner.output.tables import UNKNOWN, Row, Shown, table
+from runner.output.tables import Row, table
 
 MOST_ROWS = 40
 
@@ -20,7 +18,11 @@ Titled: TypeAlias = defaultdict[str, list[Row]]
 def section_about(*runs: About) -> Section:
     """An empty section, with what a reader must know of the runs."""
     section = Section(simulated=any(each.simulated for each in runs))
-    section.problems = list(dict.fromkeys(line for each in runs for line in problems(each)))
+    unfinished = {each.run: each.status for each in runs if each.status != "done"}
+    section.problems = [
+        f"Run {run} is {status}, so this is only a part of its cases."
+        for run, status in unfinished.items()
+    ]
     people = (arm for each in runs if each.simulated for arm in each.people)
     section.note(*(f"{arm} is a real person, and the other arms are simulated." for arm in people))
     return section
@@ -60,12 +62,6 @@ def label_set_notes(defaulted: Iterable[str]) -> list[str]:
     return [f"Scored on the label set {name}: --label-set picks another." for name in defaulted]
 
 
-def problems(about: About) -> list[str]:
-    if about.status == "done":
-        return []
-    return [f"Run {about.run} is {about.status}, so this is only a part of its cases."]
-
-
 def scope(of: Scoped) -> Row:
     names = ("study", "question", "label_set", "split", "cohort")
     return {name: getattr(of, name) for name in names}
@@ -81,12 +77,6 @@ def said_once(*tables: Sequence[Row]) -> list[str]:
 def arm_name(arm: str, study: str, found: Analysis) -> str:
     saw_truth = any(arm in each.saw_truth for each in found.studies if each.study == study)
     return f"{arm} (saw the truth)" if saw_truth else arm
-
-
-def between(low: float | None, high: float | None, decimals: int = 2) -> Shown:
-    if low is None or high is None:
-        return Shown(None, UNKNOWN)
-    return Shown([low, high], f"{low:.{decimals}f} to {high:.{decimals}f}")
 
 
 def how_chosen(parts: Parts) -> str:
@@ -108,18 +98,3 @@ def split_warnings(parts: Parts) -> list[str]:
     if "train" in (choose, score):
         warnings.append("Warning: the train split flatters any arm that learnt from it.")
     return warnings
-
-
-@dataclass(frozen=True, slots=True)
-class Money:
-    currency: str = "USD"
-    per_usd: float = 1.0
-
-    def of(self, usd: float | None) -> Shown:
-        """With no sign, for a column that is headed by the currency."""
-        amount = figures.dollars(None if usd is None else usd * self.per_usd)
-        return Shown(amount.value, amount.text.replace("$", ""))
-
-    def phrase(self, usd: float) -> str:
-        amount = self.of(usd).text
-        return f"${amount}" if self.currency == "USD" else f"{amount} {self.currency}"

@@ -44,7 +44,7 @@ def _on_use(module: str, function: str) -> Part:
 
 # In the order shown. A part that is not shown is not run, so the terminal pays only for its own.
 OF_CASES: Parts = {
-    _on_use("verdict", "finding"): Where.REPORT,
+    _on_use("verdict", "opening"): Where.REPORT,
     findings.add: Where.REPORT,
     cautions.went_wrong: Where.TERMINAL_TOO,
     cautions.left_out: Where.TERMINAL_TOO,

@@ -12,7 +12,7 @@ from runner.output import figures
 from runner.output.charts import Axis, Lines, Series, Unit
 from runner.output.document import Exhibit, Finding, Section, counted
 from runner.output.tables import Table
-from runner.report.commands.drift import Drift
+from runner.report.commands.drift import section as drift_section
 from runner.report.commands.profile import per_1000, tables
 from runner.report.source import Cell, StoreQueries, interval, percent, share
 from runner.report.study import live
@@ -90,7 +90,7 @@ def agreement(source: StoreQueries, section: Section) -> None:
 
 def _drift(study: ReportedStudy, subject: Subject, section: Section) -> None:
     try:
-        found = Drift.of(drift.watch(subject), store=study.source.store).summary()
+        found = drift_section(drift.watch(subject), "table")
     except UserError as error:
         section.note(f"Drift was not tested: {error}.")
         return

@@ -79,13 +79,7 @@ def _is_shown(row: Row) -> bool:
 
 
 def _amount(row: Row, column: str) -> Shown:
-    if row["measure"] in ("mean_absolute_error", "weighted_kappa"):
-        return Shown(row[column], "-" if row[column] is None else f"{row[column]:.3g}")
-    if row["measure"] == "p95_ms":
-        return figures.milliseconds(row[column])
-    if row["measure"] == "cost_per_1000_usd":
-        return figures.dollars(row[column])
-    return figures.percent(row[column], 1)
+    return figures.of_measure(row["measure"], row[column])
 
 
 def _verdicts(study: ReportedStudy, checks: QueryRows) -> Iterator[str]:

@@ -15,7 +15,7 @@ from runner.report.source import Cell, QueryRows, StoreQueries
 from specs.cases.case_file import GOLD, SETTLED
 
 if TYPE_CHECKING:
-    from runner.report.commands.verdict import Verdict
+    from runner.analysis.verdict import Verdict
 
 STRATA = ("question", "label_set", "split")
 MOST_QUESTIONS_DRAWN = 3

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 from runner.analysis.routing import Outcome
+from runner.analysis.verdict import Verdict
 from runner.output import figures
 from runner.output.charts import Axis, Level, Lines, Series, Unit
 from runner.output.document import Exhibit, Finding, Section, listed, sentences
 from runner.output.tables import Row, Table
-from runner.report.commands.verdict import Verdict
+from runner.report.commands.verdict import notes, tables
+from runner.report.commands.verdict.advice import next_step, same_verdict
+from runner.report.commands.verdict.answer import consequences, finding
 from runner.report.study.reading import ReportedStudy
 
 _MOST_ARMS_NAMED = 5
@@ -21,13 +24,13 @@ _AXES: list[tuple[str, Unit, Callable[[Outcome], float | None]]] = [
 ]
 
 
-def finding(study: ReportedStudy, section: Section) -> None:
+def opening(study: ReportedStudy, section: Section) -> None:
     if isinstance(verdict := study.verdict, str):
         _say_why_there_is_none(study, section, verdict)
     elif verdict:
-        found = verdict.finding()
+        found = finding(verdict)
         claim = f"In {study.name}: {found.claim}" if study.named else found.claim
-        section.findings.append(Finding(claim, sentences(found.evidence, *verdict.consequences())))
+        section.findings.append(Finding(claim, sentences(found.evidence, *consequences(verdict))))
         is_unfinished = verdict.about.status in ("stopped", "interrupted")
         has_own_step = verdict.passed or verdict.simulated or verdict.is_imported
         if not has_own_step and (is_unfinished or study.can_retry):
@@ -35,7 +38,7 @@ def finding(study: ReportedStudy, section: Section) -> None:
         if verdict.verdict == "no" and not verdict.simulated:
             step = "Next, read the cases that it gets wrong, and try other wording or another arm."
         else:
-            step = verdict.next_step()
+            step = next_step(verdict)
         section.next_steps.append(step)
 
 
@@ -59,11 +62,9 @@ def _say_why_there_is_none(study: ReportedStudy, section: Section, reason: str) 
 def exhibits(study: ReportedStudy, section: Section) -> None:
     if not isinstance(verdict := study.verdict, Verdict):
         return
-    command, tables = verdict.command(), verdict.tables()
-    for checks in tables[:1]:
-        section.add(
-            Exhibit(checks.title, sql=command, table=checks, note=" ".join(verdict.notes()))
-        )
+    command, shown = same_verdict(verdict), tables(verdict)
+    for checks in shown[:1]:
+        section.add(Exhibit(checks.title, sql=command, table=checks, note=" ".join(notes(verdict))))
     if not verdict.most_accurate and (policy := verdict.outcome) and (replaced := verdict.replaced):
         roles = {policy.policy: "tested", replaced.policy: "to be replaced"}
         rows = [
@@ -78,7 +79,7 @@ def exhibits(study: ReportedStudy, section: Section) -> None:
                 chart_note="Higher and further left is better. Only one policy was tested.",
             )
         )
-    for table in tables[1:]:
+    for table in shown[1:]:
         is_detail = not table.title.startswith("For ")
         section.add(Exhibit(table.title, sql=command, table=table, folded=is_detail))
 

@@ -8,6 +8,7 @@ import pytest
 import runner
 from policy.drift import NIGHTLY_RISK
 from runner.analysis.drift import shifts
+from runner.report.commands.drift import checks
 from runner.runs.records import RunRecord
 from specs.files.policy_folder import CommonestText, Profile, Seen
 
@@ -141,7 +142,7 @@ def test_each_version_is_held_to_its_own_evidence_until_its_audit_fails(log):
     assert str(found).startswith("The live audit showed the policy's promise broken")
     assert "No other drift was found" in str(found)
     assert "runner learn live" in str(found)
-    assert [each.name for each in found.checks() if each.outcome != "passed"] == ["live audit"]
+    assert [each.name for each in checks(found) if each.outcome != "passed"] == ["live audit"]
 
     log.load(0.7, "v1", EVEN)
     assert not log.drift().drifted

@@ -7,6 +7,8 @@ import shlex
 import pytest
 
 import runner
+from runner.report.commands.verdict.advice import next_step, same_verdict
+from runner.report.commands.verdict.answer import finding
 from specs.cases.likeness import likeness
 from tests import mock as server
 from tests.recorded import answers
@@ -134,7 +136,7 @@ def test_labels_on_the_disagreements_give_the_true_difference_and_none_give_agre
     before = run.verdict()
     assert (before.verdict, before.difference, before.agreement) == ("undecided", None, 0.964)
     assert "of the 108 disagreements" in str(before)
-    assert f"--by disagreement --pick {before.to_label}" in before.next_step()
+    assert f"--by disagreement --pick {before.to_label}" in next_step(before)
     assert run.verdict(agreement=0.95).verdict == "yes"
     differing = [(n, each[0]) for n, each in enumerate(said) if each[1] != each[2]]
     picked = [{"id": n, "label": truth, "picked": "disagreement"} for n, truth in differing]
@@ -165,10 +167,10 @@ def test_a_model_is_never_scored_on_its_own_answers(here):
     run = study(here, 200, arms + '[arms.ref]\nfunction = "arms.py:llm"\njudge = true\n')
     own = run.verdict(replace="person", policy="llm")
     assert own.verdict == "undecided"
-    assert "agreement with itself" in own.finding().evidence
+    assert "agreement with itself" in finding(own).evidence
     other = run.verdict(replace="llm")
     assert other.verdict == "yes"
-    assert "agreement, not accuracy" in other.finding().evidence
+    assert "agreement, not accuracy" in finding(other).evidence
 
 
 def test_labels_that_are_the_replaced_arms_answers_are_called_agreement(recorded):
@@ -187,7 +189,7 @@ def test_every_question_must_pass(here):
         replace="llm", question="team"
     )
     assert (found.verdict, found.difference) == ("no", 0)
-    assert found.finding().evidence.startswith("On other: It is 50.0 points less accurate")
+    assert finding(found).evidence.startswith("On other: It is 50.0 points less accurate")
 
 
 def test_a_studys_limits_are_checks_and_the_search_keeps_within_them(here):
@@ -201,8 +203,7 @@ def test_a_studys_limits_are_checks_and_the_search_keeps_within_them(here):
     broken = run.verdict(replace="llm", margin=0.05, policy="unsure")
     assert broken.verdict == "no"
     assert (
-        "false_auto_rate is 1.0%, and the study's limit is at most 0.5%"
-        in broken.finding().evidence
+        "false_auto_rate is 1.0%, and the study's limit is at most 0.5%" in finding(broken).evidence
     )
 
 
@@ -224,7 +225,7 @@ def test_only_the_latest_version_is_tested_and_shipped_and_a_cut_run_is_finished
         asked |= {"arms": "jev-latest", "concurrency": 1, "rpm": 10**6, "progress": False}
         cut = runner.evaluate(**asked).verdict(max_error=0.05)
         run = runner.evaluate(**asked)
-    assert (cut.verdict, cut.next_step()) == ("undecided", "Next, finish the run: runner resume r")
+    assert (cut.verdict, next_step(cut)) == ("undecided", "Next, finish the run: runner resume r")
     found = run.verdict(max_error=0.05)
     assert (found.verdict, found.cases) == ("yes", 65)
     run.ship("p")
@@ -258,17 +259,17 @@ def test_free_arms_have_nothing_to_save_and_each_printed_command_does_what_it_sa
     run = evaluate(numbered(here, 400), "unsure", "bad")
     free = run.verdict()
     assert not free.passed
-    assert free.finding().claim.startswith("Nothing to save: every arm is free. unsure is right")
+    assert finding(free).claim.startswith("Nothing to save: every arm is free. unsure is right")
     assert (
-        recorded(*shlex.split(free.next_step().partition(": runner ")[2])).table()[0]["policy"]
+        recorded(*shlex.split(next_step(free).partition(": runner ")[2])).table()[0]["policy"]
         == free.policy
     )
     strict = run.verdict(max_error=0.012, min_recall={"A": 0.9})
     assert strict.policy != free.policy
     run.report("r.md")
     page = (here / "r.md").read_text()
-    assert (strict.command() in page, "Proposed" in page) == (True, False)
-    assert recorded(*shlex.split(strict.command())[1:]).table()[0]["policy"] == strict.policy
+    assert (same_verdict(strict) in page, "Proposed" in page) == (True, False)
+    assert recorded(*shlex.split(same_verdict(strict))[1:]).table()[0]["policy"] == strict.policy
 
 
 def test_with_a_price_unknown_it_asks_which_arm_to_replace(recorded):
@@ -281,8 +282,8 @@ def test_a_simulated_verdict_leads_to_the_real_models_and_a_batch_price_is_named
     with recorded.store.journal("r") as journal:
         journal.append("attempts", {"arm": "llm", "batch": "one"})
     found = opened(recorded).verdict()
-    assert found.finding().claim.startswith("Run the real models before you decide.")
-    assert found.next_step().startswith("Next, run the real models")
+    assert finding(found).claim.startswith("Run the real models before you decide.")
+    assert next_step(found).startswith("Next, run the real models")
     assert "at the batch price of llm" in str(found)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import runner
 from runner.cli import main
+from runner.report.commands.verdict.advice import next_step
 from tests import mock as server
 from tests.encoder import needs_encoder
 
@@ -178,7 +179,7 @@ def test_an_import_is_sent_to_ship_only_if_it_can_be_shipped(jev, models):
     log = log_of(60).reset_index(names="id")
     both = pd.concat([log.assign(arm="small", cost_usd=0.0001), log.assign(arm="haiku")])
     imported = runner.import_results(both, columns={"answer": "team"}, models=models)
-    advice = imported.verdict(margin=0.1).next_step()
+    advice = next_step(imported.verdict(margin=0.1))
     assert ("runner ship" if models else "--model small=MODEL") in advice
     if models:
         assert imported.ship("p").verdict == "yes"

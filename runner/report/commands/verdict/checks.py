@@ -1,7 +1,7 @@
 """Each check of a verdict, in a sentence."""
 
 from policy.verdict.checks import VerdictCheck
-from runner.analysis.verdict import Tested
+from runner.analysis.verdict import Verdict
 from runner.output import figures
 from runner.output.document import counted, listed
 
@@ -14,12 +14,12 @@ _UNFAIR = {
 }
 
 
-def title(check: VerdictCheck, tested: Tested) -> str:
+def title(check: VerdictCheck, found: Verdict) -> str:
     name = check.name.replace("_", " ")
-    return f"{name}: {check.question}" if len(tested.about.questions) > 1 else name
+    return f"{name}: {check.question}" if len(found.about.questions) > 1 else name
 
 
-def detail(check: VerdictCheck, tested: Tested) -> str:
+def detail(check: VerdictCheck, found: Verdict) -> str:
     said = {
         "fair_labels": _fair_labels,
         "overall": _overall,
@@ -29,13 +29,19 @@ def detail(check: VerdictCheck, tested: Tested) -> str:
         "still_true": _still_true,
         "limit": _limit,
         "complete": _complete,
-    }[check.name](check, tested)
+    }[check.name](check, found)
     return f"{said}."
 
 
-def replaced_name(tested: Tested) -> str:
-    is_assumed = tested.assumed and tested.replaces == "person"
-    return "an assumed person" if is_assumed else tested.replaces
+def said_of(found: Verdict, check: VerdictCheck) -> str:
+    """Its detail, with its question where there are several."""
+    said = detail(check, found)
+    return f"On {check.question}: {said}" if len(found.about.questions) > 1 else said
+
+
+def replaced_name(found: Verdict) -> str:
+    is_assumed = found.assumed and found.replaces == "person"
+    return "an assumed person" if is_assumed else found.replaces
 
 
 def percent(rate: float | None) -> str:
@@ -57,17 +63,17 @@ def _points(share: float, *, is_typed: bool = False) -> str:
     return f"{text or 0} {'point' if text == '1' else 'points'}"
 
 
-def _overall(check: VerdictCheck, tested: Tested) -> str:
-    losses, bound, arm = check.losses, check.bound or 0, replaced_name(tested)
+def _overall(check: VerdictCheck, found: Verdict) -> str:
+    losses, bound, arm = check.losses, check.bound or 0, replaced_name(found)
     assert losses is not None
     if losses.mean is None:
         return "A person would see every case, so there is no error rate to hold to the bound"
-    least, most = losses.interval(tested.risk)
+    least, most = losses.interval(found.risk)
     is_failed = check.status == "failed"
     edge = _beside(least if is_failed else most, bound)
     end = f"at least {edge}%" if is_failed else f"at most {edge}%"
     if check.promise == "max_error":
-        wrong = "got" if _sampling(check, tested) == "fair" else "may have got"
+        wrong = "got" if _sampling(check, found) == "fair" else "may have got"
         return (
             f"Of the {count(losses.cases)} cases that no person would see, it {wrong} "
             f"{count(losses.total)} wrong: {percent(losses.mean)}, and {end}, where "
@@ -81,12 +87,12 @@ def _overall(check: VerdictCheck, tested: Tested) -> str:
     allowed = (
         f"where {_points(bound, is_typed=True)} of loss {'is' if bound == 0.01 else 'are'} allowed"
     )
-    if _sampling(check, tested) not in ("fair", "disagreements"):
+    if _sampling(check, found) not in ("fair", "disagreements"):
         return (
             f"With every unlabelled disagreement counted against it, it is at worst "
             f"{_compared(most)} {arm}, {allowed}"
         )
-    if tested.is_of_agreement and check.question == tested.question:
+    if found.is_of_agreement and check.question == found.question:
         return (
             f"It agrees with {arm} on {percent(1 - losses.mean)} of the cases, and differs on "
             f"{end}, where {promised(bound)} is allowed"
@@ -109,102 +115,92 @@ def _beside(share: float, bound: float) -> str:
     return next(clear, f"{abs(share) * 100:.1f}")
 
 
-def _sampling(check: VerdictCheck, tested: Tested) -> str:
-    return tested.samplings.get(check.question, "fair")
+def _sampling(check: VerdictCheck, found: Verdict) -> str:
+    return found.samplings.get(check.question, "fair")
 
 
-def _recall(check: VerdictCheck, tested: Tested) -> str:
+def _recall(check: VerdictCheck, found: Verdict) -> str:
     assert check.losses is not None
-    least, most = check.losses.interval(tested.risk)
+    least, most = check.losses.interval(found.risk)
     floor, is_failed = 1 - (check.bound or 0), check.status == "failed"
     edge = _beside(1 - (least if is_failed else most), floor)
     end = f"at most {edge}%" if is_failed else f"at least {edge}%"
-    return f"It {_misses(check, tested)}, so it catches {end}, where {promised(floor)} is needed"
+    return f"It {_misses(check, found)}, so it catches {end}, where {promised(floor)} is needed"
 
 
-def _misses(check: VerdictCheck, tested: Tested) -> str:
+def _misses(check: VerdictCheck, found: Verdict) -> str:
     assert check.losses is not None
     of = f"{count(check.missed)} of {count(check.losses.cases)}"
-    is_known = _sampling(check, tested) == "fair"
-    if check.promise == "agreement" or (check.promise and (tested.is_of_agreement or not is_known)):
-        verb = "misses" if _sampling(check, tested) == "disagreements" else "differs on"
+    is_known = _sampling(check, found) == "fair"
+    if check.promise == "agreement" or (check.promise and (found.is_of_agreement or not is_known)):
+        verb = "misses" if _sampling(check, found) == "disagreements" else "differs on"
         return f"{verb} {of} {check.label}"
     return f"{'misses' if is_known else 'may miss'} {of} {check.label}"
 
 
-def _each_label(check: VerdictCheck, tested: Tested) -> str:
+def _each_label(check: VerdictCheck, found: Verdict) -> str:
     if check.losses is None:
         return "No label is left to check"
-    said = _misses(check, tested)
-    if check.missed_before is not None and not tested.is_of_agreement:
-        said += f", where {replaced_name(tested)} misses {count(check.missed_before)}"
+    said = _misses(check, found)
+    if check.missed_before is not None and not found.is_of_agreement:
+        said += f", where {replaced_name(found)} misses {count(check.missed_before)}"
     if check.status != "passed":
         return f"It {said}"
     return f"On its worst label, it {said}" if check.missed else "It misses no label's cases"
 
 
-def _worth_having(check: VerdictCheck, tested: Tested) -> str:
+def _worth_having(check: VerdictCheck, found: Verdict) -> str:
     if check.reason == "nothing_to_save":
         return "Every arm is free, so there is nothing to save"
     if check.losses is None or check.missed is None:
-        return f"Not even {replaced_name(tested)} is shown to beat always giving one answer"
+        return f"Not even {replaced_name(found)} is shown to beat always giving one answer"
     guessing = check.missed - check.losses.total
     counts = f"{count(check.missed)} misses against {count(guessing)}"
     beats = "beats" if check.status == "passed" else "does no better than"
     return f"It {beats} always answering {check.label}, with {counts}"
 
 
-def _still_true(check: VerdictCheck, tested: Tested) -> str:
+def _still_true(check: VerdictCheck, found: Verdict) -> str:
     if check.label:
         return f"The latest version has answered no case of {check.label}"
     if check.losses is None or check.losses.mean is None:
-        if tested.older:
-            return f"Only {listed(each.latest for each in tested.older)} is tested"
+        if found.older:
+            return f"Only {listed(each.latest for each in found.older)} is tested"
         return "The cases have no times, and no model changed its version"
     mean, newest = check.losses.mean, f"On the newest {count(check.losses.cases)} cases"
     if check.promise == "margin":
-        return f"{newest}, it is {_compared(mean)} {replaced_name(tested)}"
+        return f"{newest}, it is {_compared(mean)} {replaced_name(found)}"
     return (
         f"{newest}, it {'differs' if check.promise == 'agreement' else 'errs'} on {percent(mean)}"
     )
 
 
-def _limit(check: VerdictCheck, tested: Tested) -> str:
+def _limit(check: VerdictCheck, found: Verdict) -> str:
     assert check.limit is not None
     limit = check.limit
-
-    def shown(value: float | None) -> str:
-        if limit.measure == "p95_ms":
-            return figures.milliseconds(value).text
-        if limit.measure == "cost_per_1000_usd":
-            return figures.dollars(value).text
-        is_rate = limit.measure not in ("mean_absolute_error", "weighted_kappa")
-        return percent(value) if is_rate else f"{value:.3g}"
-
+    value, allowed = (figures.of_measure(limit.measure, n).text for n in (limit.value, check.bound))
     name = f"Its {limit.measure} for {check.label}" if check.label else f"Its {limit.measure}"
-    bound = (
-        f"the study's limit is {'at least' if limit.is_floor else 'at most'} {shown(check.bound)}"
-    )
+    bound = f"the study's limit is {'at least' if limit.is_floor else 'at most'} {allowed}"
     if limit.value is None or not limit.is_finished:
         return f"{name} {'cannot be' if limit.is_finished else 'is not yet'} measured, and {bound}"
     unsure = ", which too few cases leave open" if check.status == "open" else ""
-    return f"{name} is {shown(limit.value)}, and {bound}{unsure}"
+    return f"{name} is {value}, and {bound}{unsure}"
 
 
-def _complete(check: VerdictCheck, tested: Tested) -> str:
+def _complete(check: VerdictCheck, found: Verdict) -> str:
     lacks = []
     if check.missed:
         lacks.append(f"{counted(round(check.missed) or 1, 'case lacks', 'cases lack')} an answer")
     if check.missed_before:
         failed = count(check.missed_before)
-        lacks.append(f"{tested.replaces} failed on {failed} that the policy decided")
+        lacks.append(f"{found.replaces} failed on {failed} that the policy decided")
     if not lacks:
         return "No answer is missing"
     holds = "still holds" if check.status == "passed" else "is not shown to hold"
     return f"{' and '.join(lacks)}, and it {holds} with those counted against it"
 
 
-def _fair_labels(check: VerdictCheck, tested: Tested) -> str:
+def _fair_labels(check: VerdictCheck, found: Verdict) -> str:
     if check.reason == "own_answers":
         return (
             f"The labels are the answers of the model that {check.label} asks, so its score is "
@@ -216,6 +212,6 @@ def _fair_labels(check: VerdictCheck, tested: Tested) -> str:
         return "Two arms differ in accuracy only where they disagree, and those have labels"
     if check.reason != "fair":
         return "It holds whatever the unlabelled cases' labels may be"
-    if tested.is_of_agreement:
-        return f"It is scored on the answers of {tested.replaces}, which is called agreement"
+    if found.is_of_agreement:
+        return f"It is scored on the answers of {found.replaces}, which is called agreement"
     return "Nothing shows that the labelled cases were singled out"
