@@ -69,6 +69,10 @@ class Database:
             while batch := result.fetchmany(1024):
                 yield from batch
 
+    def may_have_rows(self, table: str) -> bool:
+        """It runs no query, and so can spare one whose views take long to bind."""
+        return bool(segments_of(self.data_folder, table, self._keys))
+
     def steady(self) -> AbstractContextManager[None]:
         """Keep every file from being emptied or deleted, for a result that is fetched slowly."""
         return files.shared(self.data_folder)
@@ -141,7 +145,7 @@ class Database:
             inspection.of_runs(self._keys)
         self._unreadable |= inspection.unreadable
         recorded: dict[str | None, str] = {}
-        if segments_of(self.data_folder, "losses", self._keys):
+        if self.may_have_rows("losses"):
             recorded = dict(self._execute("SELECT run, lost FROM _run_losses", {}).fetchall())
         for run, lost in recorded.items():
             losses.warn(losses.loss_in_words(run, lost))

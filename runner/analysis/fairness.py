@@ -12,6 +12,8 @@ _WHY = {
 
 def unfair_sets(database: Database, run: str, study: str) -> dict[str, str]:
     """A warning for each."""
+    if not database.may_have_rows("labels"):
+        return {}
     rows = database.stream(
         """SELECT label_set, max(picked) FROM _added_labels
         WHERE run = $run AND study = $study AND list_contains($unfair, picked)

@@ -59,19 +59,27 @@ def left_out(study: ReportedStudy, section: Section) -> None:
     section.warnings += study.unfair_sets.values()
     if disputed := sum(each["cases"] for each in study.plan["strata"] or () if each["disputed"]):
         section.note(f"Disputed cases, which are counted apart: {disputed:,}.")
+    [cases] = study.source.rows(f"""
+        SELECT count(*) FILTER (labels = []) AS blank,
+            count(*) FILTER (list_bool_or(list_transform(labels, lambda l: len(l.also) > 0)))
+                AS with_several
+        FROM _cases WHERE {IN_STUDY}""")
+    if several := cases["with_several"]:
+        section.note(
+            f"Cases with a list of labels, of which any one is right: {several:,}. If all of "
+            "a list apply at once, add --multi."
+        )
+    if cases["blank"]:
+        _unscored(study, section)
+
+
+def _unscored(study: ReportedStudy, section: Section) -> None:
     [unlabelled] = study.source.rows(f"""
         SELECT count(*) FILTER (quoted IS NOT TRUE) AS n, count(*) FILTER (quoted) AS quoted,
             min(case_id, 3) FILTER (quoted) AS quoted_ids
         FROM (FROM _cases WHERE {IN_STUDY} AND labels = [] AND NOT disputed)
         ANTI JOIN _added_labels USING (run, study, case_id)
         ANTI JOIN (FROM _standing_decisions WHERE {IN_STUDY} AND judge) USING (case_id)""")
-    [several] = study.source.rows(f"""SELECT count(*) AS n FROM _cases
-        WHERE {IN_STUDY} AND list_bool_or(list_transform(labels, lambda l: len(l.also) > 0))""")
-    if several["n"]:
-        section.note(
-            f"Cases with a list of labels, of which any one is right: {several['n']:,}. If all of "
-            "a list apply at once, add --multi."
-        )
     if unlabelled["quoted"]:
         section.warnings.append(
             "Cases whose text is in the study's wording, which like training cases are not "

@@ -10,7 +10,8 @@ def add(study: ReportedStudy, section: Section) -> None:
     _new_labels(study, section)
     if study.plan["purpose"] == "log":
         _versions(study, section)
-    _outcomes(study, section)
+    if study.source.database.may_have_rows("labels"):
+        _outcomes(study, section)
 
 
 def _versions(study: ReportedStudy, section: Section) -> None:
