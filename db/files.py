@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -91,6 +92,24 @@ def private_folder(path: Path) -> bool:
         path.chmod(0o700)
     (path / ".gitignore").write_text("*\n")
     return True
+
+
+def temporary_folder() -> Path | None:
+    """One that all of this user's processes share, and no one else reads. None if there is none."""
+    with suppress(OSError):
+        folder = Path(tempfile.gettempdir(), f"decision-runner-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if found.st_uid == os.getuid() and not found.st_mode & 0o077 and os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+def lock_file(path: Path) -> Path:
+    """Make the file if it is missing, so that it can be locked."""
+    path.parent.mkdir(exist_ok=True)
+    path.open("a").close()
+    return path
 
 
 @contextmanager

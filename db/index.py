@@ -81,7 +81,8 @@ def summaries(data_folder: Path) -> list[RunSummary]:
 def forget(data_folder: Path, key: str) -> None:
     index = _read(data_folder)
     index.runs.pop(key, None)
-    for path in data_folder.glob(f"{_FILE}*"):
+    # A draft that a kill left behind names the run too.
+    for path in [*data_folder.glob(f"{_FILE}*"), *data_folder.glob(".*.draft")]:
         path.unlink(missing_ok=True)
     with suppress(OSError):
         _write(data_folder, index)

@@ -5,8 +5,7 @@ entry, as in a store that an earlier release wrote, is taken as it is first foun
 """
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -80,11 +79,7 @@ def append(segment: Segment, entry: Entry) -> None:
         file.write(b"\n" + msgspec.json.encode(entry))
 
 
-@contextmanager
-def locked(segment: Segment, *, wait_s: float = 0) -> Iterator[None]:
+def locked(segment: Segment, *, wait_s: float = 0) -> AbstractContextManager[None]:
     """The right to fold or repair the run's segments. Raises `OSError` if it cannot be had."""
     path = path_of(segment.data_folder, segment.key)
-    path.parent.mkdir(exist_ok=True)
-    path.open("a").close()
-    with files.exclusive(path, wait_s=wait_s):
-        yield
+    return files.exclusive(files.lock_file(path), wait_s=wait_s)

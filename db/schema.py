@@ -112,10 +112,6 @@ def tables_read_by(sql: str) -> list[str]:
     return [each.name[1:] for each in needed_by(sql) if each.kind == "TABLE"]
 
 
-def reads_a_table(sql: str) -> bool:
-    return bool(tables_read_by(sql))
-
-
 @cache
 def columns(table: str) -> dict[str, str]:
     """Each column's type. A table's definition has one column to a line."""

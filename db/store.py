@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,6 @@ from db.errors import StoreError
 from db.index import RunSummary
 from db.journal import Journal
 from db.segments import run_key, segments_of
-
-__all__ = ["FORMAT_VERSION", "Store", "StoreError"]
 
 FORMAT_VERSION = 1
 
@@ -144,11 +142,9 @@ class Store:
     @contextmanager
     def lock(self, run: str, *, wait_s: float = 0.1) -> Iterator[None]:
         """Hold the right to work on a run. The system frees it when the process ends."""
-        path = self._lock_file(run)
         with ExitStack() as stack:
             try:
-                path.parent.mkdir(exist_ok=True)
-                path.open("a").close()
+                path = files.lock_file(self._lock_file(run))
                 # `is_live` takes the lock for an instant, which is no reason to refuse.
                 stack.enter_context(files.exclusive(path, wait_s=wait_s))
             except BlockingIOError:
@@ -159,14 +155,9 @@ class Store:
                 raise self.unusable(error) from error
             yield
 
-    @contextmanager
-    def sharing(self, name: str) -> Iterator[None]:
+    def sharing(self, name: str) -> AbstractContextManager[None]:
         """Hold a share of a lock, so that no one can take the whole of it."""
-        path = self._lock_file(name)
-        path.parent.mkdir(exist_ok=True)
-        path.touch()
-        with files.shared(path):
-            yield
+        return files.shared(files.lock_file(self._lock_file(name)))
 
     def is_live(self, run: str) -> bool:
         return files.is_held(self._lock_file(run))

@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from db.files import write_whole
-from runner.engine.limits import OpenFiles
+from runner.engine.slots import OpenFiles
 
 F_FULLFSYNC = 51
 

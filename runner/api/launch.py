@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Protocol, TypeAlias, cast, overload
 
 import msgspec
 
-from db.store import Store, StoreError
+from db.errors import StoreError
+from db.store import Store
 from runner.api.result import Result
 from runner.output import figures
 from runner.output.display import Displayed

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from db import housekeeping, importing, schema
+from db import housekeeping, schema
 from db.database import Database
+from db.export import open_export
 from db.index import RunSummary
 from db.segments import run_key, segments_of
 from runner.api.exports import Exported, ExportOptions, export_runs
@@ -200,7 +201,7 @@ def import_runs(
     store: StoreFolder = None,
 ) -> list[str]:
     """Bring in the runs of a DuckDB export, whole. Returns their names in this store."""
-    with importing.open_export(Path(file)) as export:
+    with open_export(Path(file)) as export:
         held = export.runs()
         for run in (chosen := listed(runs) or held):
             if run not in held:
@@ -215,12 +216,11 @@ def import_runs(
 
 def _may_be_in(query: str, database: Database, simulated: list[str]) -> list[str]:
     """The simulated runs with rows in what the query reads, unless it rules them out by name."""
-    if not simulated or not schema.reads_a_table(query):
+    if not simulated or not (tables := schema.tables_read_by(query)):
         return []
     named = {name.replace("''", "'") for name in _RUN_NAMED.findall(query)}
     if named and not _MAY_WIDEN.search(_TEXT.sub("''", query)):
         simulated = [run for run in simulated if run in named]
-    tables = schema.tables_read_by(query)
     keys = {each.key for table in tables for each in segments_of(database.data_folder, table, None)}
     return [run for run in simulated if run_key(run) in keys]
 

@@ -44,7 +44,7 @@ class Purse:
 
 
 class Budget:
-    """This one has no cap, and counts nothing."""
+    """A budget with no cap, which counts nothing. Runs and services have their own kinds."""
 
     is_capped = False
 

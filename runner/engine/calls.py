@@ -12,10 +12,15 @@ import msgspec
 
 from runner.providers.base import Verdict
 from specs.answers import Answer, Usage
-from specs.errors import CallFailed
+from specs.errors import CallFailed, FailureReason
 from specs.questions import Request
 
 Status: TypeAlias = Verdict | Literal["mismatch", "timeout", "cancelled"]
+_FAILURE_REASONS: dict[Status, FailureReason] = {
+    "invalid": "invalid_reply",
+    "mismatch": "version_mismatch",
+    "timeout": "timeout",
+}
 
 
 class Attempt(msgspec.Struct, kw_only=True, gc=False):
@@ -155,6 +160,10 @@ class CallOutcome(msgspec.Struct):
     usage: Usage
     arm: str
     reused: bool
+
+    @property
+    def failure_reason(self) -> FailureReason:
+        return _FAILURE_REASONS.get(self.status, "error")
 
     @classmethod
     def of(cls, attempt: Attempt) -> "CallOutcome":

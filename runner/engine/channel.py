@@ -95,7 +95,6 @@ class Channel(ABC):
         elif has_answered:
             had, now = ("real", "a simulator") if is_simulated else ("simulated", "not a simulator")
             error = f"the run has {had} answers, and this server is {now}: check the base URL"
-            reading = replace(reading, verdict="stop", answers=None, error=error)
             if is_simulated:
                 return Reading(
                     "stop",
@@ -104,4 +103,5 @@ class Channel(ABC):
                     served_model=reading.served_model,
                     cost_usd=0.0,
                 )
+            return replace(reading, verdict="stop", answers=None, error=error)
         return reading

@@ -13,14 +13,15 @@ from runner.engine.calls import AskRow, Call, CallOutcome, FatalError, closed_se
 from runner.engine.channel import Channel
 from runner.engine.shared import Shared
 from specs.answers import Answer, Answers, Usage
-from specs.errors import BadRequest, CallFailed, FailureReason
+from specs.errors import BadRequest, CallFailed
 from specs.questions import Image, Json, Question, Request
 
-_FAILURE_REASONS: dict[str, FailureReason] = {
-    "invalid": "invalid_reply",
-    "mismatch": "version_mismatch",
-    "timeout": "timeout",
-}
+MAX_STORED_REQUEST_BYTES = 16 * 2**20
+CASE_TEXT = b"<case text>"
+SHORTEST_LEFT_OUT_BYTES = 64
+_QUOTED_CASE_TEXT = b'"' + CASE_TEXT + b'"'
+_SOUGHT_BYTES = 32
+_VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
 
 class _AskedEngine(Protocol):
@@ -55,9 +56,9 @@ class ArmContext:
         unit: str,
         arm: str,
         *,
-        sensitive: bool,
-        hash_key: bytes,
-        stored_state: bytes,
+        sensitive: bool = False,
+        hash_key: bytes = b"",
+        stored_state: bytes = b"",
     ) -> None:
         self._stored_state = stored_state
         self._engine = engine
@@ -116,7 +117,7 @@ class ArmContext:
         if outcome.status == "mismatch" and not call.is_replayed:
             self._engine.on_mismatch(f"{model}: {outcome.error}")
         if outcome.status != "ok":
-            raise CallFailed(_failure_reason(outcome), f"{model}: {outcome.error}")
+            raise CallFailed(outcome.failure_reason, f"{model}: {outcome.error}")
         result = Answers(answers, model, outcome.served_model, step, usage)
         self.asked.append(result)
         return result
@@ -174,7 +175,7 @@ class ArmContext:
             row.outcome = "ok"
             row.answers = closed_set(answers) if self._sensitive else answers
         else:
-            row.outcome = _failure_reason(last)
+            row.outcome = last.failure_reason
         if last.reused:
             row.source = "reused"
         else:
@@ -184,19 +185,6 @@ class ArmContext:
         row.input_tokens, row.output_tokens = usage.input_tokens, usage.output_tokens
         row.cost_usd = usage.cost_usd
         self._engine.shared.listener.append("calls", row)
-
-
-def _failure_reason(outcome: CallOutcome) -> FailureReason:
-    return _FAILURE_REASONS.get(outcome.status, "error")
-
-
-MAX_STORED_REQUEST_BYTES = 16 * 2**20
-CASE_TEXT = b"<case text>"
-SHORTEST_LEFT_OUT_BYTES = 64
-_QUOTED_CASE_TEXT = b'"' + CASE_TEXT + b'"'
-_SOUGHT_BYTES = 32
-
-_VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
 
 def with_images_hashed(bodies: list[bytes], images: Sequence[Image]) -> bytes:

@@ -5,6 +5,7 @@ By itself an engine keeps nothing, waits out no outage and never stops, which su
 """
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeAlias
 
 from runner.engine.budget import UsageForecast
@@ -26,22 +27,10 @@ class Engine:
     def __init__(self, open_model: OpenModel, shared: Shared) -> None:
         self.shared = shared
         self.append = shared.listener.append
+        self.context = partial(ArmContext, self)
         self._open_model = open_model
         self._channels: dict[str, Channel] = {}
         self._rates: dict[str, Rates] = {}
-
-    def context(
-        self,
-        unit: str,
-        arm: str,
-        *,
-        sensitive: bool = False,
-        hash_key: bytes = b"",
-        stored_state: bytes = b"",
-    ) -> ArmContext:
-        return ArmContext(
-            self, unit, arm, sensitive=sensitive, hash_key=hash_key, stored_state=stored_state
-        )
 
     def channel(self, name: str) -> Channel:
         if name not in self._channels:

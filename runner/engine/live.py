@@ -12,9 +12,10 @@ from typing import TypeAlias
 from runner.engine.budget import UsageForecast
 from runner.engine.calls import Attempt, Call, CallOutcome, FatalError
 from runner.engine.channel import Channel
-from runner.engine.limits import Rates, Slots
+from runner.engine.limits import Rates
 from runner.engine.prompt_cache import PromptCache
 from runner.engine.shared import Shared, TimeLimits, next_turn
+from runner.engine.slots import Slots
 from runner.providers.base import Provider, Reading, TransportError
 from specs.errors import UserError
 from specs.model import Model

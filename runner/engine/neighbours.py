@@ -7,12 +7,10 @@ import asyncio
 import os
 import random
 import struct
-import tempfile
 import time
 import weakref
 from collections.abc import Sequence
 from hashlib import blake2b
-from pathlib import Path
 
 from db import files
 
@@ -37,11 +35,9 @@ class SharedRateLimits:
     def of(cls, *account: str) -> "SharedRateLimits | None":
         """None where no private folder can be had. The process then keeps to its own limits."""
         name = blake2b("\n".join(account).encode(), digest_size=16).hexdigest()
+        if (folder := files.temporary_folder()) is None:
+            return None
         try:
-            folder = Path(tempfile.gettempdir(), f"decision-runner-{os.getuid()}")
-            folder.mkdir(mode=0o700, exist_ok=True)
-            if folder.lstat().st_uid != os.getuid():
-                return None
             return cls(os.open(folder / name, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600))
         except OSError:
             return None

@@ -102,7 +102,7 @@ class TimeLimits:
 
 
 class Listener:
-    """Hears what an engine does. This one keeps none of it."""
+    """Hears what an engine does, and keeps none of it. Runs and services have their own kinds."""
 
     def append(self, table: str, row: msgspec.Struct | dict[str, Any]) -> None:
         """Take a row, before anything acts on it."""

@@ -12,8 +12,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from db.errors import StoreError
 from db.journal import Journal
-from db.store import Store, StoreError
+from db.store import Store
 from runner.label.arm import PersonArm
 from runner.label.carrying import CHANGEABLE, carry_over
 from runner.label.label_set import LabelSet

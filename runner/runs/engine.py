@@ -11,9 +11,9 @@ from runner.engine.budget import Budget, UsageForecast
 from runner.engine.calls import Attempt, Call, CallOutcome, FatalError, call_key
 from runner.engine.channel import Channel
 from runner.engine.engine import Engine
-from runner.engine.limits import FIRST_LIMIT, OpenFiles
 from runner.engine.live import PROBE_STEP, LiveChannel, Patience, Probe
 from runner.engine.shared import Listener, Pauses, Shared
+from runner.engine.slots import FIRST_LIMIT, OpenFiles
 from runner.providers.base import Provider, Transport
 from runner.providers.http import open_transport
 from runner.runs.halt import Halt, Stopped

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import anyio
 
+from db.errors import StoreError
 from db.journal import JournalFull
-from db.store import Store, StoreError
+from db.store import Store
 from runner.engine.loop import EventLoop, LagMeter
 from runner.runs import tuning
 from runner.runs.estimate import Rehearsed, rehearse

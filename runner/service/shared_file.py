@@ -1,7 +1,6 @@
 """A small value that the processes of a service change in turn, and that outlives them."""
 
 import os
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -86,14 +85,13 @@ def machine_folder() -> Path:
     """Where one user's services that keep no log share what they must."""
     # With no home, this leaves the ~, where `Path.expanduser` would raise.
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-    # A container's home is often read-only.
-    temporary = Path(tempfile.gettempdir(), f"decision-runner-{os.getuid()}")
-    for folder in (Path(state, "decision-runner"), temporary):
-        with suppress(OSError):
-            if folder.is_absolute():
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                if folder.lstat().st_uid == os.getuid() and os.access(folder, os.W_OK):
-                    return folder
+    with suppress(OSError):
+        if (folder := Path(state, "decision-runner")).is_absolute():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if folder.lstat().st_uid == os.getuid() and os.access(folder, os.W_OK):
+                return folder
+    if temporary := files.temporary_folder():  # A container's home is often read-only.
+        return temporary
     raise UserError(
         f"cannot keep the daily budget or the audit in {state}: give a store, or set "
         "XDG_STATE_HOME to a writable folder"

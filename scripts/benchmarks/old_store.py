@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from db.importing import open_export
+from db.export import open_export
 from db.store import Store
 from scripts.benchmarks.measure import ROUNDS, run_runner
 from scripts.benchmarks.server import evaluate, write_cases

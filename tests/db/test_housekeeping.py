@@ -10,7 +10,7 @@ import pytest
 from db import changes, export, housekeeping, schema
 from db.compaction import compact
 from db.errors import StoreError
-from db.importing import open_export
+from db.export import open_export
 from db.segments import run_key
 from db.store import Store
 from tests.support import unpack
@@ -78,6 +78,7 @@ def test_a_deleted_run_leaves_no_file_and_no_text(store):
     later_table = store.data_folder / "from_a_later_version"
     later_table.mkdir()
     (later_table / f"{store.private_file(A).stem}-1-abcdef.ndjson").write_text("text of it's a")
+    (store.data_folder / ".0123456789ab.draft").write_text(f"an index that a kill left: {A}")
     housekeeping.delete(store, A)
     left = [path for path in store.folder.rglob("*") if path.is_file() and path.stat().st_size]
     assert [path for path in left if run_key(A) in str(path)] == []

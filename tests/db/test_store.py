@@ -9,7 +9,8 @@ import pytest
 
 from db import catalog, schema
 from db.compaction import compact
-from db.store import Store, StoreError
+from db.errors import StoreError
+from db.store import Store
 from tests.support import ROOT
 
 COUNT = "SELECT count(*), count(DISTINCT unit) FROM attempts"

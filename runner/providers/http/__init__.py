@@ -8,7 +8,7 @@ from runner.providers.http.network import has_socks_proxy
 
 
 class ClosableTransport(Transport, Protocol):
-    """It belongs to the event loop that makes its first call."""
+    """A transport belongs to the event loop that makes its first call."""
 
     def __init__(self, *, use_proxy: bool) -> None: ...
 

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 
-from runner.engine.limits import OpenFiles
+from runner.engine.slots import OpenFiles
 from runner.providers.secrets import SHORTEST_KEY
 from runner.service.audit import LOGGER
 from runner.service.http import Listening, ServerSettings

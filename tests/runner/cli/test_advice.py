@@ -23,7 +23,7 @@ RUNS = ("eval", "apply", "games", "batch", "resume")
 TABLES = ("eval", "apply", "label", "learn", "sheet", *(c for c in FLAGS if "import " in c))
 ANALYSES = ("verdict", "calibrate", "route", "compare", "errors", "judges", "drift", "ship")
 SPEAKS_FOR = {
-    "db/importing": ["import run"],
+    "db/export": ["import run"],
     "db/store": ["runs"],
     "games/settings": ["eval"],
     "games/solver": ["grade"],

@@ -7,7 +7,8 @@ from statistics import mean
 
 import pytest
 
-from db.store import Store, StoreError
+from db.errors import StoreError
+from db.store import Store
 from games import solver
 from games.rules import NAMES, START, final_margin, parse_moves, replay, transcript
 from runner.work.othello.grading import grade

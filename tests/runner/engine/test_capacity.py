@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 
-from runner.engine.limits import CapacitySearch
+from runner.engine.slots import CapacitySearch
 
 
 def settle(capacity, spread, *, slowdown=1.0, calls=30_000):

@@ -5,7 +5,8 @@ from bisect import bisect_left
 import pytest
 from msgspec.structs import replace
 
-from runner.engine.limits import HEADROOM, Rates, Slots, _bucket
+from runner.engine.limits import HEADROOM, Rates, _bucket
+from runner.engine.slots import Slots
 from runner.providers.catalog import load_catalog
 from tests.mock import answer, refuse
 from tests.runner.engine.conftest import QUESTIONS
