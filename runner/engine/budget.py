@@ -10,11 +10,12 @@ UNCAPPED_OUTPUT_TOKENS = 4096
 
 @dataclass(slots=True)
 class Hold:
-    """Money set aside for one attempt."""
+    """Money set aside for one attempt, or for `attempts` of them together."""
 
     model: str
     usd: float
     reservation: str | None = None
+    attempts: int = 1
 
 
 @dataclass(slots=True)
@@ -28,18 +29,18 @@ class Purse:
     def room_usd(self, cap_usd: float) -> float:
         return cap_usd - self.spent_usd - self.held_usd
 
-    def take(self, usd: float, cap_usd: float) -> bool:
+    def take(self, usd: float, cap_usd: float, attempts: int = 1) -> bool:
         """Hold `usd` if it fits."""
         if usd > self.room_usd(cap_usd):
             return False
         self.held_usd += usd
-        self.holds += 1
+        self.holds += attempts
         return True
 
     def settle(self, hold: Hold | None, charged_usd: float) -> None:
         self.spent_usd += charged_usd
         if hold:
-            self.holds = max(0, self.holds - 1)
+            self.holds = max(0, self.holds - hold.attempts)
             self.held_usd = self.held_usd - hold.usd if self.holds else 0.0
 
 

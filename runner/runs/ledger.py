@@ -4,7 +4,7 @@ import asyncio
 import math
 import secrets
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import count, takewhile
 
 import msgspec
 
@@ -71,6 +71,12 @@ class Ledger(Budget):
             raise self.used_up(usd)
         return False
 
+    def take_many(self, amounts_usd: Sequence[float]) -> int:
+        """Hold as many from the start as fit now, and return their number."""
+        if self._purse.take(sum(amounts_usd), self._cap_usd, len(amounts_usd)):
+            return len(amounts_usd)
+        return len(list(takewhile(self.take, amounts_usd)))
+
     async def hold(self, model: str, usd: float) -> Hold:
         if not self._waiting and self.take(usd):
             return Hold(model, usd)
@@ -86,18 +92,14 @@ class Ledger(Budget):
 
     def reserve(self, hold: Hold) -> str:
         name = next(self._names)
-        self.journal([Reservation(name, hold.model, hold.usd)])
+        self._keeper.append("reservations", Reservation(name, hold.model, hold.usd))
         hold.reservation = name
         return name
-
-    def journal(self, reservations: Sequence[Reservation]) -> None:
-        """Store them in one write."""
-        journal = self._keeper.journal
-        journal.write("reservations", b"".join(map(journal.encode, reservations)))
 
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
         self._purse.settle(hold, charged_usd)
         if hold:
             self._settled.set()
             if hold.reservation and not sent:
-                self.journal([Reservation(hold.reservation, hold.model, -hold.usd)])
+                undone = Reservation(hold.reservation, hold.model, -hold.usd)
+                self._keeper.append("reservations", undone)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, islice, starmap
+from itertools import count, islice
 from typing import Any
 
 import anyio
@@ -24,7 +24,6 @@ from runner.runs.cluster.client import connect, direct_line
 from runner.runs.cluster.shard import ShardBlock, ShardBrief, ShardOrders
 from runner.runs.halt import Stopped
 from runner.runs.lane import Item, Lane
-from runner.runs.ledger import Reservation
 from runner.runs.run import Run
 from runner.runs.settings import RunModels, Settings
 from runner.runs.workers import ENDINGS, Performer, Pool
@@ -50,10 +49,11 @@ class _Link:
     outbox: ShardOrders = field(default_factory=ShardOrders)
     items: dict[int, tuple["_Feeder", Item]] = field(default_factory=dict)
     """The items by ticket."""
-    wanted: deque[Reservation] = field(default_factory=deque)
-    """The leases that are not granted yet."""
-    holds: dict[str, Hold] = field(default_factory=dict)
-    """The leases that are, by reservation."""
+    leases_usd: list[float] = field(default_factory=list)
+    lease_lines: list[bytes] = field(default_factory=list)
+    """With `leases_usd`, the leases that are not granted yet."""
+    leased: Hold = field(default_factory=shard.no_leases)
+    """The granted ones that are not settled yet, as one."""
 
 
 class _Feeder(Pool):
@@ -225,7 +225,7 @@ class _Coordinator(Performer):
             else:
                 cause = "it fell silent"
             lost_address, link.address = link.address, None
-            self._end_leases(link, may_be_spent=True)
+            self._write_off_leases(link)
             if halt.status or self.is_ending:
                 return
             self._run.notify(f"lost the worker at {lost_address} ({cause}): its work goes on")
@@ -286,14 +286,13 @@ class _Coordinator(Performer):
             orders, link.outbox = link.outbox, ShardOrders()
             orders.is_held, orders.at_once = self._run.is_held, halt.out_of_time
             orders.must_end = bool(halt.status or self.is_ending)
-            if not orders.must_end:
+            if link.leases_usd and not orders.must_end:
                 orders.granted = self._grant(link)
             async with asyncio.timeout(EXCHANGE_TIMEOUT_S):
                 block: ShardBlock = pickle.loads(await exchange(pickle.dumps(orders)))
             self._store(block)
             self._act_on(link, block)
             if block.is_last:
-                self._end_leases(link, may_be_spent=False)
                 return
 
     def _store(self, block: ShardBlock) -> None:
@@ -320,33 +319,34 @@ class _Coordinator(Performer):
             run.notify(notice)
         if block.stop_reason:
             run.halt.stop(block.stop_reason)
-        run.ledger.settle(None, block.unleased_usd, sent=True)
-        for name, usd in block.settled.items():
-            run.ledger.settle(link.holds.pop(name), usd or 0.0, sent=usd is not None)
-        link.wanted += starmap(Reservation, block.leases)
+        run.ledger.settle(block.freed, block.charged_usd, sent=True)
+        link.leased.usd -= block.freed.usd
+        link.leased.attempts -= block.freed.attempts
+        link.leases_usd += block.leases_usd
+        link.lease_lines += block.lease_lines
         for ticket, result in block.results.items():
             feeder, item = link.items.pop(ticket)
             feeder.take_result(item, result)
         for feeder in self._feeders:
             feeder.wake()
 
-    def _grant(self, link: _Link) -> list[str]:
+    def _grant(self, link: _Link) -> int:
         """Lease all that fits, in the order asked. The rest waits for calls to be settled."""
-        ledger, granted = self._run.ledger, []
+        granted = 0
         with suppress(Stopped):
-            while link.wanted and ledger.take(link.wanted[0].reserved_usd):
-                granted.append(lease := link.wanted.popleft())
-                name = lease.reservation
-                link.holds[name] = Hold(lease.model, lease.reserved_usd, name)
+            granted = self._run.ledger.take_many(link.leases_usd)
         if granted:
-            ledger.journal(granted)
-        return [lease.reservation for lease in granted]
+            link.leased.usd += sum(link.leases_usd[:granted])
+            link.leased.attempts += granted
+            self._run.keeper.journal.write("reservations", b"".join(link.lease_lines[:granted]))
+            del link.leases_usd[:granted], link.lease_lines[:granted]
+        return granted
 
-    def _end_leases(self, link: _Link, *, may_be_spent: bool) -> None:
-        link.wanted.clear()
-        while link.holds:
-            _, hold = link.holds.popitem()
-            self._run.ledger.settle(hold, hold.usd if may_be_spent else 0.0, sent=may_be_spent)
+    def _write_off_leases(self, link: _Link) -> None:
+        """A lost shard may have spent all that it held."""
+        if link.leased.attempts:
+            self._run.ledger.settle(link.leased, link.leased.usd, sent=True)
+        link.leased, link.leases_usd, link.lease_lines = shard.no_leases(), [], []
 
     async def _call(self, link: _Link, function: Callable[..., Any], *arguments: Any) -> Any:
         results = await self._ask(self._client.run, function, *arguments, workers=[link.address])

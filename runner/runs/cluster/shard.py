@@ -33,7 +33,7 @@ from runner.runs.engine import open_engine
 from runner.runs.halt import Halt, Stopped
 from runner.runs.keeping import give_way_to_the_loop
 from runner.runs.lane import Item, Task
-from runner.runs.ledger import reservation_names
+from runner.runs.ledger import Reservation, reservation_names
 from runner.runs.replay import Memory
 from runner.runs.settings import RunModels, Settings
 from runner.runs.workers import simulator
@@ -79,14 +79,18 @@ class ShardOrders:
     """All that the coordinator has for a shard since the last exchange."""
 
     work: list[Perform] = field(default_factory=list)
-    granted: list[str] = field(default_factory=list)
-    """Reservations, which are in the journal already."""
+    granted: int = 0
+    """How many more of its leases it has, in the order asked. They are in the journal already."""
     settings: Settings | None = None
     """Given at first, and whenever they are tuned."""
     is_held: bool = False
     must_end: bool = False
     """If so, nothing more is sent, and the shard ends when its calls in flight have."""
     at_once: bool = False
+
+
+def no_leases() -> Hold:
+    return Hold("any model", 0.0, attempts=0)
 
 
 @dataclass(slots=True)
@@ -105,12 +109,13 @@ class ShardBlock:
     answered: Counter[str] = field(default_factory=Counter)
     failed: list[tuple[str, str | None]] = field(default_factory=list)
     """With `answered`, how each model's calls have ended."""
-    leases: list[tuple[str, str, float]] = field(default_factory=list)
-    """The fields of each `Reservation` that is asked for. Tuples are the cheapest to unpickle."""
-    settled: dict[str, float | None] = field(default_factory=dict)
-    """What each reservation was charged. None if its call was never sent."""
-    unleased_usd: float = 0.0
-    """Spent with no budget."""
+    leases_usd: list[float] = field(default_factory=list)
+    """The money that is asked for, for each attempt."""
+    lease_lines: list[bytes] = field(default_factory=list)
+    """Beside each amount, its row of `reservations`."""
+    freed: Hold = field(default_factory=no_leases)
+    """The leases that have been settled, as one."""
+    charged_usd: float = 0.0
     opened: list[str] = field(default_factory=list)
     """The models that were asked for the first time."""
     saw_simulator: bool = False
@@ -121,7 +126,13 @@ class ShardBlock:
 
     @property
     def is_empty(self) -> bool:
-        others = (self.results, self.leases, self.settled, self.stop_reason, self.is_last)
+        others = (
+            self.results,
+            self.leases_usd,
+            self.freed.attempts,
+            self.stop_reason,
+            self.is_last,
+        )
         return not (any(self.lines.values()) or any(others))
 
 
@@ -152,6 +163,8 @@ async def exchange(name: str, sent: bytes, dask_worker: Any) -> bytes:
             if not shard.block.is_empty:
                 break
     with shard.lock:
+        while shard.block.is_last and shard.inbox:
+            shard.take_leases(shard.inbox.popleft().granted)  # They came too late, and go back.
         block, shard.block = shard.block, ShardBlock()
     shard.waiting_since = time.monotonic()
     if block.is_last:
@@ -173,7 +186,7 @@ class Shard(Listener, Budget):
         self._brief = brief
         self.inbox: deque[ShardOrders] = deque()
         self.block = ShardBlock()
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         """Held to touch `block`, which the worker's own thread takes away."""
         self.waiting_since = time.monotonic()
         """When the last exchange ended. Infinite during one."""
@@ -189,7 +202,7 @@ class Shard(Listener, Budget):
         self._orders = ShardOrders()
         """The latest."""
         self._names = reservation_names()
-        self._awaited_grants: dict[str, asyncio.Future[None]] = {}
+        self._asked: deque[tuple[Hold, asyncio.Future[None]]] = deque()
 
     def run(self) -> None:
         models = self._brief.models
@@ -224,7 +237,7 @@ class Shard(Listener, Budget):
                         engine.retune(orders.settings, is_held=orders.is_held)
                     for order in orders.work:
                         self._begin(group, engine, caps[order.lane], order)
-                    self._take(orders.granted)
+                    self.take_leases(orders.granted)
                 silence_s = time.monotonic() - self.waiting_since
                 shared.is_held = self._orders.is_held or silence_s > UNHEARD_S
                 if self._orders.must_end or silence_s > SILENCE_S or self.is_cut_off():
@@ -311,27 +324,39 @@ class Shard(Listener, Budget):
             self.block.private.append((unit, key, deepcopy(answers)))
 
     async def hold(self, model: str, usd: float) -> Hold:
-        name = next(self._names)
-        granted = self._awaited_grants[name] = asyncio.get_running_loop().create_future()
+        """The coordinator journals the reservation before it grants the lease."""
+        name, granted = next(self._names), asyncio.get_running_loop().create_future()
+        hold, line = Hold(model, usd, name), self._encoder.encode(Reservation(name, model, usd))
+        self._asked.append((hold, granted))
         with self.lock:
-            self.block.leases.append((name, model, usd))
-        await granted
-        return Hold(model, usd, name)  # The coordinator journalled it before granting it.
+            self.block.leases_usd.append(usd)
+            self.block.lease_lines.append(line)
+        try:
+            await granted
+        except asyncio.CancelledError:
+            if not granted.cancelled():
+                self.settle(hold, 0.0, sent=False)
+            raise
+        return hold
 
-    def _take(self, granted: list[str]) -> None:
-        for name in granted:
-            if not (awaited := self._awaited_grants.pop(name)).done():
-                awaited.set_result(None)
-                continue
-            with self.lock:
-                self.block.settled[name] = None
+    def take_leases(self, count: int) -> None:
+        for _ in range(count):
+            hold, granted = self._asked.popleft()
+            if granted.cancelled():
+                self.settle(hold, 0.0, sent=False)
+            else:
+                granted.set_result(None)
 
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
         with self.lock:
+            self.block.charged_usd += charged_usd
             if hold and hold.reservation:
-                self.block.settled[hold.reservation] = charged_usd if sent else None
-            else:
-                self.block.unleased_usd += charged_usd
+                self.block.freed.usd += hold.usd
+                self.block.freed.attempts += 1
+                if not sent:
+                    self.append(
+                        "reservations", Reservation(hold.reservation, hold.model, -hold.usd)
+                    )
 
 
 class _ItemSession:

@@ -210,12 +210,16 @@ def test_workers_that_only_the_scheduler_reaches_are_leased_their_budget(cli, cl
 
 
 def test_an_interruption_keeps_the_workers_calls_in_flight(cli, cluster):
-    with cli.start(*MATCH, "--scheduler", cluster.address) as process:
+    with cli.start(*MATCH, "--scheduler", cluster.address, "--budget", 1) as process:
         wait_until(lambda: len(cluster.requests) > 50)
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
     assert process.returncode == 130
     assert cli.value("SELECT count(*) FROM attempts WHERE outcome = 'ok'") == len(cluster.requests)
+    # Every lease that was not used has gone back.
+    assert cli.value("SELECT sum(budget_usd) FROM costs") == pytest.approx(
+        len(cluster.requests) * CALL_USD
+    )
 
 
 @pytest.mark.parametrize("budget", [(), ("--budget", 1)])

@@ -54,6 +54,17 @@ async def test_calls_wait_their_turn_for_money_in_flight_and_then_the_run_stops(
     assert halt.reason.startswith("the budget of $1 is used up: $0.9375 is spent, and the next")
 
 
+def test_leases_are_granted_in_order_as_far_as_they_fit_and_settled_together(keeper):
+    ledger = Ledger(1.0, 0, halt := Halt(), keeper)
+    assert ledger.take_many([0.25, 0.25]) == 2
+    assert (ledger.take_many([0.25, 0.5, 0.125]), ledger.room_usd) == (1, 0.25)
+    ledger.settle(Hold("m", 0.5, attempts=2), 0.375, sent=True)
+    assert (ledger.take_many([0.5]), ledger.room_usd, halt.status) == (0, 0.375, None)
+    ledger.settle(Hold("m", 0.25), 0.25, sent=True)
+    with pytest.raises(Stopped):
+        ledger.take_many([0.5, 0.125])
+
+
 def test_a_cap_may_be_set_while_a_run_goes(keeper):
     ledger = Ledger(None, 0.25, Halt(), keeper)
     assert (Budget().is_capped, ledger.is_capped, ledger.room_usd) == (False, False, math.inf)
