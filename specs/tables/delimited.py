@@ -106,14 +106,21 @@ class Delimited:
         lines = self.file.lines(newline=newline)
         # A title may use quotes as it likes; below the header, a stray quote would swallow rows.
         deque(islice(csv.reader(lines, **self.dialect), self.header.number), maxlen=0)
-        number, line = self.header.number, 0
-        reader = csv.reader(lines, strict=True, **self.dialect)
+        number, separator = self.header.number, self.dialect["delimiter"]
+        is_spaced = self.dialect["skipinitialspace"]
+        put_back: list[str] = []
+        again = iter(lambda: put_back.pop() if put_back else next(lines), None)
+        reader = csv.reader(again, strict=True, **self.dialect)
         try:
-            for number, cells in enumerate(reader, self.header.number + 1):
-                line += 1
-                if reader.line_num > line:
-                    self._refuse_joined_rows(number, cells, reader.line_num - line + 1)
-                    line = reader.line_num
+            for line in lines:
+                if '"' in line or is_spaced:
+                    put_back.append(line)
+                    before, cells = reader.line_num, next(reader)
+                    if (joined := reader.line_num - before) > 1:
+                        self._refuse_joined_rows(number + 1, cells, joined)
+                else:
+                    cells = line.rstrip("\r\n").split(separator)  # Far quicker on a long line.
+                number += 1
                 yield number, cells
         except BadByte:
             raise self.file.bad_byte(f"row {number + 1}") from None
