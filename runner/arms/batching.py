@@ -10,6 +10,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import anyio.to_thread
 from anyio.lowlevel import RunVar
 
+_SMALL_BATCH = 16
+_PARTS_OF_A_BURST = 4
+
 Outcome = TypeVar("Outcome")
 _Waiting: TypeAlias = list[tuple[str, asyncio.Future[Any]]]
 
@@ -76,13 +79,18 @@ class Batcher(Generic[Outcome]):
     async def _serve(self, queue: _Queue, queues: dict[object, _Queue]) -> None:
         try:
             while queue.count:
-                taken = queue.take(min(self.most, math.ceil(queue.count / self.threads)))
+                taken = queue.take(self._size(queue.count))
                 if batch := [(text, result) for text, result in taken if not result.done()]:
                     await self._settle(batch)
         finally:
             queue.servers.discard(asyncio.current_task())
             if not queue.servers:
                 del queues[self]
+
+    def _size(self, waiting: int) -> int:
+        """A batch's answers come together, so a burst goes in parts, and its first come early."""
+        share = math.ceil(waiting / self.threads)
+        return min(self.most, share, max(_SMALL_BATCH, share // _PARTS_OF_A_BURST))
 
     async def _settle(self, batch: _Waiting) -> None:
         try:

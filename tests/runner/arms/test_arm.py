@@ -198,6 +198,9 @@ async def test_like_texts_share_a_batch_and_the_oldest_goes_first():
     texts = ["a", "bb", "c", "ddd", "ee", "f", "g", "h"]
     assert await asyncio.gather(*map(batcher.result_for, texts)) == texts
     assert batches == [["a", "c", "f"], ["bb", "ee", "ddd"], ["g", "h"]]
+    batches.clear()
+    await asyncio.gather(*map(replace(batcher, most=128).result_for, "a" * 100))
+    assert list(map(len, batches)) == [25, 18, 16, 16, 16, 9]
 
 
 def test_a_baseline_that_is_dropped_frees_its_weights_with_no_garbage_collection():
