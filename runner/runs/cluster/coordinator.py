@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, islice
+from itertools import islice, repeat
 from typing import Any
 
 import anyio
@@ -150,7 +150,8 @@ class _Coordinator(Performer):
     def __init__(self, run: Run, client: Any) -> None:
         self._run, self._client = run, client
         self._feeders: list[_Feeder] = []
-        self._tickets = count()
+        self._tickets = range(0)
+        """The last that were given out."""
         self._losses = 0
         self.is_ending = False
         self.folding = _FoldingWorkers(run.name, client)
@@ -205,12 +206,12 @@ class _Coordinator(Performer):
             self._order(link, feeder, items[first : first + size])
 
     def _order(self, link: _Link, feeder: _Feeder, items: list[Item]) -> None:
-        replay, by_ticket = self._run.memory.replay, {next(self._tickets): item for item in items}
-        for ticket, item in by_ticket.items():
-            link.items[ticket] = (feeder, item)
+        replay, first = self._run.memory.replay, self._tickets.stop
+        self._tickets = range(first, first + len(items))
+        link.items.update(zip(self._tickets, zip(repeat(feeder), items), strict=True))
         units = () if replay.is_empty else (item.unit for item in items)
         known = {unit: entries for unit in units if (entries := replay.entries(unit))}
-        link.outbox.work.append(shard.Perform(feeder.number, by_ticket, known))
+        link.outbox.work.append(shard.Perform(feeder.number, self._tickets, items, known))
 
     async def _keep_linked(self, link: _Link) -> None:
         halt = self._run.halt

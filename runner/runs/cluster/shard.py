@@ -68,8 +68,8 @@ class ShardBrief:
 
 class Perform(NamedTuple):
     lane: int
-    items: dict[int, Item]
-    """The items by ticket."""
+    tickets: range
+    items: list[Item]
     replay: dict[str, list[tuple[str, bytes]]]
     """What is already known of their units."""
 
@@ -255,7 +255,7 @@ class Shard(Listener, Budget):
         for unit, entries in order.replay.items():
             self._memory.replay.add(unit, entries)
         task = self._brief.tasks[order.lane]
-        for ticket, item in order.items.items():
+        for ticket, item in zip(order.tickets, order.items, strict=True):
             group.start_soon(
                 self._perform, _ItemSession(engine, self._encoder), cap, task, ticket, item
             )
