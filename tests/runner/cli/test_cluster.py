@@ -222,8 +222,14 @@ def test_an_interruption_keeps_the_workers_calls_in_flight(cli, cluster):
     )
 
 
-@pytest.mark.parametrize("budget", [(), ("--budget", 1)])
-def test_a_killed_coordinator_pays_again_only_for_its_calls_in_flight(cli, cluster, budget):
+@pytest.mark.parametrize(
+    ("how", "reply_s", "budget"),
+    [(signal.SIGKILL, 0.4, ()), (signal.SIGKILL, 0.4, ("--budget", 1)), (signal.SIGSTOP, 1, ())],
+    ids=["killed", "under a budget", "silent at first"],
+)
+def test_a_killed_coordinator_pays_again_only_for_its_calls_in_flight(
+    cli, cluster, how, reply_s, budget
+):
     """The workers outlive it, with more cases in hand than they have slots."""
     cases, in_flight, killed = 60, [], threading.Event()
 
@@ -232,7 +238,7 @@ def test_a_killed_coordinator_pays_again_only_for_its_calls_in_flight(cli, clust
             return answer(request)
         in_flight.append(request)
         killed.wait(60)
-        return answer(request, delay_s=0.4)
+        return answer(request, delay_s=reply_s)
 
     cluster.respond = respond
     (cli.folder / "cases.csv").write_text(
@@ -244,10 +250,11 @@ def test_a_killed_coordinator_pays_again_only_for_its_calls_in_flight(cli, clust
         wait_until(lambda: len(in_flight) == CONCURRENCY, timeout_s=120)
         answered = "SELECT count(*) FROM attempts"
         wait_until(lambda: len(cluster.requests) - cli.value(answered) == CONCURRENCY)
+        sent = len(cluster.requests)
+        process.send_signal(how)
+        killed.set()
+        time.sleep(reply_s + 0.4)
         process.kill()
-    sent = len(cluster.requests)
-    killed.set()
-    time.sleep(0.8)
     assert len(cluster.requests) == sent
     assert runner.resume("r", store=cli.store.folder).status == "done"
     assert len(cluster.requests) == cases + CONCURRENCY
