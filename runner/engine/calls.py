@@ -23,8 +23,11 @@ _FAILURE_REASONS: dict[Status, FailureReason] = {
 }
 
 
-class Attempt(msgspec.Struct, kw_only=True, gc=False):
-    """A row of `attempts`: one request, filled in as it goes out and comes back."""
+class Attempt(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A row of `attempts`: one request, filled in as it goes out and comes back.
+
+    A field at its default is not written, and reads as NULL. So every default is None.
+    """
 
     unit: str
     arm: str
@@ -34,8 +37,8 @@ class Attempt(msgspec.Struct, kw_only=True, gc=False):
     occurrence: int
     part: int
     attempt: int
-    final: bool = False
-    outcome: Status = "cancelled"
+    final: bool
+    outcome: Status
     http_status: int | None = None
     served_model: str | None = None
     request_id: str | None = None
@@ -143,6 +146,8 @@ class Call(msgspec.Struct, kw_only=True):
             occurrence=self.occurrence,
             part=self.part,
             attempt=number,
+            final=False,
+            outcome="cancelled",
         )
 
 

@@ -124,7 +124,7 @@ class Memory:
 
 _OUTCOME_COLUMNS = """unit, arm, step, model, request_hash, occurrence, part, attempt, outcome,
     error, served_model, started_at, service_ms, reported_ms, elapsed_ms, input_tokens,
-    output_tokens, cost_usd, earlier_cost_usd, charged_usd, answers, reused_from"""
+    output_tokens, cost_usd, earlier_cost_usd, charged_usd, answers, reused_from, final"""
 
 
 def carry_over(
@@ -235,7 +235,7 @@ def load_reusable(
     models = RunRecord.stored(earlier).models
     reusable = Reusable()
     unpinned: set[tuple[str, str]] = set()
-    query = f"""SELECT {_OUTCOME_COLUMNS}, reply, http_status, request_id, final,
+    query = f"""SELECT {_OUTCOME_COLUMNS}, reply, http_status, request_id,
             concat_ws(' ', request_hash, occurrence, part, model, unit) AS reused_call
         FROM _attempts WHERE run = $source AND outcome IN ('ok', 'invalid') AND final
         AND concat_ws(' ', request_hash, occurrence, part, model, unit) NOT IN (

@@ -147,6 +147,9 @@ def _lines_beyond_ascii(path: Path) -> bytes:
     with path.open("rb") as stream:
         if b"\0" in stream.peek()[:4]:
             return stream.read(_SAMPLE_LINES * _SAMPLE_LINE_BYTES)
+        if all(block.isascii() for block in iter(partial(stream.read, 2**16), b"")):
+            return b""  # Most files are, and this finds it several times sooner than by lines.
+        stream.seek(0)
         lines = iter(partial(stream.readline, _SAMPLE_LINE_BYTES), b"")
         return b"".join(islice((line for line in lines if not line.isascii()), _SAMPLE_LINES))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from operator import methodcaller
+from itertools import repeat
 from ssl import SSLContext
 from typing import cast
 
@@ -14,7 +14,7 @@ from runner.providers.http.network import OVERSIZED, network_error
 _MOST_FRAMING_BYTES = 2 * MAX_REPLY_BYTES
 """Of headers and the sizes of chunks."""
 _EITHER_WRAPPER = 32 + zlib.MAX_WBITS
-_as_text = methodcaller("decode", "latin-1")
+_LATIN_1 = repeat("latin-1")
 
 
 class HttpConnection(asyncio.Protocol):
@@ -119,7 +119,8 @@ class HttpConnection(asyncio.Protocol):
         return size > MAX_REPLY_BYTES or self._received - size > _MOST_FRAMING_BYTES
 
     def _deliver(self) -> None:
-        names, values = map(_as_text, self._fields), map(_as_text, self._fields.values())
+        names = map(bytes.decode, self._fields, _LATIN_1)
+        values = map(bytes.decode, self._fields.values(), _LATIN_1)
         headers, body = dict(zip(map(str.lower, names), values, strict=True)), bytes(self._body)
         if "content-encoding" in headers and body:
             try:

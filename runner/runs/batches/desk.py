@@ -242,6 +242,8 @@ class Desk:
             occurrence=0,
             part=0,
             attempt=1,
+            final=False,
+            outcome="cancelled",
             started_at=arrived.submitted_at,
             input_tokens=reading.input_tokens,
             output_tokens=reading.output_tokens,
