@@ -78,9 +78,12 @@ class Database:
         return files.shared(self.data_folder)
 
     @contextmanager
-    def holding(self, view: str) -> Iterator[None]:
-        """Work an internal view out once, for the many queries that are built on it."""
-        self.execute(f"CREATE TEMP TABLE {view} AS FROM {view}")
+    def holding(self, view: str, rows: str = "", /, **parameters: Any) -> Iterator[None]:
+        """Work an internal view out once, for the many queries that are built on it.
+
+        With the query `rows`, they are built on those in place of the view's own.
+        """
+        self.execute(f"CREATE TEMP TABLE {view} AS {rows or f'FROM {view}'}", **parameters)
         try:
             yield
         finally:

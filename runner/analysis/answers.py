@@ -61,7 +61,7 @@ def read_answers(
         f"(question = {literal(question)} AND label_set = {literal(name)})"
         for question, name in chosen.items()
     )
-    unused = ["cost_usd", "time_ms", "by_person", "person_ms", "slices", "reviewed"]
+    unused = ["cost_usd", "time_ms", "by_person", "person_ms", "slices"]
     unused += [] if further else ["measures"]
     unused += [] if "noul" in subject.questions.values() else ["kind", "label", "p_yes"]
     # The planner cannot count what unnest gives, and would hash the decisions, not the cases.

@@ -21,9 +21,6 @@ from specs.errors import UserError, unknown
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
 
 _NEWEST_SHARE = 0.2
-_LOGGED_KINDS = ("imported", "current", "recorded")
-_SAMPLED_KINDS = ("person", "current")
-"""Arms that answer only some cases by design, so that they lack none."""
 
 _CASES = """
     CREATE OR REPLACE TEMP TABLE board_cases AS
@@ -239,7 +236,7 @@ class _Reader:
             unit=self._unit,
             weight=self._weight,
             newest=self._newest,
-            has_options=question not in self._open_questions(),
+            has_options=subject.options[question] is not None,
         )
         return replace(board, sampling=sampling_of(board, label_set))
 
@@ -247,12 +244,6 @@ class _Reader:
         within = {"run": self._subject.run, "study": self._subject.study}
         columns: Columns = self._subject.database.execute(sql, **within, **parameters).fetchnumpy()
         return columns
-
-    def _open_questions(self) -> list[str]:
-        rows = self._subject.rows("""
-            SELECT question FROM study_questions
-            WHERE run = $run AND study = $study AND options IS NULL""")
-        return [row["question"] for row in rows]
 
     def _unreached_splits(self) -> list[str]:
         """The split of each case that the plan has, and no arm has come to."""
@@ -283,12 +274,12 @@ class _Reader:
     def _newest_cases(self) -> Bools:
         """Only a log's times are those of its cases. A study's say when it was run."""
         subject, newest = self._subject, np.zeros(len(self.splits), bool)
-        logged = [name for name, arm in subject.arms.items() if arm.kind in _LOGGED_KINDS]
+        is_log = subject.plan["purpose"] == "log"
+        logged = [name for name, arm in subject.arms.items() if is_log or arm.is_logged]
         rows = self._columns(f"""
             WITH timed AS (
                 SELECT place, min(decided_at) AS arrived FROM board_answers
-                WHERE arm IN ({literals(logged)}) OR (
-                    SELECT purpose = 'log' FROM _study_plans WHERE run = $run AND study = $study)
+                WHERE arm IN ({literals(logged)})
                 GROUP BY place
             )
             SELECT place FROM timed
@@ -335,7 +326,7 @@ class _Reader:
         values = {each: column(f"value{n}", np.nan) for n, each in enumerate(self._measures)}
         values = {each: value for each, value in values.items() if not np.isnan(value).all()}
         usual = measure or usual_measure(self._subject, name, question, values)
-        is_sampled = is_person or self._subject.arms[name].kind in _SAMPLED_KINDS
+        is_sampled = is_person or self._subject.arms[name].is_sampled
         return ArmColumns(
             decided=decided,
             left_out=column("is_older", is_sampled),

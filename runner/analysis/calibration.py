@@ -10,8 +10,7 @@ from runner.analysis.chosen import Chosen
 from runner.analysis.coverage import Bin, Coverage, Forecast, NoulScore
 from runner.analysis.error_bound import choose_by_error
 from runner.analysis.margin import MarginRule, choose_by_margin
-from runner.analysis.parts import Parts
-from runner.analysis.subject import Analysis, Subject
+from runner.analysis.subject import Analysis, Parts, Subject
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -61,12 +60,8 @@ def calibrate(
     label_set: str | None = None,
     at: Sequence[float] = (),
     bins: int | None = None,
-    whole: bool = False,
 ) -> Calibration:
-    """A `rule` that is a number is the bound on the error. A rule needs `parts`.
-
-    `whole` gives only the curves.
-    """
+    """A `rule` that is a number is the bound on the error. A rule needs `parts`."""
     answers = read_answers(subject, label_set=label_set, measures=[measure])
     found = Calibration(
         studies=[subject.about],
@@ -82,24 +77,18 @@ def calibrate(
     elif describes or isinstance(rule, float):
         found = replace(found, unmeasured=coverage.gate_answers(answers, measure))
         if len(found.unmeasured) == len(answers.present):
-            return found if whole else replace(found, nouls=coverage.noul_scores(subject))
+            return replace(found, nouls=coverage.noul_scores(subject))
     if rule is None or at:
         found = replace(found, coverage=coverage.coverage(subject, at))
-    if (rule is None or bins) and not whole:
+    if rule is None or bins:
         forecasts = coverage.forecasts(subject, found.bins)
         found = replace(found, forecasts=forecasts, nouls=coverage.noul_scores(subject))
     if bins:
         found = replace(found, reliability=coverage.reliability(subject, bins))
     if isinstance(rule, MarginRule):
-        return replace(
-            found,
-            thresholds=choose_by_margin(
-                answers, measure, parts if parts and not parts.same_cases else None, rule
-            ),
-        )
+        held_out = parts if parts and not parts.same_cases else None
+        return replace(found, thresholds=choose_by_margin(answers, measure, held_out, rule))
     if rule and parts:
-        return replace(
-            found,
-            thresholds=choose_by_error(subject, parts, rule, measure=measure, label_set=label_set),
-        )
+        chosen = choose_by_error(subject, parts, rule, measure=measure, label_set=label_set)
+        return replace(found, thresholds=chosen)
     return found

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from runner.analysis.statistics import Interval
-
 Withheld: TypeAlias = Literal[
     "too_few_cases", "unfair_labels", "error_too_high", "no_evidence", "over_one", "wrong_writes"
 ]
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

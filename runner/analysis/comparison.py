@@ -4,13 +4,32 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from games.players import split_players
-from runner.analysis.factors import Factors, Side, factors, recorded, wordings_tried
-from runner.analysis.statistics import SIGNIFICANCE, holm, paired_tests, sample_of
+from runner.analysis.factors import Factors, Side, factors, sides_of, wordings_tried
+from runner.analysis.statistics import SIGNIFICANCE, holm
 from runner.analysis.subject import Analysis, Scoped, Subject, literals, together, typed
-from runner.output.tables import Row
 from specs.errors import UserError
 
 _KEYS = "pair, question, label_set, split, cohort"
+_CHANGES = f"""
+    WITH counted AS (
+        SELECT {_KEYS}, count(*) FILTER (matched) AS matched,
+            favg(a_share) FILTER (matched) AS a, favg(b_share) FILTER (matched) AS b,
+            count(*) FILTER (a_right > b_right) AS broke,
+            count(*) FILTER (b_right > a_right) AS fixed,
+            count(*) FILTER (b_share IS NULL) AS only_in_a,
+            count(*) FILTER (a_share IS NULL) AS only_in_b,
+            coalesce(fsum(a_failed) FILTER (matched), 0) AS a_failed,
+            coalesce(fsum(b_failed) FILTER (matched), 0) AS b_failed,
+            count(*) FILTER (a_label <> b_label) AS relabelled
+        FROM paired GROUP BY ALL
+    ), tested AS (
+        SELECT {_KEYS}, unnest([paired_test(gain, size)], max_depth := 2) FROM (
+            SELECT {_KEYS}, fsum(b_share - a_share) AS gain, count(*) AS size
+            FROM paired WHERE matched GROUP BY {_KEYS}, _unit(case_group, case_id)
+        ) GROUP BY {_KEYS}
+    )
+    SELECT *, round(b - a, 12) + 0 AS change FROM counted LEFT JOIN tested USING ({_KEYS})
+    ORDER BY question, label_set, split, cohort, pair"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,19 +50,19 @@ class Change(Scoped):
     matched: int
     a: float | None
     b: float | None
-    change: float | None = None
+    change: float | None
     """B's accuracy less A's."""
-    ci_low: float | None = None
-    ci_high: float | None = None
-    p_value: float | None = None
+    ci_low: float | None
+    ci_high: float | None
+    p_value: float | None
     p_holm: float | None = None
     """Corrected for all the rows of the comparison."""
     broke: int
     fixed: int
     only_in_a: int
     only_in_b: int
-    a_failed: float = 0
-    b_failed: float = 0
+    a_failed: float
+    b_failed: float
     """The matched cases with no answer, each counted by its share of the repeats."""
 
     @property
@@ -145,20 +164,10 @@ def _compare(a: Subject, b: Subject, wanted: Sequence[str], *, flips: int) -> Co
     questions = paired_names(a.questions, b.questions)
     if not questions:
         raise UserError(f"runs {a.run!r} and {b.run!r} have no question in common")
-    of_a, of_b = recorded(a), recorded(b)
-    sides = [(Side(a, a.arms[x], of_a[x]), Side(b, b.arms[y], of_b[y])) for x, y in arms]
+    of_a, of_b = sides_of(a), sides_of(b)
+    sides = [(of_a[x], of_b[y]) for x, y in arms]
     _pair_cases(sides, questions)
-    rows = a.rows(f"""
-        SELECT {_KEYS}, count(*) FILTER (matched) AS matched,
-            favg(a_share) FILTER (matched) AS a, favg(b_share) FILTER (matched) AS b,
-            count(*) FILTER (a_right > b_right) AS broke,
-            count(*) FILTER (b_right > a_right) AS fixed,
-            count(*) FILTER (b_share IS NULL) AS only_in_a,
-            count(*) FILTER (a_share IS NULL) AS only_in_b,
-            coalesce(fsum(a_failed) FILTER (matched), 0) AS a_failed,
-            coalesce(fsum(b_failed) FILTER (matched), 0) AS b_failed,
-            count(*) FILTER (a_label <> b_label) AS relabelled
-        FROM paired GROUP BY ALL ORDER BY question, label_set, split, cohort, pair""")
+    rows = a.rows(_CHANGES)
     if not any(row["matched"] for row in rows):
         raise UserError(
             f"runs {a.run!r} and {b.run!r} share no labelled case: their ids and label sets must "
@@ -179,7 +188,9 @@ def _compare(a: Subject, b: Subject, wanted: Sequence[str], *, flips: int) -> Co
         LIMIT {flips:d}""")
     return Comparison(
         studies=[a.about, b.about],
-        changes=_tested(a, b, rows, names),
+        changes=[
+            typed(Change, row, study=a.study, run=b.run, arm=names[row["pair"]]) for row in rows
+        ],
         factors=varied,
         flips=[typed(Flip, row, study=a.study, arm=names[row["pair"]]) for row in flipped],
         lacking=[(b.run, what) for what in _lacking(a, b, every_arm=not wanted)],
@@ -239,31 +250,6 @@ def _lacking(a: Subject, b: Subject, *, every_arm: bool) -> list[str]:
     ]
 
 
-def _tested(a: Subject, b: Subject, rows: Sequence[Row], names: Sequence[str]) -> list[Change]:
-    units: dict[tuple[object, ...], list[Row]] = {}
-    for unit in a.rows(f"""
-        SELECT ({_KEYS}) AS key, gain, size, count(*) AS times FROM (
-            SELECT {_KEYS}, fsum(b_share - a_share) AS gain, count(*) AS size
-            FROM paired WHERE matched GROUP BY {_KEYS}, _unit(case_group, case_id)
-        ) GROUP BY ALL"""):
-        units.setdefault(unit["key"], []).append(unit)
-    keys = [tuple(row[name] for name in _KEYS.split(", ")) for row in rows]
-    tests = paired_tests(a.database, [sample_of(units.get(key, ()), "gain") for key in keys])
-    changes = []
-    for row, test in zip(rows, tests, strict=True):
-        change = typed(Change, row, study=a.study, run=b.run, arm=names[row["pair"]])
-        if test:
-            change = replace(
-                change,
-                change=round(row["b"] - row["a"], 12) + 0.0,
-                ci_low=test.ci_low,
-                ci_high=test.ci_high,
-                p_value=test.p_value,
-            )
-        changes.append(change)
-    return changes
-
-
 def _pair_cases(sides: Sequence[tuple[Side, Side]], questions: Mapping[str, str]) -> None:
     """A case flips when its share of right repeats moves. That is judged on the repeats that both
     arms of a pair have, since more repeats alone would move it.
@@ -299,7 +285,7 @@ def _pair_cases(sides: Sequence[tuple[Side, Side]], questions: Mapping[str, str]
         FROM ({side("a", a)}) a
         FULL JOIN ({side("b", b)}) b USING (pair, question, label_set, case_id)""",
         pairs=list(range(len(sides))),
-        repeats=[min(x.recorded.repeats, y.recorded.repeats) for x, y in sides],
+        repeats=[min(x.repeats, y.repeats) for x, y in sides],
         a_run=a.run,
         b_run=b.run,
         a_study=a.study,

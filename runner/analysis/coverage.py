@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from db.schema import literal
-from runner.analysis.answers import ScoredAnswers, no_such_measure, value_of
+from runner.analysis.answers import ScoredAnswers, no_such_measure, read_answers, value_of
 from runner.analysis.subject import BASIC_MEASURES, Scoped, Subject, Value, literals, typed
 
 THRESHOLDS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
@@ -126,6 +126,16 @@ def gate_picks(answers: ScoredAnswers, measure: str | None) -> bool:
     return True
 
 
+def curves(
+    subject: Subject, label_set: str, thresholds: Sequence[float]
+) -> tuple[list[Coverage], list[Bin]]:
+    """Of each arm's usual measure."""
+    answers = read_answers(subject, label_set=label_set)
+    if gate_picks(answers, None) or len(gate_answers(answers, None)) < len(answers.present):
+        return coverage(subject, thresholds), reliability(subject, BINS)
+    return [], []
+
+
 def coverage(subject: Subject, thresholds: Sequence[float]) -> list[Coverage]:
     at = ", ".join(f"{literal(repr(float(each)))}::DOUBLE" for each in thresholds or THRESHOLDS)
     return _by_cohort(subject, Coverage, "gated", f"_coverage('part', [{at}])", "threshold")
@@ -146,11 +156,7 @@ def noul_scores(subject: Subject) -> list[NoulScore]:
 
 
 def _by_cohort(
-    subject: Subject,
-    shape: type[Value],
-    source: str,
-    macro: str,
-    last: str,
+    subject: Subject, shape: type[Value], source: str, macro: str, last: str
 ) -> list[Value]:
     """The macros know no cohort, so it stands in the place of the run, which is only one here."""
     rows = subject.rows(f"""

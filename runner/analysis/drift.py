@@ -99,7 +99,7 @@ class Drift(Analysis):
 def watch(subject: Subject, *, against: Reference | None = None, by: str | None = None) -> Drift:
     """With nothing `against`, each version of the policy is held to its own evidence."""
     subject.rows(f"CREATE OR REPLACE TEMP TABLE watched AS {decisions_of(subject)}")
-    is_log = _plan(subject)["purpose"] == "log"
+    is_log = subject.plan["purpose"] == "log"
     versions = _versions(subject)
     found: list[Shift] = []
     untested: list[str] = []
@@ -155,7 +155,7 @@ def shifts(
 
 def decisions_of(subject: Subject) -> str:
     """SQL for the decisions of an applied file's or a log's policy, or of the run's one arm."""
-    if _plan(subject)["purpose"]:
+    if subject.plan["purpose"]:
         return APPLIED
     if len(subject.arms) > 1:
         raise UserError(
@@ -185,7 +185,7 @@ def earlier_run(watched: Subject, name: str, arms: Sequence[str]) -> Reference:
 
 def expected_of(subject: Subject) -> Profile | None:
     """The profile that is expected by the folder that the run loaded last."""
-    return _stored_profile(_plan(subject)["expected"])
+    return _stored_profile(subject.plan["expected"])
 
 
 def cases_of(profile: Profile) -> int:
@@ -308,9 +308,3 @@ def _has_labels(*some: Profile) -> bool:
 
 def _stored_profile(stored: str | None) -> Profile | None:
     return msgspec.json.decode(stored, type=Profile | None) if stored else None
-
-
-def _plan(subject: Subject) -> dict[str, str | None]:
-    return subject.rows(
-        "SELECT purpose, expected FROM _study_plans WHERE run = $run AND study = $study"
-    )[0]

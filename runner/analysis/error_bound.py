@@ -8,10 +8,8 @@ from policy.calibration import ErrorCurve, cases_needed, lowest_bound, widest_th
 from policy.verdict.board import AnswerBoard, distinct
 from policy.verdict.sequence import thresholds_of
 from runner.analysis.board import Boards, People, read_boards
-from runner.analysis.chosen import ByError, Chosen, CohortBound, Withheld
-from runner.analysis.parts import Parts
-from runner.analysis.statistics import Interval
-from runner.analysis.subject import Subject
+from runner.analysis.chosen import ByError, Chosen, CohortBound, Interval, Withheld
+from runner.analysis.subject import Parts, Subject
 
 
 @dataclass(frozen=True, slots=True)

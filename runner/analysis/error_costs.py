@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import TypeAlias
 
-from runner.analysis.break_even import best_arms, price_interval
+from db.database import Database
 from runner.analysis.confusions import Confusion, commonest_confusions
+from runner.analysis.statistics import SIGNIFICANCE, Sample, Unit, paired_tests
 from runner.analysis.subject import Analysis, Scoped, Subject, require, typed
 from runner.output.tables import Row
 from specs.errors import UserError, shortened, unknown
@@ -19,6 +20,7 @@ MOST_CONFUSIONS = 5
 
 Direction: TypeAlias = tuple[str, str]
 """The label, and the answer given in its place."""
+_PRICES = (0.0, *(10 ** (step / 40) for step in range(-80, 121)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,15 +87,18 @@ def price_errors(subject: Subject, label_set: str | None, pricing: Pricing) -> E
         SELECT * EXCLUDE (case_id, case_group, correct), count(*) AS n FROM erred GROUP BY ALL
         ORDER BY question, label_set, split, cohort, arm""")
     require("label set", [label_set], [row["label_set"] for row in rows])
-    declared = subject.rows("FROM study_questions WHERE run = $run AND study = $study")
-    options = {row["question"]: row["options"] or [] for row in declared}
     by_question: dict[str, list[Row]] = {}
     for row in rows:
         if label_set in (None, row["label_set"]):
             by_question.setdefault(row["question"], []).append(row)
     labels = {
         question: list(
-            dict.fromkeys([*options[question], *(r[k] for r in own for k in ("label", "answer"))])
+            dict.fromkeys(
+                [
+                    *(subject.options[question] or ()),
+                    *(r[k] for r in own for k in ("label", "answer")),
+                ]
+            )
         )
         for question, own in by_question.items()
     }
@@ -267,3 +272,47 @@ def _gaps(
         **{name: rows[0][name] for name in ("question", "label_set", "split", "cohort")},
     )
     return {(row["of_unit"], row["priced"], row["size"]): row["times"] for row in units}
+
+
+def best_arms(
+    rates: Mapping[str, tuple[Fraction, Fraction]],
+) -> list[tuple[list[str], Fraction, Fraction | None]]:
+    """The cheapest arms over each range of the price of the second error, in first errors."""
+    ranges: list[tuple[list[str], Fraction, Fraction | None]] = []
+    best: tuple[Fraction, Fraction] | None = min(rates.values())
+    start = Fraction(0)
+    while best:
+        crossings = [
+            ((first - best[0]) / (best[1] - second), second, first)
+            for first, second in rates.values()
+            if second < best[1]
+        ]
+        end, second, first = min(crossings, default=(None, None, None))
+        ranges.append(([arm for arm, each in rates.items() if each == best], start, end))
+        best = None if first is None or second is None else (first, second)
+        start = end or start
+    return ranges
+
+
+def price_interval(
+    database: Database, gaps: Mapping[tuple[float, float, float], int]
+) -> tuple[float, float | None]:
+    """The prices at which the paired test cannot tell two arms' costs apart. None is no upper end.
+
+    `gaps` counts units by one arm's first errors less the other's, the same of their second
+    errors, and their size.
+    """
+    samples = []
+    for price in _PRICES:
+        sample: Sample = Counter()
+        for (first, second, size), times in gaps.items():
+            sample[Unit((first + price * second) / max(1, price), size)] += times
+        samples.append(sample)
+    tests = paired_tests(database, samples)
+    kept = [place for place, test in enumerate(tests) if test and test.p_value >= SIGNIFICANCE]
+    if not kept:
+        # So many cases that the interval lies between two steps of the grid.
+        gaps_at = [abs(test.difference) if test else 0 for test in tests]
+        kept = [gaps_at.index(min(gaps_at))]
+    high = _PRICES[kept[-1] + 1] if kept[-1] + 1 < len(_PRICES) else None
+    return _PRICES[max(0, kept[0] - 1)], high

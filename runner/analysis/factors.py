@@ -1,6 +1,5 @@
 """What two runs of an arm held fixed, and what varied."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,28 +32,24 @@ class Factors:
 
 
 @dataclass(frozen=True, slots=True)
-class Recorded:
-    repeats: int = 1
-    served: str | None = None
+class Side:
+    """One run's arm."""
+
+    subject: Subject
+    arm: StoredArm
+    repeats: int
+    served: str | None
+    """The versions that served it."""
 
 
-def recorded(subject: Subject) -> Mapping[str, Recorded]:
-    """Each arm's repeats, and the versions that served it."""
+def sides_of(subject: Subject) -> dict[str, Side]:
     rows = subject.rows("""
         SELECT arm, max(repeat) AS repeats, string_agg(DISTINCT served_model, '+') AS served
         FROM _standing_decisions WHERE run = $run AND study = $study GROUP BY arm""")
-    found = {
-        row["arm"]: Recorded(row["repeats"], row["served"] and joined(row["served"].split("+")))
-        for row in rows
+    found = {r["arm"]: (r["repeats"], r["served"] and joined(r["served"].split("+"))) for r in rows}
+    return {
+        name: Side(subject, arm, *found.get(name, (1, None))) for name, arm in subject.arms.items()
     }
-    return {arm: found.get(arm, Recorded()) for arm in subject.arms}
-
-
-@dataclass(frozen=True, slots=True)
-class Side:
-    subject: Subject
-    arm: StoredArm
-    recorded: Recorded
 
 
 def factors(a: Side, b: Side, *, name: str, same_cases: bool, relabelled: int) -> Factors:
@@ -73,13 +68,13 @@ def factors(a: Side, b: Side, *, name: str, same_cases: bool, relabelled: int) -
         study=a.subject.study,
         arm=name,
         model=_named(first.model or absent, second.model or absent),
-        served_version=_named(a.recorded.served or absent, b.recorded.served or absent),
+        served_version=_named(a.served or absent, b.served or absent),
         questions=hashed("question"),
         state=state,
         policy=hashed("training" if hashed("training").status == "varied" else "policy"),
         cases=Factor("same" if same_cases else "varied"),
         relabelled=relabelled,
-        same_repeats=a.recorded.repeats == b.recorded.repeats,
+        same_repeats=a.repeats == b.repeats,
     )
 
 

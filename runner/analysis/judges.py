@@ -1,30 +1,18 @@
 """Each arm under each label set, and whether the ranking survives a change of judge or cases."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from itertools import combinations
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import combinations, groupby
+from operator import attrgetter, itemgetter
 
 from db.schema import literal
-from runner.analysis.parts import parts_of
-from runner.analysis.statistics import (
-    SIGNIFICANCE,
-    Sample,
-    Unit,
-    cases_in,
-    holm,
-    mean_of,
-    paired_tests,
-    rate_intervals,
-)
-from runner.analysis.subject import Analysis, Scoped, Subject, literals, require, typed
+from runner.analysis.statistics import SIGNIFICANCE, holm
+from runner.analysis.subject import Analysis, Scoped, Subject, literals, parts_of, require, typed
 
 AGREED = "all agree"
 """In the place of a label set: the cases on which every set agrees."""
 
-Shares: TypeAlias = tuple[float | None, ...]
-"""Each arm's share of right repeats on a case. None is an arm that did not decide it."""
+_SCOPE = ("question", "label_set", "cohort", "split")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -99,37 +87,6 @@ class Judges(Analysis):
     reversals: list[Reversal]
 
 
-@dataclass(slots=True)
-class _Reading:
-    """The arms' results under one label set, on one split and cohort."""
-
-    scope: Scoped
-    lone: Counter[Shares] = field(default_factory=Counter)
-    groups: dict[str, Counter[Shares]] = field(default_factory=dict)
-
-    def sample(self, amount: Callable[[Shares], float | None]) -> Sample:
-        sample: Sample = Counter()
-        for shares, times in self.lone.items():
-            if (value := amount(shares)) is not None:
-                sample[Unit(round(value, 12), 1)] += times
-        for cases in self.groups.values():
-            known = [(value, n) for each, n in cases.items() if (value := amount(each)) is not None]
-            if known:
-                total = sum(value * n for value, n in known)
-                sample[Unit(round(total, 12), sum(n for _, n in known))] += 1
-        return sample
-
-    def hits(self, arm: int) -> Sample:
-        return self.sample(lambda shares: shares[arm])
-
-    def gains(self, a: int, b: int) -> Sample:
-        def gain(shares: Shares) -> float | None:
-            first, second = shares[a], shares[b]
-            return None if first is None or second is None else first - second
-
-        return self.sample(gain)
-
-
 def compare_judges(subject: Subject, wanted: Sequence[str], seed: int) -> Judges:
     rows = subject.rows(
         "SELECT DISTINCT question, label_set FROM labels WHERE run = $run AND study = $study "
@@ -143,14 +100,14 @@ def compare_judges(subject: Subject, wanted: Sequence[str], seed: int) -> Judges
     several = {question: names for question, names in label_sets.items() if len(names) > 1}
     parts = parts_of(subject)
     halves = Halves(parts.score, seed) if parts.same_cases else None
-    readings = [
-        reading
-        for question, names in (several or label_sets).items()
-        if names
-        for reading in _readings(subject, question, names, halves)
-    ]
-    scores = _scores(subject, readings)
-    rankings = _rankings(subject, readings)
+    with subject.database.holding(
+        "_graded",
+        _readings(subject, several or label_sets, halves),
+        run=subject.run,
+        study=subject.study,
+    ):
+        scores = _scores(subject)
+        rankings = list(_rankings(subject, scores))
     return Judges(
         studies=[subject.about],
         halves=[halves] if halves else [],
@@ -174,105 +131,68 @@ def _agreement(subject: Subject, label_sets: Mapping[str, Sequence[str]]) -> lis
 
 
 def _readings(
-    subject: Subject, question: str, label_sets: Sequence[str], halves: Halves | None
-) -> list[_Reading]:
-    shares = ", ".join(
-        f"avg(correct::INTEGER) FILTER (arm = {literal(arm)})" for arm in subject.arms
+    subject: Subject, label_sets: Mapping[str, Sequence[str]], halves: Halves | None
+) -> str:
+    """Rows of `_graded`, with the agreed cases as one more label set and each half as a split."""
+    scored = " OR ".join(
+        f"(question = {literal(question)} AND label_set IN ({literals(names)}))"
+        for question, names in label_sets.items()
     )
-    scope = f"question = $question AND label_set IN ({literals(label_sets)})"
-    part = "half" if halves else "split"
-    join = f"JOIN halves($run, {halves.seed:d}) USING (study, case_id)" if halves else ""
+    # Halves are this analysis's own, so the whole is given too. Splits are never pooled.
+    splits, join = "[split]", ""
+    if halves:
+        splits = f"[split, if(half = 'dev', {literals([halves.name('dev'), halves.name('test')])})]"
+        join = f"JOIN halves($run, {halves.seed:d}) USING (study, case_id)"
+    return f"""
+        WITH given AS (FROM labels WHERE run = $run AND study = $study AND ({scored})), agreed AS (
+            SELECT question, case_id, min(label_set) AS label_set FROM given
+            JOIN (SELECT question, count(DISTINCT label_set) AS sets FROM given GROUP BY ALL)
+                USING (question)
+            GROUP BY question, case_id, sets
+            HAVING sets > 1 AND count(*) = sets AND min(label) = max(label)
+        ), own AS (FROM _graded WHERE {subject.where} AND ({scored}) AND NOT disputed)
+        SELECT * REPLACE (unnest({splits}) AS split) FROM (
+            FROM own UNION ALL SELECT * REPLACE ('{AGREED}' AS label_set)
+            FROM own SEMI JOIN agreed USING (question, case_id, label_set)
+        ) {join}"""
+
+
+def _scores(subject: Subject) -> list[LabelSetScore]:
     rows = subject.rows(
-        f"""WITH scores AS (
-            SELECT study, case_id, case_group, split, cohort, label_set, [{shares}] AS shares
-            FROM _graded WHERE {subject.where} AND {scope} AND NOT disputed GROUP BY ALL
-        ), agreed AS (
-            SELECT case_id, true AS agreed FROM labels
-            WHERE run = $run AND study = $study AND {scope} AND {len(label_sets) > 1}
-            GROUP BY case_id HAVING count(*) = {len(label_sets)} AND min(label) = max(label)
-        )
-        SELECT study, label_set, {part} AS part, cohort, case_group, agreed, shares,
-            count(*) AS cases
-        FROM scores {join} LEFT JOIN agreed USING (case_id) GROUP BY ALL""",
-        question=question,
+        f"""FROM accuracy_by_cohort ORDER BY list_position($questions, question),
+            label_set = '{AGREED}', label_set, cohort, split, arm""",
+        questions=list(subject.questions),
     )
-    readings: dict[Scoped, _Reading] = {}
-    for row in rows:
-        names = [row["label_set"]]
-        if row["agreed"] and row["label_set"] == label_sets[0]:
-            names.append(AGREED)
-        # Halves are this analysis's own, so the whole is given too. Splits are never pooled.
-        splits = [halves.split, halves.name(row["part"])] if halves else [row["part"]]
-        for key in (
-            typed(Scoped, row, question=question, label_set=n, split=s)
-            for n in names
-            for s in splits
-        ):
-            reading = readings.setdefault(key, _Reading(key))
-            group = row["case_group"]
-            cases = reading.lone if group is None else reading.groups.setdefault(group, Counter())
-            cases[tuple(row["shares"])] += row["cases"]
-    order = sorted(
-        readings, key=lambda key: (key.label_set == AGREED, key.label_set, key.cohort, key.split)
-    )
-    return [readings[key] for key in order]
+    return [typed(LabelSetScore, row) for row in rows]
 
 
-def _scores(subject: Subject, readings: Sequence[_Reading]) -> list[LabelSetScore]:
-    found = [
-        (reading.scope, arm, hits)
-        for reading in readings
-        for number, arm in enumerate(subject.arms)
-        if (hits := reading.hits(number))
-    ]
-    intervals = rate_intervals(subject.database, [hits for *_, hits in found])
-    return [
-        typed(
-            LabelSetScore,
-            asdict(scope),
-            arm=arm,
-            cases=round(cases_in(hits)),
-            accuracy=mean_of(hits),
-            ci_low=interval.low,
-            ci_high=interval.high,
-        )
-        for (scope, arm, hits), interval in zip(found, intervals, strict=True)
-        if interval
-    ]
-
-
-def _rankings(subject: Subject, readings: Sequence[_Reading]) -> list[Ranking]:
-    names = list(subject.arms)
-    fair = [number for number, arm in enumerate(subject.arms.values()) if not arm.saw_truth]
-    ranked = []
-    for reading in readings:
-        means = {arm: mean for arm in fair if (mean := mean_of(reading.hits(arm))) is not None}
-        if len(means) > 1:
-            ranked.append((reading, dict(sorted(means.items(), key=lambda each: -each[1]))))
-    gains = [reading.gains(a, b) for reading, means in ranked for a, b in combinations(means, 2)]
-    results = iter(paired_tests(subject.database, gains))
-    rankings = []
-    for reading, means in ranked:
-        tests = {pair: test for pair in combinations(means, 2) if (test := next(results))}
-        p_holm = holm([test.p_value for test in tests.values()])
-        top_two = tests.get(next(combinations(means, 2)))
+def _rankings(subject: Subject, scores: Sequence[LabelSetScore]) -> Iterator[Ranking]:
+    tests = {
+        (*itemgetter(*_SCOPE)(row), row["arm_a"], row["arm_b"]): row
+        for row in subject.rows("FROM comparisons")
+    }
+    fair = [each for each in scores if not subject.arms[each.arm].saw_truth]
+    for scope, own in groupby(fair, attrgetter(*_SCOPE)):
+        best, *others = ranked = sorted(own, key=lambda each: -each.accuracy)
+        if not others:
+            continue
+        accuracy = {each.arm: each.accuracy for each in ranked}
+        pairs = {pair: tests[*scope, *sorted(pair)] for pair in combinations(accuracy, 2)}
+        tested = {pair: row for pair, row in pairs.items() if row["cases"]}
+        p_holm = holm([row["p_value"] for row in tested.values()])
         clear = [
-            (names[a], names[b])
-            for ((a, b), test), p in zip(tests.items(), p_holm, strict=True)
-            if p < SIGNIFICANCE and test.difference > 0
+            (a, b)
+            for ((a, b), row), p in zip(tested.items(), p_holm, strict=True)
+            if p < SIGNIFICANCE and a == row["arm_a" if row["difference"] > 0 else "arm_b"]
         ]
-        patterns = [*reading.lone, *(each for cases in reading.groups.values() for each in cases)]
-        rankings.append(
-            typed(
-                Ranking,
-                asdict(reading.scope),
-                accuracy={names[arm]: mean for arm, mean in means.items()},
-                top_two_p=top_two and top_two.p_value,
-                clear=clear,
-                same_cases=all(len({each[a] is None for a in means}) == 1 for each in patterns),
-            )
+        yield typed(
+            Ranking,
+            asdict(best),
+            accuracy=accuracy,
+            top_two_p=pairs[best.arm, others[0].arm]["p_value"],
+            clear=clear,
+            same_cases=not any(row["unmatched"] for row in pairs.values()),
         )
-    return rankings
 
 
 def _reversals(rankings: Sequence[Ranking]) -> Iterator[Reversal]:

@@ -7,8 +7,7 @@ from db.schema import literal
 from policy.calibration import margin_threshold
 from runner.analysis.answers import ScoredAnswers, no_such_measure, value_of
 from runner.analysis.chosen import ByMargin, Chosen
-from runner.analysis.parts import Parts
-from runner.analysis.subject import BASIC_MEASURES, literals
+from runner.analysis.subject import BASIC_MEASURES, Parts, literals
 from runner.output.tables import Row
 from specs.errors import UserError, unknown
 
@@ -55,10 +54,25 @@ def choose_by_margin(
     if measure and not measures:
         raise no_such_measure(answers.subject, measure)
     floors = _floors(rule, keys, found, answers)
-    choices = [
-        _choose(
-            answers, arm, key, measure=name, floor=floors[key], found=found, parts=parts, rule=rule
+
+    def choose(arm: str, key: str, measure: str) -> Chosen:
+        pooled = [found[arm, each] for each in rule.pooled_with(key) if (arm, each) in found]
+        evidence = _evidence(key, pooled, floors[key], rule)
+        chosen = Chosen(
+            study=subject.study,
+            arm=arm,
+            key=key,
+            measure=measure,
+            threshold=evidence.by_rule,
+            chosen_on=parts.choose if parts else "all cases",
+            scored_on=parts.score if parts else None,
+            label_set=answers.label_sets.get(key),
+            evidence=evidence,
         )
+        return _overridden_or_withheld(chosen, rule)
+
+    choices = [
+        choose(arm, key, name)
         for arm in subject.arms
         for key in keys
         if arm in measures
@@ -153,39 +167,21 @@ def _floors(
     return floors | dict(rule.floors)
 
 
-def _choose(
-    answers: ScoredAnswers,
-    arm: str,
-    key: str,
-    *,
-    measure: str,
-    floor: float | None,
-    found: Mapping[tuple[str, str], Row],
-    parts: Parts | None,
-    rule: MarginRule,
-) -> Chosen:
-    pool = [found[arm, each] for each in rule.pooled_with(key) if (arm, each) in found]
-    highest = max((row["highest"] for row in pool if row["highest"] is not None), default=None)
-    by_rule = margin_threshold(highest, floor, rule.margin)
-    chosen = Chosen(
-        study=answers.subject.study,
-        arm=arm,
-        key=key,
-        measure=measure,
-        threshold=by_rule,
-        chosen_on=parts.choose if parts else "all cases",
-        scored_on=parts.score if parts and not parts.same_cases else None,
-        label_set=answers.label_sets.get(key),
-        evidence=ByMargin(
-            margin=rule.margin,
-            floor=floor,
-            highest_wrong=highest,
-            by_rule=by_rule,
-            answers=sum(row["seen"] for row in pool),
-            pool=sorted(rule.pooled_with(key)),
-            reference=rule.reference,
-        ),
+def _evidence(key: str, pooled: Sequence[Row], floor: float | None, rule: MarginRule) -> ByMargin:
+    highest = max((row["highest"] for row in pooled if row["highest"] is not None), default=None)
+    return ByMargin(
+        margin=rule.margin,
+        floor=floor,
+        highest_wrong=highest,
+        by_rule=margin_threshold(highest, floor, rule.margin),
+        answers=sum(row["seen"] for row in pooled),
+        pool=sorted(rule.pooled_with(key)),
+        reference=rule.reference,
     )
+
+
+def _overridden_or_withheld(chosen: Chosen, rule: MarginRule) -> Chosen:
+    arm, key, by_rule = chosen.arm, chosen.key, chosen.threshold
     if (override := rule.overrides.get((arm, key))) is not None:
         if (by_rule is None or override < by_rule) and not rule.reason:
             gives = "gives no threshold" if by_rule is None else f"gives {by_rule:g}"

@@ -28,16 +28,11 @@ _PLAN = """
     FROM _study_plans WHERE run = $run AND study = $study"""
 
 
-def limits_of(subject: Subject) -> list[Row]:
-    rows = subject.rows("SELECT limits FROM _study_plans WHERE run = $run AND study = $study")
-    return rows[0]["limits"] or []
-
-
 def limit_checks(
     whole: Subject, boards: Boards, routes: Sequence[Route], replaced: str, split: str
 ) -> list[list[VerdictCheck]]:
     """Each policy's checks. A limit that names arms covers the policies of those cheap arms."""
-    limits, names = limits_of(whole), [str(place) for place in range(len(routes))]
+    limits, names = whole.plan["limits"], [str(place) for place in range(len(routes))]
     lead = next(iter(boards.by_question.values()))
     people = {name: PERSON for name, arm in lead.arms.items() if arm.is_person}
     usual = {(name, lead.question): arm.measure or "" for name, arm in lead.arms.items()}

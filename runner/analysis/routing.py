@@ -12,8 +12,7 @@ from policy.verdict.board import AnswerBoard, Played, Review, alone, distinct, k
 from policy.verdict.checks import MARGIN, Goal
 from policy.verdict.search import dearest, search
 from runner.analysis.board import AssumedPerson, Boards, People, read_boards, with_measures
-from runner.analysis.parts import Parts
-from runner.analysis.subject import About, Analysis, Scoped, Subject
+from runner.analysis.subject import About, Analysis, Parts, Scoped, Subject
 from runner.output.figures import Money
 from specs.errors import UserError
 

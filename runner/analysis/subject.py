@@ -26,6 +26,9 @@ Value = TypeVar("Value", bound="DataclassInstance")
 BASIC_MEASURES = ("confidence", "probability")
 REAL_TRAFFIC = "consecutive"
 """The cohort that stands for live traffic, where a study has one of this name."""
+HELD_OUT = ("test", "held-out", "held_out", "heldout", "holdout")
+_FOR_CHOOSING = ("dev", "development", "validation", "val", "calibration", "tune", "train")
+_FOR_SCORING = (*HELD_OUT, "dev", "validation", "val")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,6 +121,16 @@ class StoredArm:
         return self.kind in ("route", "shipped")
 
     @property
+    def is_logged(self) -> bool:
+        """Whether its answers were given elsewhere, at the times of their cases."""
+        return self.kind in ("imported", "current", "recorded")
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether it answers only some cases by design, so that it lacks none."""
+        return self.kind in ("person", "current")
+
+    @property
     def thresholds(self) -> dict[str, float]:
         """The thresholds that its table in the study file gives by key."""
         declared = self.spec.get("threshold")
@@ -128,7 +141,8 @@ class StoredArm:
 class Subject:
     database: Database
     run_row: RunFacts
-    study: str
+    plan: Row
+    """The study's row of `_study_plans`."""
     arms: dict[str, StoredArm]
     questions: dict[str, str]
     """Each question's kind, the main one first."""
@@ -138,6 +152,15 @@ class Subject:
     @property
     def run(self) -> str:
         return self.run_row.run
+
+    @property
+    def study(self) -> str:
+        return str(self.plan["study"])
+
+    @property
+    def options(self) -> dict[str, list[str] | None]:
+        """Each question's labels. None where they are open."""
+        return {each["question"]: each["options"] for each in self.plan["questions"]}
 
     @property
     def about(self) -> About:
@@ -225,13 +248,7 @@ def subjects(
             f"run {name!r} has no labelled cases: use a run of `runner eval` or `runner import "
             "results`, or make one from its games with `runner eval --positions RUN`"
         )
-    question_rows = database.rows(
-        """SELECT study, q.question, q.kind FROM (
-            SELECT *, unnest(questions) AS q, generate_subscripts(questions, 1) AS place
-            FROM _study_plans WHERE run = $run
-        ) ORDER BY q.question IS DISTINCT FROM main_question, place""",
-        run=name,
-    )
+    plans = database.rows("FROM _study_plans WHERE run = $run ORDER BY study", run=name)
     cohort_rows = database.rows(
         "SELECT study, cohort, count(*) AS cases FROM _cases WHERE run = $run GROUP BY ALL "
         "ORDER BY cohort",
@@ -243,7 +260,7 @@ def subjects(
     require("study", [study], [row["study"] for row in arm_rows])
     arm_rows = [row for row in arm_rows if study in (None, row["study"])]
     require("arm", arms, [row["arm"] for row in arm_rows])
-    require("question", [question], [row["question"] for row in question_rows])
+    require("question", [question], [each for plan in plans for each in _kinds(plan)])
     cohorts = [row["cohort"] for row in cohort_rows]
     cohort = fold(cohort) if cohort and cohort not in cohorts else cohort
     require("cohort", [cohort], cohorts)
@@ -251,28 +268,52 @@ def subjects(
         Subject(
             database=database,
             run_row=run_row,
-            study=each,
+            plan=plan,
             arms={
                 row["arm"]: _arm(row)
                 for row in arm_rows
-                if row["study"] == each and (not arms or row["arm"] in arms)
+                if row["study"] == plan["study"] and (not arms or row["arm"] in arms)
             },
             questions={
-                row["question"]: row["kind"]
-                for row in question_rows
-                if row["study"] == each and question in (None, row["question"])
+                each: kind for each, kind in _kinds(plan).items() if question in (None, each)
             },
             cohorts={
                 row["cohort"]: row["cases"]
                 for row in cohort_rows
-                if row["study"] == each and cohort in (None, row["cohort"])
+                if row["study"] == plan["study"] and cohort in (None, row["cohort"])
             },
         )
-        for each in dict.fromkeys(row["study"] for row in arm_rows)
+        for plan in plans
     ]
     if usable := [each for each in found if each.arms and each.questions and each.cohorts]:
         return usable
     raise UserError(f"no study of run {name!r} has those arms, that question and that cohort")
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    choose: str
+    score: str
+
+    @property
+    def same_cases(self) -> bool:
+        return self.choose == self.score
+
+
+def parts_of(subject: Subject, *, choose: str | None = None, score: str | None = None) -> Parts:
+    """In a run with one split, both parts are that split."""
+    rows = subject.rows(f"SELECT DISTINCT split FROM _cases WHERE {subject.in_cohorts}")
+    splits = sorted(row["split"] for row in rows)
+    choose, score = (name and (name if name in splits else fold(name)) for name in (choose, score))
+    require("split", (choose, score), splits)
+    if len(splits) < 2:
+        [split] = splits
+        return Parts(split, split)
+    free = [name for name in splits if name != score]
+    untouched = [name for name in free if name not in _FOR_SCORING] or free
+    choose = choose or next((name for name in _FOR_CHOOSING if name in free), untouched[0])
+    free = [name for name in splits if name != choose]
+    return Parts(choose, score or next((name for name in _FOR_SCORING if name in free), free[-1]))
 
 
 def only(found: Sequence[Subject]) -> Subject:
@@ -280,6 +321,12 @@ def only(found: Sequence[Subject]) -> Subject:
         studies = ", ".join(each.study for each in found)
         raise UserError(f"the run has several studies: name one of {studies} with --study")
     return found[0]
+
+
+def _kinds(plan: Row) -> dict[str, str]:
+    """By question, the main one first."""
+    asked = sorted(plan["questions"], key=lambda each: each["question"] != plan["main_question"])
+    return {each["question"]: each["kind"] for each in asked}
 
 
 def _arm(row: Row) -> StoredArm:

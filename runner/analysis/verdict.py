@@ -22,9 +22,8 @@ from runner.analysis.board import AssumedPerson, OlderVersions
 from runner.analysis.finishing import resume_flags
 from runner.analysis.looks import EarlierVerdict, earlier_verdicts
 from runner.analysis.losses import Loss, UnseenError, losses, unseen_errors
-from runner.analysis.parts import Parts
 from runner.analysis.routing import Gaps, Outcome, gaps_of, outcome_of
-from runner.analysis.subject import Analysis, Subject, literals, main_cohort, require
+from runner.analysis.subject import Analysis, Parts, Subject, literals, main_cohort, require
 from runner.analysis.verdict_goal import (
     Hearing,
     VerdictAsked,

@@ -11,8 +11,7 @@ from policy.verdict.board import AnswerBoard, Review, alone, known_mean
 from policy.verdict.checks import MARGIN, Goal
 from policy.verdict.search import dearest
 from runner.analysis.board import AssumedPerson, Boards, People, read_boards
-from runner.analysis.parts import Parts
-from runner.analysis.subject import Subject, require
+from runner.analysis.subject import Parts, Subject, require
 from runner.output.figures import Money
 from specs.errors import UserError, unknown
 from specs.tables.cells import fold

@@ -18,7 +18,7 @@ from policy.verdict.checks import (
 from policy.verdict.search import PolicySearch, Trial, search, share_of_risk, try_policy
 from runner.analysis.board import with_measures
 from runner.analysis.looks import EarlierVerdict
-from runner.analysis.policy_limits import limit_checks, limits_of
+from runner.analysis.policy_limits import limit_checks
 from runner.analysis.routing import combinable
 from runner.analysis.verdict_goal import (
     Hearing,
@@ -82,7 +82,7 @@ def searched(
 
 def within_limits(hearing: Hearing, found: PolicySearch, *, is_given: bool) -> Trial:
     """The best of the policies that passed which also meets the study's limits, if any does."""
-    if not limits_of(hearing.whole) or not (is_given or found.best.answer == "yes"):
+    if not hearing.whole.plan["limits"] or not (is_given or found.best.answer == "yes"):
         return found.best
 
     def checked(trials: Sequence[Trial]) -> list[Trial]:

@@ -7,9 +7,8 @@ from typing import Annotated
 import tomli_w
 
 from policy.routes import PERSON, parse_route
-from runner.analysis.parts import parts_of
 from runner.analysis.routing import Followed, Routing, Sweep, follow, sweeps
-from runner.analysis.subject import require
+from runner.analysis.subject import parts_of, require
 from runner.api.scope import (
     PeopleOptions,
     Scope,

@@ -8,8 +8,7 @@ import msgspec
 from db.database import Database
 from policy.routes import PERSON
 from runner.analysis.board import AssumedPerson, People
-from runner.analysis.parts import Parts, parts_of
-from runner.analysis.subject import Subject, subjects
+from runner.analysis.subject import Parts, Subject, parts_of, subjects
 from runner.api.stored import StoredRun
 from runner.output.figures import Money
 from specs.errors import UserError

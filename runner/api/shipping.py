@@ -8,10 +8,9 @@ from typing import Annotated
 import msgspec
 
 from policy.routes import PERSON, Route, Stage, parse_route
-from runner.analysis.parts import parts_of
 from runner.analysis.profile import WHOLE, profiles
 from runner.analysis.route_sql import followed_source
-from runner.analysis.subject import Subject, main_cohort, only, require, subjects
+from runner.analysis.subject import Subject, main_cohort, only, parts_of, require, subjects
 from runner.api.stored import StoredRun, store_at
 from runner.arms.arm import Arm
 from runner.arms.python import PythonAnswerer

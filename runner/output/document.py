@@ -128,19 +128,12 @@ class Section:
         self.missed_check |= other.missed_check
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Chapter:
-    """One run. Nothing is ever pooled across chapters."""
+@dataclass(slots=True, kw_only=True)
+class Chapter(Section):
+    """One run: what its sections have found, and then those. Nothing is pooled across chapters."""
 
     run: str
-    simulated: bool
-    asked_no_model: bool
-    next_steps: Sequence[str]
     byline: str
-    problems: Sequence[str]
-    findings: Sequence[Finding]
-    terms: Mapping[str, str]
-    warnings: Sequence[str]
     sections: Sequence[Section]
 
 

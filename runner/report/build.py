@@ -70,7 +70,10 @@ def _chapter(
     if calls.exhibits:
         sections.append(calls)
     sections.append(conditions.section(source, run))
-    whole = state_of(run, source)
+    state = "a service's log" if run.kind == "log" else run.status
+    byline = f"Started {run.started_at:%Y-%m-%d %H:%M} UTC; {state}."
+    whole = Chapter(run=run.run, byline=byline, sections=sections)
+    whole.extend(state_of(run, source))
     if run.kind == "import":
         whole.warnings.append("The records were imported: their conditions are not known here.")
     for section in sections:
@@ -80,19 +83,8 @@ def _chapter(
         whole.extend(section)
     if mending := _mending_step(source, run, read):
         whole.next_steps.insert(0, mending)
-    state = "a service's log" if run.kind == "log" else run.status
-    return Chapter(
-        run=run.run,
-        simulated=run.simulated,
-        asked_no_model=whole.asked_no_model,
-        next_steps=whole.next_steps,
-        byline=f"Started {run.started_at:%Y-%m-%d %H:%M} UTC; {state}.",
-        problems=whole.problems,
-        findings=whole.findings or [Finding("This run has no results.")],
-        warnings=whole.warnings,
-        terms=_terms_used(whole),
-        sections=sections,
-    )
+    findings = whole.findings or [Finding("This run has no results.")]
+    return replace(whole, findings=findings, terms=_terms_used(whole))
 
 
 def _mending_step(

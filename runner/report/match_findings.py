@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from runner.analysis.statistics import holm
+from runner.analysis.statistics import SIGNIFICANCE, holm
 from runner.output import figures
 from runner.output.document import Finding, counted, listed
 from runner.output.tables import Row
 from runner.report.source import StoreQueries, p_phrase, price_phrase
 
-ALPHA = 0.05
 MOST_TOLD_IN_FULL = 3
 MOST_FINDINGS = 8
 MOST_OF_A_KIND = 10
@@ -104,7 +103,7 @@ def _corrected(matches: Sequence[Row]) -> list[Row]:
     """`is_narrow` marks a win that does not survive the correction, and so is not claimed."""
     p_holm = holm([1 if row["p_value"] is None else row["p_value"] for row in matches])
     return [
-        row | {"is_narrow": bool(_winner(row)) and p >= ALPHA and len(matches) > 1}
+        row | {"is_narrow": bool(_winner(row)) and p >= SIGNIFICANCE and len(matches) > 1}
         for row, p in zip(matches, p_holm, strict=True)
     ]
 
@@ -119,7 +118,7 @@ def _winner(row: Row) -> str | None:
         return None
     if row["sequential"]:
         return row["decision"] if row["decision"] in ("a", "b") else None
-    if row["p_value"] is None or row["p_value"] >= ALPHA:
+    if row["p_value"] is None or row["p_value"] >= SIGNIFICANCE:
         return None
     return "a" if row["ci_low"] > 0.5 else "b" if row["ci_high"] < 0.5 else None
 

@@ -1,24 +1,53 @@
--- An arm's scored decisions. One that decided each case once, as a person does, pairs with every
--- repeat of another.
-CREATE MACRO _route_arm(run_name, arm_name) AS TABLE
-SELECT *, max(repeat) OVER (PARTITION BY study) AS repeats
-FROM _scored WHERE run = run_name AND arm = arm_name;
+-- The one way to follow a route in SQL. Its rule is that of `Stage.settles` in policy/routes.py.
+-- `stages` is a JSON list of {arms, threshold, measure, exceptions}. The source has a row for each arm and
+-- `key`, with a `usual_measure` for a stage that names none. For each key that all the arms decided:
+--   own: The row whose answer stands: that of the first stage to settle, or else of the last.
+--   ending, settled: That stage's place, from 1, and whether it did settle.
+--   cost_usd, time_ms, person_ms, met_a_person: Over the arms that were asked by then, each once.
+CREATE MACRO _followed(source, stages) AS TABLE
+WITH members AS (
+    SELECT *, unnest(arms) AS arm FROM (
+        SELECT unnest(listed, max_depth := 2), generate_subscripts(listed, 1) AS place FROM (
+            SELECT from_json(stages, '[{"arms": "VARCHAR[]", "threshold": "DOUBLE", "measure": "VARCHAR",
+                "exceptions": "MAP(VARCHAR, DOUBLE)"}]') AS listed))
+), tried AS (
+    SELECT key, place, any_value(arms[1]) AS first_arm, count(*) AS heard,
+        min(answer) = max(answer) AND bool_and(NOT held AND (arm <> arms[1] OR needed IS NULL OR coalesce(
+            _measure(coalesce(measure, usual_measure), confidence, probability, measures) >= needed, false)))
+            AS settles
+    FROM (SELECT *, coalesce(exceptions[answer], threshold) AS needed FROM query_table(source) JOIN members USING (arm))
+    GROUP BY key, place
+), ended AS (
+    SELECT key, coalesce(min(place) FILTER (settles), max(place)) AS ending, count(*) FILTER (settles) > 0 AS settled,
+        coalesce(arg_min(first_arm, place) FILTER (settles), arg_max(first_arm, place)) AS standing
+    FROM tried GROUP BY key HAVING sum(heard) = (SELECT count(*) FROM members)
+)
+SELECT any_value(d) FILTER (d.arm = standing) AS own, ending, settled, known_sum(d.cost_usd) AS cost_usd,
+    known_sum(d.time_ms) AS time_ms, known_sum(d.person_ms) AS person_ms, bool_or(d.by_person) AS met_a_person
+FROM query_table(source) d JOIN ended e ON d.key = e.key
+SEMI JOIN members m ON m.arm = d.arm AND m.place <= ending GROUP BY d.key, ending, settled;
 
-CREATE MACRO _paired(a, b) AS
-    a.study = b.study AND a.case_id = b.case_id AND a.question = b.question
-    AND a.label_set = b.label_set AND least(a.repeat, b.repeats) = least(b.repeat, a.repeats);
-
--- Each row of the source has the decision that stands as `last`, and what it took to get there.
-CREATE MACRO _route_totals(source) AS TABLE
-SELECT run, study, question, label_set, split, count(*) AS n, count(DISTINCT case_id) AS cases,
-    count(*) FILTER (last.correct) AS correct,
-    count(*) FILTER (NOT (last.correct OR last.held OR seen)) AS unseen_misses,
-    count(*) FILTER (last.held AND NOT last.by_person) AS unresolved,
-    count(*) FILTER (handed_on) AS handed_on,
+-- A route's scored decisions, counted. An arm that decided each case once, as a person does, pairs
+-- with every repeat of another.
+CREATE MACRO _route_totals(run_name, arm_names, stages) AS TABLE
+WITH paired AS (
+    SELECT *, NULL::VARCHAR AS usual_measure,
+        (study, case_id, question, label_set, unnest(range(repeat, last_paired + 1))) AS key
+    FROM (
+        SELECT *, if(repeat = max(repeat) OVER (PARTITION BY study, arm), max(repeat) OVER (PARTITION BY study), repeat)
+            AS last_paired
+        FROM _scored WHERE run = run_name AND list_contains(arm_names, arm)
+    )
+)
+SELECT own.run, own.study, own.question, own.label_set, own.split, count(*) AS n,
+    count(DISTINCT own.case_id) AS cases, count(*) FILTER (own.correct) AS correct,
+    count(*) FILTER (NOT (own.correct OR own.held OR met_a_person)) AS unseen_misses,
+    count(*) FILTER (own.held AND NOT own.by_person) AS unresolved,
+    count(*) FILTER (ending > 1) AS handed_on,
     100 * known_sum(cost_usd) / count(*) AS cost_per_100_usd,
     known_sum(time_ms) / count(*) AS time_ms,
     known_sum(person_ms) / 600 / count(*) AS person_minutes_per_100
-FROM query_table(source) GROUP BY run, study, question, label_set, split;
+FROM _followed('paired', stages) GROUP BY own.run, own.study, own.question, own.label_set, own.split;
 
 -- "The first arm when its measure is at or over the threshold, else the other", on the cases that
 -- both decided: one row per question, label set and split.
@@ -28,34 +57,11 @@ FROM query_table(source) GROUP BY run, study, question, label_set, split;
 --   handed_on: Decisions that went to the last arm.
 --   cost_per_100_usd, time_ms, person_minutes_per_100: Over every arm asked. Time is a mean.
 CREATE MACRO route_sure(run_name, first_arm, measure, threshold, last_arm) AS TABLE
-WITH routed AS (
-    SELECT a.run, a.study, a.question, a.label_set, a.split, a.case_id,
-        a.held OR NOT coalesce(
-            _measure(measure, a.confidence, a.probability, a.measures) >= threshold::DOUBLE, false)
-            AS handed_on,
-        CASE WHEN handed_on THEN {'correct': z.correct, 'held': z.held, 'by_person': z.by_person}
-            ELSE {'correct': a.correct, 'held': false, 'by_person': a.by_person} END AS last,
-        a.by_person OR (handed_on AND z.by_person) AS seen,
-        a.cost_usd + if(handed_on, z.cost_usd, 0) AS cost_usd,
-        a.time_ms + if(handed_on, z.time_ms, 0) AS time_ms,
-        a.person_ms + if(handed_on, z.person_ms, 0) AS person_ms
-    FROM _route_arm(run_name, first_arm) a JOIN _route_arm(run_name, last_arm) z ON _paired(a, z)
-)
-FROM _route_totals('routed');
+FROM _route_totals(run_name, [first_arm, last_arm], json_array(
+    json_object('arms', [first_arm], 'threshold', coalesce(threshold::DOUBLE, 'inf'), 'measure', measure),
+    json_object('arms', [last_arm])));
 
 -- "The answer of two arms when they agree, else a third's", with the columns of `route_sure`.
 CREATE MACRO route_agree(run_name, first_arm, second_arm, last_arm) AS TABLE
-WITH routed AS (
-    SELECT a.run, a.study, a.question, a.label_set, a.split, a.case_id,
-        a.held OR b.held OR a.answer <> b.answer AS handed_on,
-        CASE WHEN handed_on THEN {'correct': z.correct, 'held': z.held, 'by_person': z.by_person}
-            ELSE {'correct': a.correct, 'held': false, 'by_person': a.by_person} END AS last,
-        a.by_person OR b.by_person OR (handed_on AND z.by_person) AS seen,
-        a.cost_usd + b.cost_usd + if(handed_on, z.cost_usd, 0) AS cost_usd,
-        a.time_ms + b.time_ms + if(handed_on, z.time_ms, 0) AS time_ms,
-        a.person_ms + b.person_ms + if(handed_on, z.person_ms, 0) AS person_ms
-    FROM _route_arm(run_name, first_arm) a
-    JOIN _route_arm(run_name, second_arm) b ON _paired(a, b)
-    JOIN _route_arm(run_name, last_arm) z ON _paired(a, z) AND _paired(b, z)
-)
-FROM _route_totals('routed');
+FROM _route_totals(run_name, [first_arm, second_arm, last_arm], json_array(
+    json_object('arms', [first_arm, second_arm]), json_object('arms', [last_arm])));

@@ -4,12 +4,10 @@ CREATE MACRO _held(answer, reason) AS
 
 -- The labelled, undisputed decisions, with what thresholds and routes need.
 --   held: Whether the gate sends it to review at any threshold.
---   reviewed: Whether it did so at the arm's own threshold.
 CREATE VIEW _scored AS
 SELECT run, study, arm, case_id, repeat, question, kind, label_set, split, cohort, slices, case_group,
     answer, label, coalesce(answer = label OR list_contains(also, answer), false) AS correct,
     _held(answer, reason) AS held,
-    coalesce(outcome = 'review' AND by_person IS NOT TRUE, false) AS reviewed,
     e.probability, e.confidence, e.p_yes, e.measures, time_ms, cost_usd,
     coalesce(by_person, false) OR arm ILIKE 'person' AS by_person,
     if(by_person OR arm ILIKE 'person', coalesce(person_ms, time_ms), 0) AS person_ms
@@ -114,12 +112,12 @@ WITH by_unit AS (
     SELECT run, study, arm, question, label_set, split, measure, _bin(value, bins) AS bin,
         _unit(case_group, case_id) AS unit, count(*) AS size, count(*) FILTER (correct) AS hits,
         greatest(1, count(DISTINCT case_id) FILTER (case_group IS NOT NULL)) AS unit_cases,
-        sum(value) AS total
+        fsum(value) AS total
     FROM query_table(source) WHERE value BETWEEN 0 AND 1 GROUP BY ALL
 )
 SELECT run, study, arm, question, label_set, split, measure, bin / bins AS low,
     (bin + 1) / bins AS high, sum(size)::BIGINT AS n, sum(hits)::BIGINT AS correct,
-    sum(unit_cases)::BIGINT AS cases, sum(total) / sum(size) AS mean, sum(hits) / sum(size) AS accuracy,
+    sum(unit_cases)::BIGINT AS cases, fsum(total) / sum(size) AS mean, sum(hits) / sum(size) AS accuracy,
     unnest([_bounds(_rate(hits, size, sum(unit_cases)))], max_depth := 2)
 FROM by_unit GROUP BY run, study, arm, question, label_set, split, measure, bin;
 

@@ -207,12 +207,6 @@ FROM _decided d
 JOIN _cases USING (run, study, case_id)
 LEFT JOIN labels USING (run, study, case_id, question);
 
--- One row per arm, question, label set, split and case: its repeats, counted.
-CREATE VIEW _case_scores AS
-SELECT run, study, arm, question, label_set, split, cohort, case_id, case_group, disputed,
-    count(*) AS n, count(*) FILTER (correct) AS correct, count(*) - count(answer) AS errors
-FROM _graded GROUP BY ALL;
-
 -- The rows of `_graded`, each with its share of its case: 1 over the case's repeats. Only repeated
 -- cases are grouped, which keeps a million single decisions quick and small. For the same reason
 -- `unit` is NULL for a lone case that was decided once.

@@ -74,9 +74,10 @@ WHERE same AND sets > 1;
 --   accuracy: The mean over cases of the share of repeats that were right.
 CREATE VIEW agreed_accuracy AS
 WITH by_case AS (
-    SELECT run, study, arm, question, split, case_group, case_id, min(n) AS n, min(correct) AS correct
-    FROM _case_scores SEMI JOIN agreed_labels USING (run, study, case_id, question)
-    WHERE NOT disputed GROUP BY ALL
+    SELECT run, study, arm, question, split, case_group, case_id, count(DISTINCT repeat) AS n,
+        n - count(DISTINCT repeat) FILTER (NOT g.correct) AS correct
+    FROM _graded g SEMI JOIN agreed_labels USING (run, study, case_id, question)
+    WHERE NOT disputed GROUP BY run, study, arm, question, split, case_group, case_id
 ), by_group AS (
     SELECT run, study, arm, question, split, case_group, sum(n) AS n, sum(correct) AS correct,
         count(*) AS size, fsum(c.correct / c.n) AS passed

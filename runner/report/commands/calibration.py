@@ -7,8 +7,7 @@ from dataclasses import astuple
 from policy.calibration import margin_threshold
 from runner.analysis.calibration import Calibration
 from runner.analysis.chosen import ByError, ByMargin, Chosen
-from runner.analysis.parts import Parts
-from runner.analysis.subject import About, Scoped, section_of
+from runner.analysis.subject import About, Parts, Scoped, section_of
 from runner.output import figures
 from runner.output.document import Section
 from runner.output.tables import Row, Shown

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
-from runner.analysis.parts import HELD_OUT, Parts
-from runner.analysis.subject import About, Analysis, Scoped
+from runner.analysis.subject import HELD_OUT, About, Analysis, Parts, Scoped
 from runner.output.document import Section
 from runner.output.tables import Row, table
 

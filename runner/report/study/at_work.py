@@ -7,7 +7,7 @@ from db.database import IN_STUDY
 from policy.drift import quantile
 from runner.analysis import drift
 from runner.analysis.profile import APPLIED, WHOLE, profiles
-from runner.analysis.subject import Subject, subjects
+from runner.analysis.subject import Subject
 from runner.output import figures
 from runner.output.charts import Axis, Lines, Series, Unit
 from runner.output.document import Exhibit, Finding, Section, counted
@@ -15,7 +15,6 @@ from runner.output.tables import Table
 from runner.report.commands.drift import section as drift_section
 from runner.report.commands.profile import per_1000, tables
 from runner.report.source import Cell, StoreQueries, interval, percent, share
-from runner.report.study import live
 from runner.report.study.reading import ReportedStudy
 from specs.errors import UserError
 from specs.files.policy_folder import Seen
@@ -25,10 +24,9 @@ _MOST_LINES = 6
 
 
 def add(study: ReportedStudy, section: Section) -> None:
-    live.add(study, section)
     if not study.plan["purpose"] or not any(row["decided"] for row in study.arms.rows):
         return
-    [subject] = subjects(study.source.database, study.run, study=study.name)
+    subject = study.subject
     if (found := profiles(subject, APPLIED, by_rows=True).get(WHOLE)) is None:
         return
     expected = drift.expected_of(subject)

@@ -52,14 +52,14 @@ def left_out(study: ReportedStudy, section: Section) -> None:
             "what a model can do, and no comparison counts it."
         )
     people = [row["arm"] for row in study.arms.rows if row["by_person"]]
-    if people and study.source.rows("FROM _runs WHERE run = $run AND simulated LIMIT 1"):
+    if people and study.rows("FROM _runs WHERE run = $run AND simulated LIMIT 1"):
         section.warnings += [
             f"{arm} is a real person, and the other arms are simulated." for arm in people
         ]
     section.warnings += study.unfair_sets.values()
     if disputed := sum(each["cases"] for each in study.plan["strata"] or () if each["disputed"]):
         section.note(f"Disputed cases, which are counted apart: {disputed:,}.")
-    [cases] = study.source.rows(f"""
+    [cases] = study.rows(f"""
         SELECT count(*) FILTER (labels = []) AS blank,
             count(*) FILTER (list_bool_or(list_transform(labels, lambda l: len(l.also) > 0)))
                 AS with_several
@@ -74,7 +74,7 @@ def left_out(study: ReportedStudy, section: Section) -> None:
 
 
 def _unscored(study: ReportedStudy, section: Section) -> None:
-    [unlabelled] = study.source.rows(f"""
+    [unlabelled] = study.rows(f"""
         SELECT count(*) FILTER (quoted IS NOT TRUE) AS n, count(*) FILTER (quoted) AS quoted,
             min(case_id, 3) FILTER (quoted) AS quoted_ids
         FROM (FROM _cases WHERE {IN_STUDY} AND labels = [] AND NOT disputed)
@@ -117,7 +117,7 @@ def no_better_than_guessing(study: ReportedStudy, section: Section) -> None:
 def too_sure(study: ReportedStudy, section: Section) -> None:
     if tuned := listed(
         row["arm"]
-        for row in study.source.rows(f"""
+        for row in study.rows(f"""
             SELECT DISTINCT arm FROM chosen_thresholds
             WHERE {IN_STUDY} AND same_cases AND threshold IS NOT NULL ORDER BY arm""")
     ):

@@ -43,7 +43,7 @@ def order_bias(study: ReportedStudy, section: Section) -> None:
 
 
 def versions(study: ReportedStudy, section: Section) -> None:
-    if study.source.rows("""
+    if study.rows("""
         SELECT model FROM _attempts WHERE run = $run AND outcome = 'ok' GROUP BY model
         HAVING min(served_model) <> max(served_model)"""):
         columns: dict[str, Cell] = {
@@ -57,7 +57,7 @@ def versions(study: ReportedStudy, section: Section) -> None:
 
 def label_agreement(study: ReportedStudy, section: Section) -> None:
     people = [row for row in study.arms.rows if row["by_person"]]
-    added = study.source.rows(f"SELECT DISTINCT label_set FROM _given_labels WHERE {IN_STUDY}")
+    added = study.rows(f"SELECT DISTINCT label_set FROM _given_labels WHERE {IN_STUDY}")
     if len(people) + len(added) < 2 and (study.brief or not study.accuracy.varying("label_set")):
         return
     found = study.source.query(

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from db.database import IN_STUDY
 from db.schema import literal
 from runner.analysis.confusions import Confusion, commonest_confusions
-from runner.analysis.subject import subjects
 from runner.output.document import Exhibit, Mistake, Section
 from runner.output.tables import Row, Table, table
 from runner.report.commands.errors import split_warning
@@ -48,8 +47,7 @@ def add(study: ReportedStudy, section: Section) -> None:
 
 
 def _add_lists(study: ReportedStudy, section: Section, leaders: Sequence[str], pooled: str) -> None:
-    [subject] = subjects(study.source.database, study.run, study=study.name)
-    label_set = study.focus.label_set
+    subject, label_set = study.subject, study.focus.label_set
     graded = f"FROM _graded WHERE {IN_STUDY} AND label_set = {literal(label_set)} AND NOT disputed"
     every = commonest_confusions(subject, graded, MOST_CONFUSIONS)
     command = study.source.command(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from runner.analysis.statistics import SIGNIFICANCE
 from runner.output import figures
 from runner.output.document import Finding, Section, counted, listed
 from runner.output.tables import Row
-from runner.report.match_findings import ALPHA
 from runner.report.source import decimals_for, interval, p_phrase, price_phrase
 from runner.report.study.reading import ReportedStudy, stratum_of
 
@@ -120,7 +120,7 @@ def _leads(best: str, comparisons: Sequence[Row]) -> dict[str, float]:
     """The arms that `best` beats on the cases that they share, with the corrected p-value."""
     leads = {}
     for row in comparisons:
-        if row["p_holm"] is not None and row["p_holm"] < ALPHA:
+        if row["p_holm"] is not None and row["p_holm"] < SIGNIFICANCE:
             winner, loser = ("arm_a", "arm_b") if row["difference"] > 0 else ("arm_b", "arm_a")
             if row[winner] == best:
                 leads[row[loser]] = row["p_holm"]

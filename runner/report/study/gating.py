@@ -1,9 +1,10 @@
 """What each threshold would do for a study. Only the verdict picks one."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from runner.analysis.calibration import calibrate
+from db.database import IN_STUDY
+from runner.analysis.coverage import BINS, curves
 from runner.analysis.subject import subjects
 from runner.output.charts import MOST_SERIES, Axis, Lines, Series
 from runner.output.document import Exhibit, Section
@@ -23,20 +24,16 @@ def add(study: ReportedStudy, section: Section) -> None:
     arms = [row["arm"] for row in study.ranked(question)][:MOST_SERIES]
     if not arms:
         return
-    [subject] = subjects(
-        study.source.database,
-        study.run,
-        study=study.name,
-        arms=arms,
-        question=question,
-        cohort=focus.cohort,
+    whole = study.subject
+    subject = replace(
+        whole.of_cohort(focus.cohort),
+        arms={name: arm for name, arm in whole.arms.items() if name in arms},
+        questions={question: whole.questions[question]},
     )
     recorded = study.source.query(
-        "FROM chosen_thresholds WHERE run = $run AND study = $study ORDER BY arm, threshold_key"
+        f"FROM chosen_thresholds WHERE {IN_STUDY} ORDER BY arm, threshold_key, recorded_at"
     )
-    found = calibrate(
-        subject, rule=None, parts=None, label_set=focus.label_set, at=THRESHOLDS, bins=5, whole=True
-    )
+    coverage, reliability = curves(subject, focus.label_set, THRESHOLDS)
     which = ["--study", study.name, "--question", question, "--label-set", focus.label_set]
     which += ["--cohort", focus.cohort] if study.accuracy.varying("cohort") else []
     command = study.source.command("calibrate", study.run, *which)
@@ -48,8 +45,8 @@ def add(study: ReportedStudy, section: Section) -> None:
 
     at = " ".join(f"--at {each}" for each in THRESHOLDS)
     section.add(
-        _coverage(in_focus([asdict(row) for row in found.coverage], at), about),
-        _reliability(in_focus([asdict(row) for row in found.reliability], "--bins 5"), about),
+        _coverage(in_focus([asdict(row) for row in coverage], at), about),
+        _reliability(in_focus([asdict(row) for row in reliability], f"--bins {BINS}"), about),
         _chosen(recorded),
     )
 
@@ -59,15 +56,15 @@ def _gated(row: Row) -> str:
 
 
 def _coverage(found: QueryRows, about: str) -> Exhibit | None:
-    curves = found.where(lambda row: row["accepted"]).grouped(_gated)
-    spans = len(curves) <= _MOST_SERIES_WITH_INTERVALS
+    lines = found.where(lambda row: row["accepted"]).grouped(_gated)
+    spans = len(lines) <= _MOST_SERIES_WITH_INTERVALS
     series = [
         Series(
             name,
             [(row["coverage"], 1 - row["accuracy"]) for row in rows],
             [(1 - row["ci_high"], 1 - row["ci_low"]) for row in rows if spans],
         )
-        for name, rows in curves.items()
+        for name, rows in lines.items()
     ]
     columns: dict[str, Cell] = {
         "arm": _gated,
@@ -88,15 +85,15 @@ def _coverage(found: QueryRows, about: str) -> Exhibit | None:
 
 
 def _reliability(found: QueryRows, about: str) -> Exhibit | None:
-    curves = found.grouped(_gated)
-    spans = len(curves) <= _MOST_SERIES_WITH_INTERVALS
+    lines = found.grouped(_gated)
+    spans = len(lines) <= _MOST_SERIES_WITH_INTERVALS
     series = [
         Series(
             name,
             [(row["mean"], row["accuracy"]) for row in rows],
             [(row["ci_low"], row["ci_high"]) for row in rows if spans],
         )
-        for name, rows in curves.items()
+        for name, rows in lines.items()
     ]
     columns: dict[str, Cell] = {
         "arm": _gated,

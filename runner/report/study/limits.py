@@ -120,7 +120,7 @@ def _openings(study: ReportedStudy) -> Iterator[str]:
     if not study.plan["lock_hash"]:
         return
     with study.source.database.widened():
-        openings = study.source.rows("""
+        openings = study.rows("""
             SELECT o.*, simulated FROM openings o JOIN runs USING (run)
             WHERE study = $study ORDER BY opened_at""")
     simulated = len([row for row in openings if row["simulated"]])

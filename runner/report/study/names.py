@@ -26,7 +26,7 @@ _OUR_TERMS = {
 
 
 def add(study: ReportedStudy, section: Section) -> None:
-    models = study.source.rows("SELECT model, provider FROM run_models WHERE run = $run")
+    models = study.rows("SELECT model, provider FROM run_models WHERE run = $run")
     kinds = {row["model"]: _kind_of_model(row["provider"]) for row in models}
     entries = {arm["arm"]: arm for arm in study.plan["arms"]}
     rows = []

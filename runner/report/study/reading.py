@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from db.database import IN_STUDY, Database
-from runner.analysis.fairness import unfair_sets
-from runner.analysis.subject import main_cohort
+from runner.analysis.subject import Subject, literals, main_cohort, subjects
 from runner.output import figures
 from runner.output.document import listed
 from runner.output.tables import Row, Shown
@@ -20,6 +19,12 @@ if TYPE_CHECKING:
 STRATA = ("question", "label_set", "split")
 MOST_QUESTIONS_DRAWN = 3
 _SPLITS_BY_WEIGHT = ("test", "all", "dev")
+_WHY_UNFAIR = {
+    "doubtful": "were picked because an arm was unsure, so they are no fair sample",
+    "disagreement": "were picked because arms disagreed, so they are no fair sample",
+    "review": "are of the cases that were sent to review, so they are no fair sample",
+    "suspect": "were checked only where the arms contradicted them, which flatters the arms",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +140,11 @@ class ReportedStudy:
         return cell
 
     @cached_property
+    def subject(self) -> Subject:
+        """For an analysis, once the study has decided a case."""
+        return subjects(self.source.database, self.run, study=self.name)[0]
+
+    @cached_property
     def arms(self) -> QueryRows:
         return self.view("arm_totals")
 
@@ -165,7 +175,14 @@ class ReportedStudy:
 
     @cached_property
     def unfair_sets(self) -> dict[str, str]:
-        return unfair_sets(self.source.database, self.plan["run"], self.name)
+        """A warning for each label set whose cases were picked by what the arms had said."""
+        if not self.source.database.may_have_rows("labels"):
+            return {}
+        rows = self.rows(f"""
+            SELECT label_set, max(picked) AS picked FROM _added_labels
+            WHERE {IN_STUDY} AND picked IN ({literals(_WHY_UNFAIR)}) GROUP BY ALL ORDER BY ALL""")
+        why = {row["label_set"]: _WHY_UNFAIR[row["picked"]] for row in rows}
+        return {name: f"Labels of the set {name} {reason}." for name, reason in why.items()}
 
     @cached_property
     def focus(self) -> Focus:

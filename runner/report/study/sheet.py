@@ -79,7 +79,7 @@ def gate(study: ReportedStudy, section: Section) -> None:
 
 
 def gate_notes(study: ReportedStudy) -> Iterator[str]:
-    for row in study.source.rows(f"""
+    for row in study.rows(f"""
         SELECT DISTINCT arm, measure FROM (
             SELECT arm, unnest(answers).reason AS reason, unnest(evidence).measure AS measure
             FROM _standing_decisions WHERE {IN_STUDY} AND NOT judge
@@ -88,7 +88,7 @@ def gate_notes(study: ReportedStudy) -> Iterator[str]:
             f"{row['arm']} gave no {row['measure']}, so its threshold sent those cases to review. "
             "--threshold ARM=VALUE sets one arm's alone."
         )
-    if uncounted := study.source.rows(f"""
+    if uncounted := study.rows(f"""
         SELECT coalesce(subtype, 'none') AS subtype, count(DISTINCT case_id) AS cases
         FROM (SELECT run, study, case_id, subtype, unnest(labels, max_depth := 2) FROM _cases
             WHERE {IN_STUDY} AND NOT disputed

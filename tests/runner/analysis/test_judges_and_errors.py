@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 import runner
-from runner.analysis.break_even import best_arms
+from runner.analysis.error_costs import best_arms
 from tests.recorded import answers
 
 

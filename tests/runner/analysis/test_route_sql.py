@@ -13,6 +13,7 @@ POLICIES = (
     "a and b agree else c",
     "a if confidence >= 0.8 else a and b agree else c",
     "a if confidence >= 0.6 else person",
+    "a if confidence >= 0.6 except y else b if confidence >= 0.2 except x >= 0.9 else a",
 )
 
 
@@ -51,3 +52,16 @@ def test_sql_follows_a_route_as_the_live_rule_does(recorded):
                 assert row["cost_usd"] == pytest.approx(len(route.asked(place)))
                 if place < len(route.stages) - 1:
                     assert (row["outcome"] == "auto") == settled
+
+
+def test_the_public_macros_ask_no_arm_twice(recorded):
+    answers = {"a": "xxyy", "b": "xyyx"}
+    rows = [
+        {"arm": arm, "case": case, "label": "x", "answer": answer, "cost_usd": 1}
+        for arm, given in answers.items()
+        for case, answer in enumerate(given)
+    ]
+    recorded.add("run", rows)
+    with recorded.store.database() as database:
+        [row] = database.rows("FROM route_agree('run', 'a', 'b', 'a')")
+    assert (row["handed_on"], row["correct"], row["cost_per_100_usd"]) == (2, 2, 200)
