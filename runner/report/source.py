@@ -1,7 +1,7 @@
 """Queries whose text is shown to the reader, and the exhibits made of their rows."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from inspect import cleandoc
 from pathlib import Path
@@ -38,7 +38,6 @@ class QueryRows:
         chart_note: str = "",
         folded: bool = False,
         records: Sequence[Row] | None = None,
-        quotes: Collection[str] = (),
     ) -> Exhibit | None:
         """None if there is nothing to show."""
         shown = table("", self.records(columns), records=records) if columns else None
@@ -54,7 +53,7 @@ class QueryRows:
             note=note,
             chart_note=chart_note if chart else "",
             folded=folded,
-            quotes=quotes,
+            quotes=[row["case_id"] for row in self.rows if shown and _has_case_text(row)],
         )
 
     def records(self, columns: Columns) -> list[Row]:
@@ -181,6 +180,10 @@ def price_phrase(usd: float | None, per: str) -> str:
 
 def joined(row: Row, columns: Iterable[Cell]) -> str:
     return ", ".join(str(_value(row, cell)) for cell in columns)
+
+
+def _has_case_text(row: Row) -> bool:
+    return "case_id" in row and bool(row.get("text") or row.get("state"))
 
 
 def _value(row: Row, cell: Cell) -> Any:

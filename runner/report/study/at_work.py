@@ -82,8 +82,7 @@ def agreement(source: StoreQueries, section: Section) -> None:
     }
     columns |= {"probability": percent("probability"), "text": "text"}
     note = "The surest first. The view `shadowed` has them all."
-    quotes = [row["case_id"] for row in differing.rows if row["text"]]
-    section.add(differing.exhibit("Where they differ", columns, note=note, quotes=quotes))
+    section.add(differing.exhibit("Where they differ", columns, note=note))
 
 
 def _drift(study: ReportedStudy, subject: Subject, section: Section) -> None:

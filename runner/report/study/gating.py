@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 
 from db.database import IN_STUDY
 from runner.analysis.coverage import BINS, curves
-from runner.analysis.subject import subjects
 from runner.output.charts import MOST_SERIES, Axis, Lines, Series
 from runner.output.document import Exhibit, Section
 from runner.output.tables import Row

@@ -312,3 +312,17 @@ def test_writing_a_report_says_how_many_case_texts_it_holds(runs, tmp_path, run,
     assert written.case_texts == texts
     assert str(written).endswith(f"It holds the text of {said}.")
     assert (written.path.stat().st_mode & 0o777 == 0o600) == bool(texts)
+
+
+def test_the_rows_sent_to_review_count_as_case_text(tmp_path):
+    def unsure(case):
+        return runner.Decision("x", review="unsure")
+
+    rows = [{"body": f"private note {word}"} for word in ("one", "two")]
+    store = tmp_path / "results"
+    runner.apply(
+        cases=rows, text="body", options=["x", "y"], arms=[unsure], store=store, progress=False
+    )
+    written = runner.open_store(store).report(tmp_path / "report.md")
+    assert "private note two" in written.text
+    assert (written.case_texts, written.path.stat().st_mode & 0o777) == (2, 0o600)
