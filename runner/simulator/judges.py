@@ -46,9 +46,10 @@ _STOP_WORDS = frozenset(
 
 def terms(text: str) -> set[str]:
     """Words, cut to a rough stem, and pairs of neighbouring Chinese, Japanese or Korean signs."""
+    distinct = " ".join(set(text.lower().split()))  # The search is the slow part.
     found = {
         word.removesuffix("s")[:_STEM_LETTERS]
-        for word in _WORD.findall(text.lower())
+        for word in _WORD.findall(distinct)
         if word not in _STOP_WORDS
     }
     if not text.isascii():
