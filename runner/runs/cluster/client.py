@@ -74,6 +74,7 @@ async def direct_line(
     except OSError:
         yield None
         return
+    comm.allow_offload = False  # What is sent is bytes already, so it need not be sized up.
     try:
         yield lambda request, sent, **more: core.send_recv(comm, op=request, sent=sent, **more)
     finally:
