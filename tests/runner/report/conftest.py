@@ -1,12 +1,14 @@
 """One store of runs for all of the report's tests, and the reports made of it."""
 
 import csv
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from runner.api.reports import assemble
 from runner.report import html, markdown
+from tests.inline import InlineCli
 from tests.mock import Mock, Response, answer, refuse
 from tests.support import Cli
 
@@ -52,10 +54,15 @@ def _respond(request):
     return Response(answer(request).body | {"remark": MARKUP})
 
 
+@pytest.fixture
+def cli(tmp_path):
+    return InlineCli(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def runs(tmp_path_factory):
     """`games` is simulated. `marked'up` and `private` asked a mock, so they count as real."""
-    cli = Cli(tmp_path_factory.mktemp("report"))
+    cli = InlineCli(tmp_path_factory.mktemp("report"))
     cli(
         *("games", "--pairing", "jev-atomic:greedy", "--pairing", "router:greedy", "--games", 2),
         *("--run", "games", "--simulate", "--time-scale", 1000),
@@ -72,18 +79,20 @@ def runs(tmp_path_factory):
     (cli.folder / "private.toml").write_text(STUDY + gate)
     with Mock() as mock:
         mock.respond = _respond
-        cli("eval", "study.toml", "--run", "marked'up", env=mock.env, status=1)
+        # A process of its own, which records its command.
+        Cli(cli.folder)("eval", "study.toml", "--run", "marked'up", env=mock.env, status=1)
         cli("eval", "private.toml", "--run", "private", env=mock.env, status=1)
     return cli
 
 
 @pytest.fixture(scope="session")
 def report_of(runs):
-    made = {}
+    """The runs are read once, and a report of some of them has their chapters."""
+    made, whole = {}, assemble(runs.store.folder, ["games", "marked'up", "private"])
 
     def report_of(*names):
         if names not in made:
-            report = assemble(runs.store.folder, names)
+            report = replace(whole, chapters=[each for each in whole.chapters if each.run in names])
             path = runs.folder / f"report-{len(made)}.html"
             path.write_text(html.render(report), encoding="utf-8")
             made[names] = SimpleNamespace(report=report, path=path, text=markdown.render(report))

@@ -7,19 +7,36 @@ import pytest
 from playwright.sync_api import expect
 
 import runner
-from tests.browser import browser, is_firefox, page, switch_media  # noqa: F401
+from tests.browser import browser, is_firefox, switch_media  # noqa: F401
 from tests.support import wait_until
 
 
-@pytest.fixture
-def visit(page, report_of):  # noqa: F811
-    messages, requests, opened = [], [], []
-    page.on("console", lambda message: messages.append(message.text))
-    page.on("dialog", lambda dialog: (messages.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: requests.append(request.url))
+@pytest.fixture(scope="module")
+def tab(browser):  # noqa: F811
+    """One for all the tests, since opening it takes longer than most of them."""
+    with browser.new_context() as context:
+        context.set_default_timeout(60_000)
+        page, messages, requests = context.new_page(), [], []
+        page.on("pageerror", lambda error: messages.append(error))
+        page.on("console", lambda message: messages.append(message.text))
+        page.on("dialog", lambda dialog: (messages.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: requests.append(request.url))
+        yield page, messages, requests
 
-    def visit(*runs):
-        opened.append(report_of(*runs).path.as_uri())
+
+@pytest.fixture
+def visit(tab, report_of):
+    page, messages, requests = tab
+    page.goto("about:blank")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    if not is_firefox(page):
+        page.emulate_media(media="screen", color_scheme="light")
+    messages.clear()
+    requests.clear()
+    opened = []
+
+    def visit(*runs, path=None):
+        opened.append((path or report_of(*runs).path).as_uri())
         page.goto(opened[-1])
         return page
 
@@ -243,7 +260,7 @@ LONG_LABELS = (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def long_labels(tmp_path_factory):
     """A report whose tables are wide: its names are long."""
     folder = tmp_path_factory.mktemp("long")
@@ -284,8 +301,8 @@ MOST_LINES_OF_A_WORD = r"""() => {
 }"""
 
 
-def test_no_figure_or_answer_is_cut_off_on_a_desk_a_phone_or_paper(page, long_labels):  # noqa: F811
-    page.goto(long_labels.as_uri())
+def test_no_figure_or_answer_is_cut_off_on_a_desk_a_phone_or_paper(visit, long_labels):
+    page = visit(path=long_labels)
     page.evaluate(OPEN_ALL)
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})

@@ -17,7 +17,7 @@ from runner.report import html, markdown, samples
 from runner.report.source import StoreQueries
 from runner.runs.records import imported_run
 from tests.mock import Mock, Response, answer
-from tests.support import wait_until
+from tests.support import Cli, wait_until
 
 
 def exhibits(report):
@@ -179,9 +179,13 @@ def test_imported_answers_that_differ_by_little_are_not_ranked(cli):
 
 
 def test_the_command_writes_the_newest_run_as_a_page_and_markdown_to_stdout(runs):
-    assert runs("report").stdout.startswith("Wrote report-private.html")
-    assert (runs.folder / "report-private.html").read_text().lstrip().startswith("<!doctype html>")
-    assert runs("report", "games", "--format", "markdown").stdout.startswith("> **Simulated.")
+    said, page = runs("report").stdout, runs.folder / "report-private.html"
+    assert said.startswith("Wrote report-private.html")
+    assert said.endswith("It holds the text of no case.\n")
+    assert page.read_text().lstrip().startswith("<!doctype html>")
+    assert page.stat().st_mode & 0o777 != 0o600
+    printed = Cli(runs.folder)("report", "games", "--format", "markdown").stdout
+    assert printed.startswith("> **Simulated.")
     runs("report", "games", "games", "--output", "new/games.MD")
     assert (runs.folder / "new" / "games.MD").read_text().count("# Run games") == 1
 
@@ -303,15 +307,11 @@ def test_a_simulated_run_that_asked_no_model_does_not_say_that_a_simulator_answe
     assert "asked no model" in assemble(cli.store.folder, []).notice
 
 
-@pytest.mark.parametrize(
-    ("run", "texts", "said"), [("marked'up", 20, "20 cases"), ("private", 0, "no case")]
-)
-def test_writing_a_report_says_how_many_case_texts_it_holds(runs, tmp_path, run, texts, said):
-    result = runner.open_run(run, store=runs.store.folder)
-    written = result.report(tmp_path / "report.html")
-    assert written.case_texts == texts
-    assert str(written).endswith(f"It holds the text of {said}.")
-    assert (written.path.stat().st_mode & 0o777 == 0o600) == bool(texts)
+def test_writing_a_report_says_how_many_case_texts_it_holds(runs, report_of, tmp_path):
+    written = runner.open_run("marked'up", store=runs.store.folder).report(tmp_path / "report.html")
+    assert (written.case_texts, report_of("private").report.case_texts) == (20, 0)
+    assert str(written).endswith("It holds the text of 20 cases.")
+    assert written.path.stat().st_mode & 0o777 == 0o600
 
 
 def test_the_rows_sent_to_review_count_as_case_text(tmp_path):
