@@ -19,7 +19,7 @@ MAX_TOKENS = 128
 MOST_RECENT = 2**12
 MOST_KEPT = 2**17
 """How many vectors are remembered: of the latest texts, and of those that were learnt from."""
-MOST_TOKENS_IN_A_RUN = 512
+MOST_TOKENS_IN_A_RUN = 768
 """More are no quicker, and take more memory."""
 INT8 = "model_quantized.onnx"
 
@@ -150,8 +150,9 @@ def _session_of(network: Path) -> Any:
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1  # callers bring their own threads
-    # These would keep a plan for each shape of batch, and the memory of the largest.
-    settings.enable_mem_pattern = settings.enable_cpu_mem_arena = False
+    settings.enable_mem_pattern = False  # It would keep a plan for each shape of batch.
+    # Else the weights as they were read stay in its arena, beside their packed copies.
+    settings.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     settings.log_severity_level = 4  # Errors are raised, and need not be printed too.
     return onnxruntime.InferenceSession(network, settings, ["CPUExecutionProvider"])
 
