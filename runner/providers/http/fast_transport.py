@@ -96,7 +96,9 @@ class _ConnectionPool:
         except BaseException as error:
             connection.abort()
             if isinstance(error, OSError | UnicodeError):
-                raise network_error(error, sent=False) from error
+                failure = network_error(error, sent=False)
+                message = f"cannot connect to {nearest.hostname}: {failure}"
+                raise TransportError(message, sent=False, lasting=failure.lasting) from error
             raise
         if not connection.is_usable():
             raise TransportError("the server closed the connection at once", sent=False)

@@ -251,6 +251,15 @@ async def test_a_proxy_that_hangs_up_is_a_passing_error(post, monkeypatch, sent)
     assert [head.split()[0] for head in proxy.heads] == ["CONNECT"]
 
 
+async def test_the_fast_transport_names_a_host_that_it_cannot_reach():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        with pytest.raises(TransportError, match=r"cannot connect to 127\.0\.0\.1: ") as raised:
+            await open_transport("fast", use_proxy=False).post(url, {}, b"{}")
+    assert (raised.value.sent, raised.value.lasting) == (False, False)
+
+
 async def test_closing_the_fast_transport_fails_a_call_in_flight():
     fast = open_transport("fast", use_proxy=False)
     async with listening(None) as server:
