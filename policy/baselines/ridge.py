@@ -26,7 +26,7 @@ SHARPNESS = 1.5
 """The kernel is exp(SHARPNESS * (cosine - 1))."""
 LEAD_FOR_DISTANCE = 1.65
 """The farther than usual a text is from its label's centre, the clearer the lead that it needs."""
-_PREDICTED_AT_ONCE = 48
+_PREDICTED_AT_ONCE = 64
 """A text's waves take 100 KB while they are made."""
 
 
