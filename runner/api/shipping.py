@@ -14,7 +14,6 @@ from runner.analysis.subject import Subject, main_cohort, only, parts_of, requir
 from runner.api.stored import StoredRun, store_at
 from runner.arms.arm import Arm
 from runner.arms.python import PythonAnswerer
-from runner.arms.recorded import RecordedAnswerer
 from runner.output.commands import command_line
 from runner.output.display import Displayed
 from runner.output.document import Section
@@ -113,7 +112,7 @@ def ship(
         route = _route(policy if policy is not None or not usual else usual["policy"], subject)
         require("arm", [name for name in route.arms if name != PERSON], list(subject.arms))
         plan = _plan(run, subject)
-        recorded = [each.name for each in plan.arms if each.kind == RecordedAnswerer.kind]
+        recorded = [each.name for each in plan.arms if each.answerer.is_recorded]
         cautions = [
             _RECORDED.format(name) for name in route.arms if name in recorded and name != PERSON
         ]

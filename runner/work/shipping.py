@@ -16,7 +16,6 @@ from runner.arms.brief import ArmBrief, settled_gates
 from runner.arms.build import build_arm
 from runner.arms.deployment import load_shipped, outside_code
 from runner.arms.python import PythonAnswerer
-from runner.arms.recorded import RecordedAnswerer
 from runner.engine.loop import run_loop
 from runner.providers.catalog import load_catalog
 from runner.providers.entries import place_of_key
@@ -147,7 +146,7 @@ def _recheck(shipped: Arm, plan: StudyPlan, store: Store, run: str) -> list[str]
     arms = [
         replace(as_measured[each.name], answerer=each.answerer)
         for each in ([shipped] if shipped.name in as_measured else shipped.members)
-        if not isinstance(as_measured[each.name].answerer, RecordedAnswerer)
+        if not as_measured[each.name].answerer.is_recorded
     ]
     if not arms:
         return []

@@ -104,7 +104,7 @@ def test_neither_training_order_nor_threads_change_an_answer(kind):
     texts, labels = list(TRAINING), list(TRAINING.values())
     forward, backward = taught(kind, texts, labels), taught(kind, texts[::-1], labels[::-1])
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(backward.answer, list(UNSEEN) * 10))
+        answers = list(pool.map(lambda text: backward.answers([text])[0], list(UNSEEN) * 10))
     assert answers == [forward.answers([text])[0] for text in UNSEEN] * 10
     assert forward.answers(list(UNSEEN)) == answers[: len(UNSEEN)]
 
@@ -146,7 +146,7 @@ def test_minilm_reads_descriptions_and_survives_pickling():
     baseline = pickle.loads(pickle.dumps(minilm(options)))
     texts = ["I want my money back", "The program froze " * 500, "請求"]
     with ThreadPoolExecutor(3) as pool:
-        answers = list(pool.map(baseline.answer, texts))
+        answers = list(pool.map(lambda text: baseline.answers([text])[0], texts))
     assert [answer.value for answer in answers] == ["a", "b", "c"]
     assert answers == [baseline.answers([text])[0] for text in texts]
     assert sum(baseline.answers([""])[0].probabilities.values()) == pytest.approx(1, abs=1e-5)
