@@ -19,8 +19,11 @@ class ScoredAnswers:
     present: dict[tuple[str, str], list[str]]
     """The measures that each arm has on each question, among the basic and the asked for."""
 
-    def usual_measure(self, arm: str, question: str) -> str | None:
-        return usual_measure(self.subject, arm, question, self.present[arm, question])
+    def measure_of(self, arm: str, question: str, wanted: str | None) -> str | None:
+        """The one that is wanted, or else its usual one. None if it did not record that."""
+        present = self.present[arm, question]
+        name = wanted or usual_measure(self.subject, arm, question, present)
+        return name if name in present else None
 
 
 def usual_measure(

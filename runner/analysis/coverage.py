@@ -83,13 +83,13 @@ def gate_answers(answers: ScoredAnswers, measure: str | None) -> list[tuple[str,
 
     Returns the arms and questions that have no such measure. With all of them, there is no view.
     """
-    selects, lacking = [], []
-    for (arm, question), present in answers.present.items():
-        name = measure or answers.usual_measure(arm, question)
-        if name in present:
-            selects.append((name, f"(arm = {literal(arm)} AND question = {literal(question)})"))
+    selects: dict[str, list[str]] = {}
+    lacking = []
+    for asked in answers.present:
+        if name := answers.measure_of(*asked, measure):
+            selects.setdefault(name, []).append(f"(arm, question) = ({literals(asked)})")
         else:
-            lacking.append((arm, question))
+            lacking.append(asked)
     if measure and not selects:
         raise no_such_measure(answers.subject, measure)
     if selects:
@@ -97,8 +97,8 @@ def gate_answers(answers: ScoredAnswers, measure: str | None) -> list[tuple[str,
             "CREATE OR REPLACE TEMP VIEW gated AS "
             + " UNION ALL ".join(
                 f"SELECT *, {literal(name)} AS measure, {value_of(name)} AS value FROM answers "
-                f"WHERE {' OR '.join(test for each, test in selects if each == name)}"
-                for name in dict.fromkeys(name for name, _ in selects)
+                f"WHERE {' OR '.join(tests)}"
+                for name, tests in selects.items()
             )
         )
     return lacking

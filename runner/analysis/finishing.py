@@ -1,21 +1,19 @@
 """What it takes to finish a run that its budget stopped."""
 
 import math
-import re
 
 from db.database import Database
-from runner.runs.names import find_run
+from runner.runs.names import UsedUpBudget, find_run
 
-_BUDGET_USED_UP = re.compile(r"the budget of \$(\S+) is used up: \$(\S+) is spent.* cost \$(\S+);")
 _HEADROOM = 1.25
 
 
 def resume_flags(database: Database, run: str) -> list[str]:
     """A higher budget, without which the resume would only stop again. Else nothing."""
     row = find_run(database, run)
-    if not (found := _BUDGET_USED_UP.match(row.reason or "")):
+    if not (found := UsedUpBudget.in_reason(row.reason)):
         return []
-    cap, spent, next_call = map(float, found.groups())
+    cap, spent, next_call = found
     # Cheap arms finish first, so each is priced apart. One that has not begun gets the bound.
     left = database.value(
         """SELECT sum((planned - decided) * coalesce(cost_per_1000_usd / 1000, $next_call))

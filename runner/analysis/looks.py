@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from db.database import Database
-from runner.analysis.subject import Subject
+from runner.analysis.subject import Subject, typed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -15,11 +15,13 @@ class EarlierVerdict:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class EarlierRun:
+class EarlierLook:
     run: str
     simulated: bool
     cases: int
-    """How many of the cases it decided."""
+    """How many of the test cases it decided, if it began before this run ended."""
+    openings: int
+    """For a deleted run: how often a study of this name opened its test split under a lock."""
 
 
 # A case is known by its text, since a study may be renamed, copied or split anew.
@@ -55,48 +57,29 @@ def earlier_verdicts(subject: Subject, question: str, split: str) -> list[Earlie
     return [EarlierVerdict(**row) for row in rows]
 
 
-def earlier_runs(database: Database, run: str, study: str, split: str) -> list[EarlierRun]:
-    """The runs, begun before this one ended, that scored answers to any of this split's cases."""
+def earlier_looks(database: Database, run: str, study: str) -> list[EarlierLook]:
+    """The other runs that scored this study's test cases, and the deleted ones that saw them."""
     with database.widened():
         rows = database.rows(
-            f"""SELECT run, simulated, count(DISTINCT state_hash) AS cases FROM _cases
-            SEMI JOIN ({_OWN}) USING (state_hash) JOIN runs USING (run)
-            WHERE run <> $run AND len(labels) > 0 AND started_at
-                < (SELECT coalesce(ended_at, 'infinity') FROM runs WHERE run = $run)
-            GROUP BY run, simulated, started_at ORDER BY started_at""",
-            run=run,
-            study=study,
-            split=split,
-        )
-    return [EarlierRun(**row) for row in rows]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class DeletedRun:
-    simulated: bool
-    openings: int
-    """How often a study of this name opened its test split under a lock."""
-    cases: int
-    """How many of the test cases it decided, if it began before this run ended."""
-
-
-def deleted_runs(database: Database, run: str, study: str) -> list[DeletedRun]:
-    """The deleted runs that saw this study's test split."""
-    with database.widened():
-        rows = database.rows(
-            f"""WITH seen AS (
+            f"""WITH own AS ({_OWN}), ended AS (
+                SELECT coalesce(ended_at, 'infinity') FROM runs WHERE run = $run
+            ), seen AS (
                 SELECT run, study_hash, count(*) AS cases FROM (
                     SELECT run, study_hash, unnest(state_hashes) AS state_hash FROM _deleted_looks
-                    WHERE split = $split AND started_at
-                        < (SELECT coalesce(ended_at, 'infinity') FROM runs WHERE run = $run)
-                ) SEMI JOIN ({_OWN}) USING (state_hash) GROUP BY ALL
+                    WHERE split = $split AND started_at < (FROM ended)
+                ) SEMI JOIN own USING (state_hash) GROUP BY ALL
             )
-            SELECT simulated, if(study_hash = md5($study), openings, 0) AS openings,
-                coalesce(cases, 0) AS cases
-            FROM _deleted_looks LEFT JOIN seen USING (run, study_hash)
-            WHERE split = $split ORDER BY started_at""",
+            SELECT run, simulated, count(DISTINCT state_hash) AS cases, 0 AS openings,
+                false AS is_deleted, started_at
+            FROM _cases SEMI JOIN own USING (state_hash) JOIN runs USING (run)
+            WHERE run <> $run AND len(labels) > 0 AND started_at < (FROM ended) GROUP BY ALL
+            UNION ALL
+            SELECT 'a deleted run', simulated, coalesce(cases, 0),
+                if(study_hash = md5($study), openings, 0), true, started_at
+            FROM _deleted_looks LEFT JOIN seen USING (run, study_hash) WHERE split = $split
+            ORDER BY is_deleted, started_at""",
             run=run,
             study=study,
             split="test",
         )
-    return [DeletedRun(**row) for row in rows if row["openings"] or row["cases"]]
+    return [typed(EarlierLook, row) for row in rows if row["openings"] or row["cases"]]

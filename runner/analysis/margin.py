@@ -120,15 +120,14 @@ def _read_gated(answers: ScoredAnswers, measure: str | None) -> None:
         select(
             arm, next(usable, None), "key, threshold, correct, acted FROM gated_picks WHERE true"
         )
-    for (arm, question), present in answers.present.items():
+    for arm, question in answers.present:
         if arm not in picked:
-            name = measure or answers.usual_measure(arm, question)
             source = f"""coalesce(threshold_key, question), threshold, correct,
                 coalesce(outcome = 'auto', true)
                 FROM answers LEFT JOIN own_keys USING (arm, case_id, repeat, question)
                 WHERE answer IS NOT NULL AND (NOT held OR threshold_key IS NOT NULL)
                 AND question = {literal(question)}"""
-            select(arm, name if name in present else None, source)
+            select(arm, answers.measure_of(arm, question, measure), source)
     if not selects:
         raise UserError(f"run {subject.run!r} has no labelled answers: add labels or a judge arm")
     subject.rows(f"""

@@ -116,10 +116,8 @@ def _profile(rows: list[Row], subject: Subject, commonest: Mapping[str, Commones
     for row in rows:
         if row["question"] != first and row["kind"] in ("time_ms", "cost_usd"):
             continue  # A case has one time and one cost, which each of its questions repeats.
-        overall[row["kind"]][row["name"]] += row["n"]
-        asked.setdefault(row["question"], defaultdict(Counter))[row["kind"]][row["name"]] += row[
-            "n"
-        ]
+        for counts in (overall, asked.setdefault(row["question"], defaultdict(Counter))):
+            counts[row["kind"]][row["name"]] += row["n"]
     versions: Counter[str] = Counter()
     for names, count in overall["versions"].items():
         versions.update(dict.fromkeys(names.split("+"), count))

@@ -50,7 +50,6 @@ from runner.analysis.verdict_search import (
     try_number,
     within_limits,
 )
-from runner.output.figures import Money
 from specs.errors import UserError
 
 USUAL_MAX_ERROR = 0.05
@@ -126,10 +125,7 @@ class Verdict(Analysis):
     gaps: Gaps
     older: Sequence[OlderVersions]
     defaulted: Sequence[str]
-    money: Money
-    monthly_cases: int | None
-    options: Mapping[str, object]
-    """What was asked, as the keywords of `Result.verdict`."""
+    asked: VerdictAsked
     is_recorded: bool = True
     without_model: Sequence[str] = ()
     """The policy's imported arms that stand for no model, and so could answer no new case."""
@@ -181,7 +177,7 @@ class Verdict(Analysis):
 
     @property
     def volume(self) -> int:
-        return self.monthly_cases or USUAL_VOLUME
+        return self.asked.monthly_cases or USUAL_VOLUME
 
     @property
     def saving_usd(self) -> float | None:
@@ -327,9 +323,7 @@ def _verdict(hearing: Hearing, arms: Sequence[str], *, with_others: bool) -> Ver
         gaps=gaps_of(board, contest.arms, hearing.asked.people),
         older=[each for each in boards.older if each.arm in contest.arms],
         defaulted=boards.defaulted,
-        money=hearing.asked.money,
-        monthly_cases=hearing.asked.monthly_cases,
-        options=hearing.asked.options,
+        asked=hearing.asked,
     )
 
 

@@ -173,7 +173,7 @@ def _record(run: StoredRun, found: Verdict) -> None:
         "tested_split": parts.score,
         "simulated": run.simulated,
         "attempt": found.attempt,
-        "options": found.options,
+        "options": found.asked.options,
         "recorded_at": datetime.now(UTC),
     }
     record(run, {"policy_verdicts": [row]})

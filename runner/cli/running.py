@@ -16,6 +16,7 @@ from runner.cli.output import present, say
 from runner.cli.streams import abandon_stdout, stdout_diverted
 from runner.output.commands import command_line
 from runner.runs.launch import STORE_GONE
+from runner.runs.names import UsedUpBudget
 from specs.errors import UserError
 
 
@@ -154,7 +155,7 @@ def _say_how_it_ended(result: Result) -> None:
 
 
 def _flags_to_finish(result: Result) -> list[str]:
-    if "--budget" not in (result.reason or ""):
+    if not UsedUpBudget.in_reason(result.reason):
         return []
     with result.reading() as database:
         return resume_flags(database, result.run)

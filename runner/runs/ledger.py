@@ -11,6 +11,7 @@ import msgspec
 from runner.engine.budget import Budget, Hold, Purse
 from runner.runs.halt import Halt, Stopped
 from runner.runs.keeping import Keeper
+from runner.runs.names import UsedUpBudget
 
 
 class Reservation(msgspec.Struct):
@@ -58,10 +59,7 @@ class Ledger(Budget):
         self._purse.spent_usd += usd
 
     def used_up(self, next_usd: float) -> Stopped:
-        return self._halt.stop(
-            f"the budget of ${self._cap_usd:g} is used up: ${self.spent_usd:.6g} is spent, and "
-            f"the next call could cost ${next_usd:.3g}; raise it with --budget"
-        )
+        return self._halt.stop(str(UsedUpBudget(self._cap_usd, self.spent_usd, next_usd)))
 
     def take(self, usd: float) -> bool:
         """Hold `usd` if it fits now. Raise if it never can."""

@@ -1,9 +1,10 @@
 """Naming and finding runs: all of `runs` that a command needs in order to read a store."""
 
+import re
 import secrets
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -14,6 +15,26 @@ from specs.safeguards import note_input
 
 LATEST = "latest"
 MAX_NAME_CHARS = 100
+
+
+class UsedUpBudget(NamedTuple):
+    """Why a budget stopped a run. Every release's store has that only as this sentence."""
+
+    cap_usd: float
+    spent_usd: float
+    next_usd: float
+
+    def __str__(self) -> str:
+        return (
+            f"the budget of ${self.cap_usd:g} is used up: ${self.spent_usd:.6g} is spent, and "
+            f"the next call could cost ${self.next_usd:.3g}; raise it with --budget"
+        )
+
+    @classmethod
+    def in_reason(cls, reason: str | None) -> Self | None:
+        """None if the run stopped for anything else."""
+        found = re.match(r"the budget of \$(\S+) .*\$(\S+) .*\$(\S+);", reason or "")
+        return cls(*map(float, found.groups())) if found else None
 
 
 class StoredWork(msgspec.Struct, omit_defaults=True):

@@ -202,14 +202,12 @@ def _flip(flip: Flip) -> Row:
         "case_id": flip.case_id,
         "flip": "fixed" if flip.b_right > flip.a_right else "broke",
         "label": f"{flip.a_label} to {flip.b_label}" if is_relabelled else flip.a_label,
-        "A": _flipped_answer(flip, "a"),
-        "B": _flipped_answer(flip, "b"),
+        "A": _flipped_answer(flip.a_right, flip.a_label, flip.a_answer),
+        "B": _flipped_answer(flip.b_right, flip.b_label, flip.b_answer),
     }
 
 
-def _flipped_answer(flip: Flip, side: str) -> str | None:
-    right, wrong = getattr(flip, f"{side}_right"), getattr(flip, f"{side}_answer")
+def _flipped_answer(right: float, label: str, wrong: str | None) -> str | None:
     if 0 < right < 1:
         return f"{wrong or 'no answer'} ({1 - right:.0%} wrong)"
-    answer: str | None = getattr(flip, f"{side}_label") if right else wrong
-    return answer
+    return label if right else wrong

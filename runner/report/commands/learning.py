@@ -121,7 +121,7 @@ class Learned(Displayed):
         if verdict.saving_usd:
             usd, before = verdict.saving_usd, (verdict.before.cost_usd or 0) * verdict.volume
             return (
-                f"For {period(verdict)}, it saves {verdict.money.phrase(usd)} "
+                f"For {period(verdict)}, it saves {verdict.asked.money.phrase(usd)} "
                 f"({figures.percent(usd / before).text} of the cost), allowing for the live audit."
             )
         spared = figures.percent(self.local_share * (1 - AUDITED_SHARE)).text

@@ -1,9 +1,10 @@
 """What a policy did, beside what was expected of it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
 from runner.output import figures
-from runner.output.tables import Row, Shown, Table
+from runner.output.tables import Row, Table
 from specs.files.policy_folder import Counts, Profile, Seen
 
 MOST_ANSWERS = 15
@@ -19,30 +20,18 @@ def tables(columns: Mapping[str, Profile], *, spend: bool = True) -> Iterator[Ta
             if question in each.questions
         }
         about = f": {question}" if len(first.questions) > 1 else ""
-        if answers := _commonest(seen, lambda each: each.answers):
-            rows = [
-                _row("answer", name, seen, lambda each, n=name: each.answers.get(n, 0))
-                for name in answers
-            ]
-            kept = answers[:MOST_ANSWERS]
-            shown = rows[:MOST_ANSWERS]
-            if len(answers) > len(kept):
-                rest = f"{len(answers) - len(kept):,} others"
-                shown.append(
-                    _row(
-                        "answer",
-                        rest,
-                        seen,
-                        lambda each, k=kept: sum(n for a, n in each.answers.items() if a not in k),
-                    )
-                )
+        answers = _commonest({name: each.answers for name, each in seen.items()})
+        if rows := [_row("answer", answer, seen, counts) for answer, counts in answers.items()]:
+            shown, rest = rows[:MOST_ANSWERS], list(answers.values())[MOST_ANSWERS:]
+            if rest:
+                shown.append(_row("answer", f"{len(rest):,} others", seen, sum(rest, Counter())))
             yield Table.of(f"Answers{about}", shown, rows)
-        rows = [
-            _row("cases", f"answered by {name}", seen, lambda each, n=name: each.stages.get(n, 0))
-            for name in _commonest(seen, lambda each: each.stages)
-        ]
-        rows.append(_row("cases", "with no answer", seen, lambda each: each.errors))
-        rows.append(_row("cases", "of all, sent to review", seen, lambda each: each.review))
+        stages = _commonest({name: each.stages for name, each in seen.items()})
+        lines = {f"answered by {stage}": counts for stage, counts in stages.items()} | {
+            "with no answer": {name: each.errors for name, each in seen.items()},
+            "of all, sent to review": {name: each.review for name, each in seen.items()},
+        }
+        rows = [_row("cases", line, seen, counts) for line, counts in lines.items()]
         yield Table.of(f"Who decided{about}", rows)
     if spend:
         costs = {name: figures.dollars(per_1000(each)) for name, each in columns.items()}
@@ -53,23 +42,22 @@ def per_1000(profile: Profile) -> float | None:
     """None if the cost of any case is unknown."""
     cases = next(iter(profile.questions.values())).cases
     known = sum(profile.cost_usd.values())
-    return (
-        1000 * sum(float(usd) * n for usd, n in profile.cost_usd.items()) / known
-        if known >= cases
-        else None
-    )
+    total = sum(float(usd) * n for usd, n in profile.cost_usd.items())
+    return 1000 * total / known if known >= cases else None
 
 
-def _commonest(seen: Mapping[str, Seen], counts: Callable[[Seen], Counts]) -> list[str]:
-    ranked = (
-        sorted(counts(each), key=counts(each).__getitem__, reverse=True) for each in seen.values()
-    )
-    return list(dict.fromkeys(name for names in ranked for name in names))
+def _commonest(by_column: Mapping[str, Counts]) -> dict[str, Counter[str]]:
+    """Each name's count in each column, in the order of the first column that has the name."""
+    found: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for column, counts in by_column.items():
+        for name, count in Counter(counts).most_common():
+            found[name][column] = count
+    return found
 
 
-def _row(heading: str, name: str, seen: Mapping[str, Seen], count: Callable[..., int]) -> Row:
+def _row(heading: str, name: str, seen: Mapping[str, Seen], counts: Mapping[str, int]) -> Row:
     row: Row = {heading: name}
     for column, each in seen.items():
-        share: Shown = figures.percent(count(each) / each.cases, 1)
-        row |= {column: share} if column == "expected" else {column: count(each), "share": share}
+        share = figures.percent(counts[column] / each.cases, 1)
+        row |= {column: share} if column == "expected" else {column: counts[column], "share": share}
     return row

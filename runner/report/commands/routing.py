@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from policy.verdict.checks import MARGIN
 from runner.analysis.board import AssumedPerson
 from runner.analysis.routing import Followed, Gaps, Outcome, Routing, Sweep
-from runner.analysis.subject import About, section_of
+from runner.analysis.subject import section_of
 from runner.output import figures
 from runner.output.document import Section
 from runner.output.figures import Money
@@ -26,17 +26,31 @@ AXES = {"cost_per_100_usd": "cost", "time_ms": "time", "arms_asked": "the number
 
 @section_of.register
 def section(found: Routing, output_format: str) -> Section:
-    if found.followed:
-        return _of_policies(found.followed, found.money)
-    return _of_sweeps(found.sweeps, found.money)
-
-
-def _of_policies(found: Sequence[Followed], money: Money) -> Section:
-    section = section_about(found[0].about)
+    section = section_about(found.about)
     tables: Titled = defaultdict(list)
+    if found.followed:
+        _add_policies(section, tables, found.followed, found.money)
+    else:
+        _add_sweeps(section, tables, found.sweeps, found.money)
+    if any(values_of("unresolved", *tables.values())):
+        section.note(
+            "Unresolved: the last arm failed, or its gate held the answer for review. No cost or "
+            "time is counted for that review."
+        )
+    if found.about.time_scale != 1:
+        section.note(
+            f"Times are as measured, with the simulator {found.about.time_scale:g} times faster "
+            "than real."
+        )
+    add_tables(section, tables)
+    return section
+
+
+def _add_policies(
+    section: Section, tables: Titled, found: Sequence[Followed], money: Money
+) -> None:
     for each in found:
-        section.note(*label_set_notes(each.defaulted))
-        section.note(*_cautions(each))
+        section.note(*label_set_notes(each.defaulted), *_cautions(each))
         for outcome in each.outcomes:
             tables["What each policy would have done"].append(
                 _row(outcome, money) | {"assumed": outcome.assumed}
@@ -48,12 +62,9 @@ def _of_policies(found: Sequence[Followed], money: Money) -> Section:
         )
     for arm in dict.fromkeys(arm for each in found for arm in each.about.saw_truth):
         section.note(f"{arm} saw the truth, so any policy with it is a what-if.")
-    return _finished(section, tables, found[0].about)
 
 
-def _of_sweeps(found: Sequence[Sweep], money: Money) -> Section:
-    section = section_about(found[0].about)
-    tables: Titled = defaultdict(list)
+def _add_sweeps(section: Section, tables: Titled, found: Sequence[Sweep], money: Money) -> None:
     for sweep in found:
         section.note(*label_set_notes(sweep.defaulted))
         if sweep.about.saw_truth:
@@ -98,7 +109,6 @@ def _of_sweeps(found: Sequence[Sweep], money: Money) -> Section:
             "Only `runner verdict` makes every check that a policy needs before it is "
             "shipped. --policy '...' --snippet prints one as an arm for a study file."
         )
-    return _finished(section, tables, found[0].about)
 
 
 def _cautions(found: Followed) -> Iterator[str]:
@@ -129,21 +139,6 @@ def assumption(person: AssumedPerson | None) -> Iterator[str]:
             f"erring first on the cases that are handed to them, at {person.seconds:g} s each. "
             "--person-accuracy and --person-seconds change that, and `runner label` measures one."
         )
-
-
-def _finished(section: Section, tables: Titled, about: About) -> Section:
-    if any(values_of("unresolved", *tables.values())):
-        section.note(
-            "Unresolved: the last arm failed, or its gate held the answer for review. No cost or "
-            "time is counted for that review."
-        )
-    if about.time_scale != 1:
-        section.note(
-            f"Times are as measured, with the simulator {about.time_scale:g} times faster than "
-            "real."
-        )
-    add_tables(section, tables)
-    return section
 
 
 def _row(outcome: Outcome, money: Money) -> Row:

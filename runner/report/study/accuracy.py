@@ -57,7 +57,7 @@ def overall(study: ReportedStudy, section: Section) -> None:
     section.add(
         found.exhibit(
             f"Accuracy{where}",
-            columns if (study.brief and strata) or not study.brief else columns | _charges(study),
+            columns | _charges(study) if study.brief and not strata else columns,
             chart=None if study.brief else chart(study, found, "cohort"),
             note="With 95% intervals. An error counts as wrong.",
             records=found.rows,

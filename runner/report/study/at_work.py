@@ -1,5 +1,6 @@
 """A policy at work: what it answered, how far it agrees with the old path, and how that moves."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from runner.report.commands.profile import per_1000, tables
 from runner.report.source import Cell, StoreQueries, interval, percent, share
 from runner.report.study.reading import ReportedStudy
 from specs.errors import UserError
-from specs.files.policy_folder import Seen
+from specs.files.policy_folder import Counts, Seen
 
 MOST_DIFFERENCES = 20
 _MOST_LINES = 6
@@ -113,10 +114,9 @@ def _over_time(study: ReportedStudy, subject: Subject, section: Section) -> None
     def shares(count: Callable[[Seen], int]) -> list[float | None]:
         return [count(each) / each.cases for each in seen.values()]
 
-    def of_each(kind: str) -> dict[str, list[float | None]]:
-        counts = getattr(last, kind)
-        names = sorted(counts, key=counts.get, reverse=True)[:_MOST_LINES]
-        return {name: shares(lambda each, n=name: getattr(each, kind).get(n, 0)) for name in names}  # type: ignore[misc]
+    def of_each(counts: Callable[[Seen], Counts]) -> dict[str, list[float | None]]:
+        names = [name for name, _ in Counter(counts(last)).most_common(_MOST_LINES)]
+        return {n: [counts(each).get(n, 0) / each.cases for each in seen.values()] for n in names}
 
     def middle(counts: Mapping[str, int], at: float) -> float | None:
         return quantile(dict(counts), at) if counts else None
@@ -127,8 +127,8 @@ def _over_time(study: ReportedStudy, subject: Subject, section: Section) -> None
             "rate",
             {"sent to review": shares(lambda s: s.review), "no answer": shares(lambda s: s.errors)},
         ),
-        ("Each stage's share", "rate", of_each("stages")),
-        ("The commonest answers", "rate", of_each("answers")),
+        ("Each stage's share", "rate", of_each(lambda s: s.stages)),
+        ("The commonest answers", "rate", of_each(lambda s: s.answers)),
         (
             "Probability",
             "rate",

@@ -14,16 +14,11 @@ def went_wrong(study: ReportedStudy, section: Section) -> None:
     failing = [row for row in study.arms.rows if row["failed"]]
     section.missed_check |= any(row["failed"] == row["decided"] for row in failing)
     for row in failing[:MOST_FAILURES_TOLD]:
+        fate = "go to review" if study.plan["purpose"] else "count as wrong"
         section.problems.append(
             sentences(
-                f"{row['arm']} failed on {row['failed']:,} of {row['decided']:,} decisions, "
-                + (
-                    "which gave no label."
-                    if row["judge"]
-                    else "which go to review."
-                    if study.plan["purpose"]
-                    else "which count as wrong."
-                ),
+                f"{row['arm']} failed on {row['failed']:,} of {row['decided']:,} decisions, which",
+                "gave no label." if row["judge"] else f"{fate}.",
                 f"For example: {row['example_error'][:_MOST_ERROR_CHARS].rstrip('.')}.",
                 "Tracebacks are in the view `decisions`." if row["raised"] else None,
             )
@@ -107,8 +102,7 @@ def no_better_than_guessing(study: ReportedStudy, section: Section) -> None:
         on = f" on {question}" if len(study.plan["questions"]) > 1 else ""
         section.warnings.append(
             f"{listed(arms)} did no better{on} than always answering {usual['label'][:60]!r}, "
-            "which "
-            f"scores {figures.percent(usual['share']).text}."
+            f"which scores {figures.percent(usual['share']).text}."
         )
     if others := listed(list(weak)[MOST_FAILURES_TOLD:]):
         section.warnings.append(f"Some arms do no better than that on {others} too.")

@@ -73,11 +73,9 @@ def _finding(study: ReportedStudy, question: str) -> Finding:
         ]
         if ahead:
             evidence.append(f"On the cases that they share, {listed(ahead)} beat {best}.")
-    if usual := study.commonest.get(stratum_of(ranked[0])):
+    if (usual := study.commonest.get(stratum_of(ranked[0]))) and not study.of_positions:
         share = figures.percent(usual["share"]).text
-        evidence += (
-            [] if study.of_positions else [f"Always giving the commonest label scores {share}."]
-        )
+        evidence.append(f"Always giving the commonest label scores {share}.")
     evidence += [_speed_and_cost(study, ranked[:2]), scope]
     return Finding(claim, " ".join(filter(None, evidence)))
 

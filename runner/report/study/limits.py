@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from runner.analysis.looks import EarlierRun, deleted_runs, earlier_runs
+from runner.analysis.looks import earlier_looks
 from runner.output import figures
 from runner.output.document import Exhibit, Finding, Section, counted, listed
 from runner.output.tables import Row, Shown
@@ -92,9 +92,8 @@ def _verdicts(study: ReportedStudy, checks: QueryRows) -> Iterator[str]:
         first = weak[0]
         yield (
             f"{counted(len(weak), 'pass rests', 'passes rest')} on too few cases to be sure of: "
-            "the "
-            f"{first['measure']} of {first['arm']} could be {_worst(first)}. `bound = true` tests "
-            "the 95% bound."
+            f"the {first['measure']} of {first['arm']} could be {_worst(first)}. `bound = true` "
+            "tests the 95% bound."
         )
     if not checks.rows:
         yield "NO PASS: no limit covers the arms of this run, so nothing was checked."
@@ -123,21 +122,15 @@ def _openings(study: ReportedStudy) -> Iterator[str]:
         openings = study.rows("""
             SELECT o.*, simulated FROM openings o JOIN runs USING (run)
             WHERE study = $study ORDER BY opened_at""")
-    simulated = len([row for row in openings if row["simulated"]])
     logged = {row["run"] for row in openings}
-    looks = earlier_runs(study.source.database, study.run, study.name, "test")
-    unlogged = [each for each in looks if each.run not in logged]
-    count = len(openings)
-    for gone in deleted_runs(study.source.database, study.run, study.name):
-        count += gone.openings
-        if gone.simulated:
-            simulated += gone.openings
-        if not gone.openings:
-            unlogged.append(
-                EarlierRun(run="a deleted run", simulated=gone.simulated, cases=gone.cases)
-            )
-    count += len(unlogged)
-    simulated += len([each for each in unlogged if each.simulated])
+    looks = earlier_looks(study.source.database, study.run, study.name)
+    unlogged = [each for each in looks if not each.openings and each.run not in logged]
+    were_simulated = [
+        *(row["simulated"] for row in openings),
+        *(each.simulated for each in looks for _ in range(each.openings)),
+        *(each.simulated for each in unlogged),
+    ]
+    count, simulated = len(were_simulated), were_simulated.count(True)
     times = "once" if count == 1 else f"{count} times"
     if 0 < simulated < count:
         times += f", {simulated} of them with the simulator"

@@ -7,6 +7,7 @@ from runner.report import match_findings
 from runner.report.source import QueryRows
 from runner.report.study import findings, limits
 from runner.report.study.reading import ReportedStudy
+from runner.runs.names import UsedUpBudget
 
 STRATUM = {"question": "q", "label_set": "gold", "split": "all", "cohort": "all"}
 
@@ -136,3 +137,9 @@ def test_a_round_robin_with_no_winner_still_gives_speed_and_cost():
 def test_a_limit_that_was_not_measured_is_not_called_missed(results, claim):
     checks = [{"arm": arm, "status": each} for arm, each in zip("ab", results, strict=True)]
     assert limits.claim(checks, "") == claim
+
+
+def test_the_amounts_of_a_used_up_budget_are_read_back_from_its_sentence():
+    stop = UsedUpBudget(cap_usd=2e-05, spent_usd=1234.5, next_usd=0.00808)
+    assert UsedUpBudget.in_reason(str(stop)) == stop
+    assert UsedUpBudget.in_reason("the key was refused") is None

@@ -16,7 +16,7 @@ _USUAL_LABELS = 200
 def same_verdict(found: Verdict, **changed: object) -> str:
     """The command that asks for this very verdict, but for what is changed."""
     flags = []
-    for name, value in {**found.options, **changed}.items():
+    for name, value in {**found.asked.options, **changed}.items():
         if isinstance(value, Mapping):
             value = [f"{key}={each}" for key, each in value.items()]
         for each in value if isinstance(value, list) else [value]:
@@ -26,7 +26,7 @@ def same_verdict(found: Verdict, **changed: object) -> str:
 
 def next_step(found: Verdict) -> str:
     command, run, first = found.about.command, found.run, deciding(found.checks)
-    which = ["--study", str(found.options["study"])] if "study" in found.options else []
+    which = ["--study", str(found.asked.options["study"])] if "study" in found.asked.options else []
     if found.simulated:
         return "Next, run the real models: repeat the run with your keys, and no --simulate."
     if found.most_accurate:
@@ -94,7 +94,7 @@ def further(found: Verdict) -> str | None:
     if found.prospect:
         load, kind = found.prospect.load, "labelled cases" if found.label_set else "cases"
         usd = found.saving_with(load)
-        saves = f", and saves {found.money.phrase(usd)}" if usd and usd > 0 else ""
+        saves = f", and saves {found.asked.money.phrase(usd)}" if usd and usd > 0 else ""
         return (
             f"About {_roughly(found.prospect.more_cases):,} more {kind} would likely prove "
             f'"{found.prospect.policy}", in which {found.route.arms[0]} takes '

@@ -28,9 +28,9 @@ def saving(found: Verdict) -> str:
     said = []
     if usd and usd > 0 and before.cost_usd:
         share = figures.percent(usd / found.volume / before.cost_usd).text
-        said.append(f"{save} {found.money.phrase(usd)} ({share} of the cost)")
+        said.append(f"{save} {found.asked.money.phrase(usd)} ({share} of the cost)")
     elif usd:
-        said.append(f"{add} {found.money.phrase(-usd)}")
+        said.append(f"{add} {found.asked.money.phrase(-usd)}")
     if before.person_seconds is not None and after.person_seconds is not None:
         hours = (before.person_seconds - after.person_seconds) * found.volume / 3600
         if abs(hours) > 1e-9:
@@ -50,7 +50,7 @@ def saving(found: Verdict) -> str:
 
 def period(found: Verdict) -> str:
     cases = f"{found.volume:,} cases"
-    return f"a month of {cases}" if found.monthly_cases else cases
+    return f"a month of {cases}" if found.asked.monthly_cases else cases
 
 
 def load_row(found: Verdict, when: str, policy: str, load: Load) -> Row:
@@ -60,7 +60,7 @@ def load_row(found: Verdict, when: str, policy: str, load: Load) -> Row:
     return {
         "when": when,
         "decided by": policy,
-        f"cost, {found.money.currency}": found.money.of(
+        f"cost, {found.asked.money.currency}": found.asked.money.of(
             load.cost_usd and load.cost_usd * found.volume
         ),
         "mean time a case": figures.milliseconds(load.seconds and load.seconds * 1000),
