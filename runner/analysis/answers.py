@@ -67,13 +67,11 @@ def read_answers(
     unused = ["cost_usd", "time_ms", "by_person", "person_ms", "slices"]
     unused += [] if further else ["measures"]
     unused += [] if "noul" in subject.questions.values() else ["kind", "label", "p_yes"]
-    # The planner cannot count what unnest gives, and would hash the decisions, not the cases.
-    subject.rows("SET disabled_optimizers = 'build_side_probe_side'")
-    subject.rows(f"""
-        CREATE OR REPLACE TEMP TABLE answers AS
-        SELECT * EXCLUDE ({", ".join(unused)}) FROM _scored
-        WHERE {subject.where} AND ({pairs or "false"})""")
-    subject.rows("RESET disabled_optimizers")
+    subject.keep_decisions(
+        "answers",
+        f"""SELECT * EXCLUDE ({", ".join(unused)}) FROM _scored
+        WHERE {subject.where} AND ({pairs or "false"})""",
+    )
     names = [*BASIC_MEASURES, *further]
     counts = ", ".join(f"count({value_of(name)})" for name in names)
     present = {

@@ -28,7 +28,6 @@ _CASES = """
         case_group, state_hash, likeness_hash, slices, state
     FROM _cases WHERE {where} AND NOT disputed"""
 _ANSWERS = """
-    CREATE OR REPLACE TEMP TABLE board_answers AS
     SELECT arm, question, place, repeat, answer, _held(answer, reason) AS held,
         held OR coalesce(outcome = 'review' AND by_person IS NOT TRUE, false) AS reviewed,
         coalesce(by_person, false) OR arm ILIKE 'person' AS by_person, cost_usd, time_ms,
@@ -185,12 +184,13 @@ class _Reader:
         self.assumed = {PERSON} if people.assumed else set()
         subject.rows(_CASES.format(where=subject.in_cohorts))
         values = (f"{value_of(name)} AS value{n}" for n, name in enumerate(measures))
-        subject.rows(
+        subject.keep_decisions(
+            "board_answers",
             _ANSWERS.format(
                 measures=", ".join(values),
                 arms=literals(subject.arms),
                 questions=literals(subject.questions),
-            )
+            ),
         )
         subject.rows(_OLDER)
         cases = self._columns("SELECT case_id, split FROM board_cases ORDER BY place")

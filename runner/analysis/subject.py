@@ -209,6 +209,13 @@ class Subject:
     def rows(self, sql: str, /, **parameters: object) -> list[Row]:
         return self.database.rows(sql, run=self.run, study=self.study, **parameters)
 
+    def keep_decisions(self, table: str, query: str) -> None:
+        """Make a temporary table from a query that joins decisions to their cases."""
+        # The planner cannot count what unnest gives, and would hash the decisions, not the cases.
+        self.rows("SET disabled_optimizers = 'build_side_probe_side'")
+        self.rows(f"CREATE OR REPLACE TEMP TABLE {table} AS {query}")
+        self.rows("RESET disabled_optimizers")
+
     def arm(self, name: str) -> StoredArm:
         if name not in self.arms:
             raise unknown("arm", name, self.arms)

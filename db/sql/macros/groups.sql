@@ -145,9 +145,9 @@ CREATE MACRO _p95_interval(timed) AS _p95_ends(list_transform(
         _squared_sizes(_t.units[_t.n - _t.slow + 1:]) / greatest(1, _t.slow), _t.slow,
         _squared_sizes(_t.units) / _t.n))::BIGINT}));
 
--- The same from a list of independent times, in which NULL is none. Only those from `least_sorted`
+-- The same from a list of n independent times and any NULLs. Only those from `least_sorted`
 -- up are sorted. That must be a column, since a lambda works an expression out for each time.
-CREATE MACRO _p95_interval_of_independent(times, least_sorted) AS _p95_ends([{
+CREATE MACRO _p95_interval_of_independent(times, n, least_sorted) AS _p95_ends([{
     'times': list_sort(list_filter(times, lambda _time: _time >= least_sorted)),
-    'n': nullif(list_count(times), 0),
-    'worth': nullif(list_count(times), 0)}]);
+    'n': nullif(n, 0),
+    'worth': nullif(n, 0)}]);
