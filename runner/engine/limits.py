@@ -13,10 +13,7 @@ BURST_S = 0.05
 MOST_BURST_SHARE = 0.005
 """Of a minute's limit. What a bucket can hold comes off its rate."""
 HEADROOM = 0.99
-"""Requests that leave evenly do not arrive evenly, and their input is counted as they arrive.
-
-Output has none: it is written over the whole length of a call, however the calls arrived.
-"""
+"""Requests that leave evenly do not arrive evenly, and their input is counted as they arrive."""
 RAPID_BURST = 10
 """A bucket of this many requests refills one every few milliseconds, or faster."""
 
@@ -24,10 +21,23 @@ RAPID_BURST = 10
 class TokenBucket:
     """Paces by estimates, which are put right later. A request larger than the bucket is owed."""
 
-    def __init__(self, per_minute: float, scale: float) -> None:
-        self._capacity, self._per_second = _bucket(per_minute, scale, smallest=0)
+    def __init__(self, capacity: float, per_second: float) -> None:
+        self._capacity, self._per_second = capacity, per_second
         self._level = 0.0
         self._filled_at = time.monotonic()
+
+    @classmethod
+    def for_input(cls, per_minute: float, scale: float) -> "TokenBucket":
+        return cls(*_bucket(per_minute * HEADROOM, scale, smallest=0))
+
+    @classmethod
+    def for_output(cls, per_minute: float, scale: float) -> "TokenBucket":
+        """The provider's own bucket, at the smallest that it may be: one second of the limit.
+
+        Output is known only afterwards, so no margin could keep a minute's count under the limit.
+        And a smaller bucket would spill what short replies give back of their estimates.
+        """
+        return cls(per_minute / 60, per_minute / 60 * scale)
 
     def is_free(self) -> bool:
         return self._fill() >= 0
@@ -91,8 +101,8 @@ class Rates:
         rpm, input_tpm, output_tpm, scale = own.rpm, own.input_tpm, own.output_tpm, self._scale
         self.unlimited = not (rpm or input_tpm or output_tpm)
         self._requests = RequestBucket(rpm * HEADROOM, scale) if rpm else None
-        self._input = TokenBucket(input_tpm * HEADROOM, scale) if input_tpm else None
-        self._output = TokenBucket(output_tpm, scale) if output_tpm else None
+        self._input = TokenBucket.for_input(input_tpm, scale) if input_tpm else None
+        self._output = TokenBucket.for_output(output_tpm, scale) if output_tpm else None
         limits = (whole.rpm * HEADROOM, whole.input_tpm * HEADROOM, whole.output_tpm)
         self._per_second = [limit * scale / 60 for limit in limits]
         self._tokens = [bucket for bucket in (self._input, self._output) if bucket]

@@ -53,7 +53,7 @@ def _calm_collector() -> Iterator[None]:
     """A full collection stalls the loop, and that stall would be timed as the model's latency."""
     thresholds = gc.get_threshold()
     gc.freeze()
-    gc.set_threshold(50_000, 10, 100)
+    gc.set_threshold(20_000, 10, 100)
     try:
         yield
     finally:

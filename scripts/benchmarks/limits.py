@@ -10,6 +10,8 @@ from scripts.benchmarks.server import evaluate, query, server, write_cases
 
 SCALE = 15
 RPM, TPM = 1_200, 600_000
+SENDING = """SELECT min(epoch(started_at)) AS began,
+    max(epoch(started_at) + service_ms / 1000) AS ended FROM attempts"""
 
 
 def main(*options: str) -> None:
@@ -42,6 +44,7 @@ def _floor() -> None:
         costs = query(folder, "FROM costs")
         longest = "SELECT sum(service_ms) / 1000 AS s FROM attempts GROUP BY unit ORDER BY s DESC"
         floors = {"the longest game": query(folder, longest)[0]["s"]}
+        [sent] = query(folder, SENDING)
         [refused] = query(folder, "SELECT count(*) AS n FROM attempts WHERE http_status = 429")
     for row in costs:
         model = load_catalog().get(row["model"])
@@ -58,6 +61,11 @@ def _floor() -> None:
         f"othello-900 at {SCALE} times real speed: {measured.seconds:.1f} s, launch to exit, "
         f"against a floor of {floors[name]:.1f} s set by {name}: "
         f"{measured.seconds / floors[name] - 1:+.1%} (target +4%), with {refused['n']} refusals"
+    )
+    start_s = sent["began"] - measured.launched_at
+    end_s = measured.launched_at + measured.seconds - sent["ended"]
+    print(
+        f"  {start_s:.1f} s came before the first request, and {end_s:.1f} s after the last reply"
     )
 
 

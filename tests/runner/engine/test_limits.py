@@ -1,13 +1,15 @@
 import asyncio
+import random
 import time
 from bisect import bisect_left
+from heapq import heappop, heappush
+from types import SimpleNamespace
 
 import pytest
-from msgspec.structs import replace
 
-from runner.engine.limits import HEADROOM, Rates, _bucket
+from runner.engine.limits import HEADROOM, TokenBucket, _bucket
 from runner.engine.slots import Slots
-from runner.providers.catalog import load_catalog
+from runner.simulator.limits import Meter
 from tests.mock import answer, refuse
 from tests.runner.engine.conftest import QUESTIONS
 
@@ -29,13 +31,24 @@ def test_a_minute_of_refill_and_a_burst_stay_within_the_limit_and_near_it(rpm, s
     assert a_minute >= 0.97 * rpm
 
 
-@pytest.mark.parametrize("scale", [1, 15, 1000])
-def test_output_is_paced_at_its_whole_limit_less_one_burst(scale):
-    model = replace(load_catalog().get("haiku"), output_tpm=400_000)
-    output = Rates(model, model, scale, None)._output
-    a_minute = output._per_second * 60 / scale
-    assert a_minute + output._capacity == pytest.approx(400_000)
-    assert a_minute >= 0.994 * 400_000
+@pytest.mark.parametrize("scale", [1, 15])
+def test_output_uses_its_whole_limit_and_the_server_refuses_nothing(monkeypatch, scale):
+    """An hour of calls that wait, on a clock of the test's own, with a stall now and then."""
+    clock, chance, limit = SimpleNamespace(now=0.0), random.Random(0), 400_000
+    monkeypatch.setattr("runner.engine.limits.time", SimpleNamespace(monotonic=lambda: clock.now))
+    ours, server = TokenBucket.for_output(limit, scale), Meter(0, 0, limit, time_scale=scale, now=0)
+    estimate, used, replies = 1600, 0, []
+    while clock.now < 3600 / scale:
+        clock.now += (0.5 if chance.random() < 0.002 else 0.03) / scale
+        while replies and replies[0][0] <= clock.now:
+            ours.take(heappop(replies)[1] - estimate)
+        while ours.is_free():
+            ours.take(estimate)
+            tokens = round(chance.lognormvariate(7.25, 0.5))
+            assert server.admit(0, tokens, clock.now) is None
+            heappush(replies, (clock.now + tokens / 200 / scale, tokens))
+            used += tokens
+    assert used / (60 * limit) == pytest.approx(1, abs=0.002)
 
 
 def test_tokens_are_paced_by_what_replies_report(rig):
