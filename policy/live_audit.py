@@ -9,7 +9,7 @@ that a long good record does not hide a change, and each bet is spread over seve
 from dataclasses import dataclass
 
 DEFAULT_SHARE = 0.02
-"""Of the cases that are audited."""
+"""The share of the cases that are audited."""
 RISK = 0.01
 """The chance that a promise that is kept is ever called broken."""
 

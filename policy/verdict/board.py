@@ -96,6 +96,10 @@ class AnswerBoard:
     def decided_by(self, arms: Iterable[str]) -> Bools:
         return _all(self.arms[arm].decided & ~self.arms[arm].left_out for arm in arms)
 
+    def assumes(self, arms: Iterable[str]) -> bool:
+        """Whether any of these arms is a person who was not measured."""
+        return any(self.arms[arm].assumed_accuracy is not None for arm in arms)
+
     def lacked_by(self, arms: Sequence[str]) -> Bools:
         """The rows that all of these arms should have decided, and some did not."""
         return _all(~self.arms[arm].left_out for arm in arms) & ~self.decided_by(arms)

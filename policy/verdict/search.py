@@ -140,7 +140,7 @@ class Trial:
         return max(growths, default=None)
 
     def would_pass(self, times: float, risk: float) -> bool:
-        """With that many times as many cases, just like these."""
+        """Whether it would pass with that many times as many cases, just like these."""
         return self.looks_good and all(
             check.losses.multiplied(times).p_within(check.bound) <= risk
             for check in self.checks
@@ -178,7 +178,7 @@ class PolicySearch:
 
     @property
     def passed(self) -> list[Trial]:
-        """Best first."""
+        """The trials that passed, best first."""
         return sorted((each for each in self.trials if each.answer == "yes"), key=lambda t: t.rank)
 
     def after(self, trial: Trial) -> Trial | None:

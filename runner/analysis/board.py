@@ -160,7 +160,7 @@ def with_measures(route: Route, board: AnswerBoard, measure: str | None) -> Rout
     stages = []
     for stage in route.stages:
         arm = board.arms[stage.arms[0]]
-        if len(stage.arms) > 1 and any(board.arms[a].assumed_accuracy for a in stage.arms):
+        if len(stage.arms) > 1 and board.assumes(stage.arms):
             raise UserError("an assumed person gave no answers to agree with: end with else person")
         for answer, _ in stage.exceptions:
             if answer not in board.names:

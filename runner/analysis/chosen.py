@@ -23,7 +23,7 @@ class CohortBound:
     accepted: float | None
     wrong: float | None
     scored_cases: int
-    """With those below, where the choice is scored."""
+    """This count and those below are of the cases that score the choice."""
     scored_accepted: float | None
     scored_wrong: float | None
     error: float | None

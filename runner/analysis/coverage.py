@@ -129,7 +129,7 @@ def gate_picks(answers: ScoredAnswers, measure: str | None) -> bool:
 def curves(
     subject: Subject, label_set: str, thresholds: Sequence[float]
 ) -> tuple[list[Coverage], list[Bin]]:
-    """Of each arm's usual measure."""
+    """The coverage and the reliability of each arm's usual measure."""
     answers = read_answers(subject, label_set=label_set)
     if gate_picks(answers, None) or len(gate_answers(answers, None)) < len(answers.present):
         return coverage(subject, thresholds), reliability(subject, BINS)

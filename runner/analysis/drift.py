@@ -276,7 +276,7 @@ def _repeats(
 
 
 def _first_period(subject: Subject, periods: dict[str, Profile], by: str | None) -> Reference:
-    """It is taken out of the periods."""
+    """The first period as the reference, which takes it out of `periods`."""
     if by and len(periods) > 1:
         return Reference(name := next(iter(periods)), periods.pop(name))
     lacks = f", and only one {by}" if by else ""

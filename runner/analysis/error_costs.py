@@ -243,7 +243,7 @@ def _ranges(
 def _gaps(
     subject: Subject, rows: Sequence[Row], arms: tuple[str, str], collapse: _Collapse
 ) -> dict[tuple[float, float, float], int]:
-    """For `price_interval`, on the cases that both arms decided."""
+    """The gaps for `price_interval`, on the cases that both arms decided."""
     pairs = {(row["label"], row["answer"]): collapse.direction(row) for row in rows}
     units = subject.rows(
         """WITH kinds AS (

@@ -17,7 +17,7 @@ _SCOPE = ("question", "label_set", "cohort", "split")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Agreement:
-    """As in the view `label_agreement`, over all splits."""
+    """A row of the view `label_agreement`, over all splits."""
 
     study: str
     question: str

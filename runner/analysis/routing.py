@@ -140,7 +140,7 @@ def follow(
             gaps=gaps_of(whole, arms, people),
             question=question,
             routes=settled,
-            assumed=_assumed(whole, arms, people),
+            assumed=people.assumed if whole.assumes(arms) else None,
             outcomes=[
                 outcome_of(boards, Played(part, route, own_gate=False), name)
                 for name, part in parts.items()
@@ -200,7 +200,7 @@ def _sweep(
         gaps=gaps_of(whole, arms, people),
         question=whole.question,
         routes=list(frontier),
-        assumed=_assumed(whole, arms, people),
+        assumed=people.assumed if whole.assumes(arms) else None,
         outcomes=[scored(route) for route in frontier],
         is_fair=whole.sampling == "fair",
         parts=parts,
@@ -302,12 +302,12 @@ def outcome_of(boards: Boards, played: Played, split: str) -> Outcome:
         time_ms=known_mean(played.spent(lambda arm: arm.time_ms)),
         person_minutes_per_100=person_ms and person_ms / 600,
         arms_asked=_arms_asked(played),
-        assumed=any(board.arms[arm].assumed_accuracy is not None for arm in played.route.arms),
+        assumed=board.assumes(played.route.arms),
     )
 
 
 def gaps_of(board: AnswerBoard, arms: Sequence[str], people: People) -> Gaps:
-    """Among the labelled cases, if there are any."""
+    """The gaps among the labelled cases, if there are any."""
     among = board.label >= 0 if board.sampling == "fair" else np.ones(len(board.label), bool)
     own = {name: board.arms[name] for name in arms}
     no_cost = {n: int(np.isnan(arm.cost_usd[among & arm.decided]).sum()) for n, arm in own.items()}
@@ -336,8 +336,3 @@ def _shared(board: AnswerBoard, arms: Sequence[str]) -> AnswerBoard:
             f"no labelled case was decided by all of {', '.join(arms)}: name fewer arms"
         )
     return board.where(rows)
-
-
-def _assumed(board: AnswerBoard, arms: Sequence[str], people: People) -> AssumedPerson | None:
-    is_used = any(board.arms[arm].assumed_accuracy is not None for arm in arms)
-    return people.assumed if is_used else None

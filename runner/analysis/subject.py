@@ -331,7 +331,7 @@ def only(found: Sequence[Subject]) -> Subject:
 
 
 def _kinds(plan: Row) -> dict[str, str]:
-    """By question, the main one first."""
+    """Each question's kind, the main one first."""
     asked = sorted(plan["questions"], key=lambda each: each["question"] != plan["main_question"])
     return {each["question"]: each["kind"] for each in asked}
 

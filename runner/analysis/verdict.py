@@ -223,7 +223,7 @@ def give_verdict(
         agreement=asked.agreement,
         min_recall=spelt_as_labels(asked.min_recall, boards),
     )
-    if goal.agreement is not None and lead.arms[replaced].assumed_accuracy is not None:
+    if goal.agreement is not None and lead.assumes([replaced]):
         raise UserError("an assumed person gave no answers to agree with: --replace a measured arm")
     boards = narrowed(boards, asked, goal)
     arms = [arm for arm in fair if arm != replaced and not lead.arms[arm].is_person]
@@ -268,7 +268,7 @@ def _verdict(hearing: Hearing, arms: Sequence[str], *, with_others: bool) -> Ver
     counted = contest.counted if board.sampling == "fair" else contest.decided
     next_risk = best.risk * risk_of_try(number + 1) / risk_of_try(number)
     growth = best.growth(next_risk) if best.answer == "undecided" else None
-    is_assumed = any(board.arms[arm].assumed_accuracy is not None for arm in contest.arms)
+    is_assumed = board.assumes(contest.arms)
     label_set = boards.label_sets.get(board.question)
     disputed, further = disagreements(hearing), list(best.further())
     # A longer log is another run, in which a yes in this one does not count as a try.

@@ -47,7 +47,7 @@ class Hearing:
 
     whole: Subject
     boards: Boards
-    """Those of the main cohort."""
+    """The boards of the main cohort."""
     asked: VerdictAsked
     goal: Goal
     parts: Parts
@@ -64,7 +64,7 @@ class Hearing:
     def review_ms(self) -> float | None:
         """What a person of the run took over a case, if one was timed."""
         people = (arm for arm in self.lead.arms.values() if arm.is_person)
-        times = (known_mean(a.time_ms[a.decided]) for a in people if not a.assumed_accuracy)
+        times = (known_mean(a.time_ms[a.decided]) for a in people if a.assumed_accuracy is None)
         return next(filter(None, times), None)
 
     @property
@@ -176,7 +176,7 @@ def narrowed(boards: Boards, asked: VerdictAsked, goal: Goal) -> Boards:
         # The disagreements that were picked are between models, and are no sample of a person's.
         picked = [name for name, board in kept.items() if board.sampling == "disagreements"]
         kept |= {name: replace(kept[name], sampling="selective") for name in picked}
-    if lead.sampling == "none" and (goal.max_error or lead.arms[goal.replace].assumed_accuracy):
+    if lead.sampling == "none" and (goal.max_error or lead.assumes([goal.replace])):
         run = boards.subject.run
         label = boards.subject.about.command("label", "--run", run, "--pick", "200")
         raise UserError(

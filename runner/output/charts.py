@@ -15,7 +15,7 @@ class Axis:
     label: str
     unit: Unit = "number"
     log: bool = False
-    """Where the values allow it."""
+    """Whether the scale is logarithmic, where the values allow it."""
     whole: bool = False
     """For a rate: show all of 0 to 100%."""
     from_zero: bool = True

@@ -90,7 +90,7 @@ class Money:
     per_usd: float = 1.0
 
     def of(self, usd: float | None) -> Shown:
-        """With no sign, for a column that is headed by the currency."""
+        """The amount with no sign, for a column that is headed by the currency."""
         amount = dollars(None if usd is None else usd * self.per_usd)
         return Shown(amount.value, amount.text.replace("$", ""))
 

@@ -25,7 +25,7 @@ MOST_TERMS = 14
 
 
 VerdictOf: TypeAlias = Callable[[str, str], Verdict | str]
-"""Of a run and a study."""
+"""Gives the verdict on a run's study, or else the reason why there is none."""
 
 
 def build(
@@ -115,7 +115,7 @@ def _terms_used(whole: Section) -> dict[str, str]:
 
 
 def _shortened(exhibit: Exhibit) -> Exhibit:
-    """To what a page has room for."""
+    """The exhibit, cut to what a page has room for."""
     table, chart = exhibit.table, exhibit.chart
     if table and len(rows := list(table.rows)) > MOST_ROWS:
         cut = f"These are the first {MOST_ROWS} rows. The SQL gives them all."

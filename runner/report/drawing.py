@@ -89,7 +89,7 @@ def _rows(figure: Figure, width: int, height: float, left: float, right: float) 
 
 
 def _write(axes: Axes, y: float, text: str, *, right: bool = False, bold: bool = False) -> None:
-    """At an edge of the picture."""
+    """Puts the text at an edge of the picture."""
     box = axes.get_position()
     x = ((0.998 if right else 0.002) - box.x0) / box.width
     axes.text(

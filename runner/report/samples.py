@@ -25,7 +25,7 @@ class Room:
     misses: int
     other_cases: int
     page_bytes: int
-    """For all of a page's games and cases together, as packed."""
+    """The most for all of a page's games and cases together, as packed."""
     read_bytes: int
     """Requests and replies are held in memory while they are packed."""
 

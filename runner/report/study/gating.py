@@ -16,7 +16,7 @@ _MOST_SERIES_WITH_INTERVALS = 2
 
 
 def add(study: ReportedStudy, section: Section) -> None:
-    """For the study's first question, and each arm's own measure."""
+    """The curves of the study's first question, by each arm's own measure."""
     if not study.focus.questions:
         return
     focus, question = study.focus, study.focus.questions[0]

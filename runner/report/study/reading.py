@@ -57,7 +57,7 @@ class ReportedStudy:
     brief: bool
     """Whether it is read for the terminal."""
     verdict: "Verdict | str | None" = None
-    """Or else why there is none."""
+    """A text is the reason why there is no verdict."""
 
     @property
     def run(self) -> str:
@@ -141,7 +141,7 @@ class ReportedStudy:
 
     @cached_property
     def subject(self) -> Subject:
-        """For an analysis, once the study has decided a case."""
+        """The study as an analysis takes it. It must have decided a case."""
         return subjects(self.source.database, self.run, study=self.name)[0]
 
     @cached_property
