@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from db import files, losses, manifest
 from db.connection import Connection, connect
-from db.manifest import Entry, Fold
+from db.manifest import Fold, ManifestEntry
 from db.schema import literal
 from db.segments import JOURNAL, Segment, one_path, read_journal, read_parquet
 
@@ -20,7 +20,7 @@ Converter: TypeAlias = Callable[[Segment], tuple[bytes, int] | None]
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class JournalContents:
     """What a journal's bytes say that it holds."""
 
     size: int
@@ -37,7 +37,7 @@ class Written:
             has_zeros = has_zeros or b"\0" in block
         return cls(size, lines, has_zeros)
 
-    def loss(self, segment: Segment, entry: Entry, readable_rows: int | None) -> str | None:
+    def loss(self, segment: Segment, entry: ManifestEntry, readable_rows: int | None) -> str | None:
         """A last line that a kill tore is no loss: nothing had acted on it."""
         if self.size < entry.journal_bytes:
             return f"the last {entry.journal_bytes - self.size:,} bytes of {segment.table}"
@@ -52,7 +52,7 @@ def fold(connection: Connection, segment: Segment, convert: Converter | None = N
     """Returns what the journal had lost, if anything. The caller holds the run's manifest."""
     entry = manifest.entry_of(segment)
     with files.replacing(segment.parquet, segment.journal.with_suffix(".draft")) as draft:
-        written = Written.in_journal(segment)
+        written = JournalContents.in_journal(segment)
         parquet, rows = (convert and convert(segment)) or (None, 0)
         # Only this process may find that rows are lost.
         if parquet and rows == written.lines:

@@ -17,7 +17,7 @@ from db.errors import StoreDamaged, StoreError
 from db.folding import write_parquet
 from db.inspection import Inspection
 from db.losses import Damage
-from db.manifest import Entry, Fold
+from db.manifest import Fold, ManifestEntry
 from db.segments import JOURNAL, Listing, Segment, all_segments, run_key, segments_of
 from db.store import Store
 
@@ -43,7 +43,7 @@ _LOOKS = """
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Checked:
+class CheckedSegments:
     runs: int
     segments: int
     damage: list[Damage]
@@ -51,7 +51,7 @@ class Checked:
     catalog_moved_to: Path | None
 
 
-def check(store: Store) -> Checked:
+def check(store: Store) -> CheckedSegments:
     """Read every byte of every run, and repair what can be repaired."""
     with warnings.catch_warnings(action="ignore", category=StoreDamaged):
         with Inspection(store.data_folder, thorough=True) as inspection:
@@ -62,7 +62,7 @@ def check(store: Store) -> Checked:
     damage = [Damage(run=row["run"], segment=row["segment"], lost=row["loss"]) for row in recorded]
     moved_to = catalog.set_aside_if_damaged(store.folder)
     catalog.update(store.folder)
-    return Checked(
+    return CheckedSegments(
         runs=len(runs),
         segments=len(all_segments(store.data_folder)),
         damage=list(dict.fromkeys([*damage, *inspection.found])),
@@ -145,7 +145,7 @@ def stage_rows(connection: Connection, staged: Path, run: str, table: str, query
         # An empty journal tells the catalog's views to read the Parquet file at once.
         segment.journal.touch()
         fold = Fold.of(segment.parquet, rows)
-        manifest.append(segment, Entry(segment=segment.name, run=run, fold=fold))
+        manifest.append(segment, ManifestEntry(segment=segment.name, run=run, fold=fold))
     else:
         segment.parquet.unlink()
 

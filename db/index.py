@@ -50,14 +50,14 @@ class RunSummary:
     """What damage to its files has cost it."""
 
 
-class _Cached(msgspec.Struct, frozen=True):
+class _CachedSummary(msgspec.Struct, frozen=True):
     files: str
     summary: RunSummary | None
 
 
 class _Index(msgspec.Struct):
     query: str
-    runs: dict[str, _Cached]
+    runs: dict[str, _CachedSummary]
 
 
 def summaries(data_folder: Path) -> list[RunSummary]:
@@ -68,7 +68,7 @@ def summaries(data_folder: Path) -> list[RunSummary]:
     if stale := now.keys() - kept.keys():
         with Database(data_folder, stale) as database:
             fresh = {run_key(row["run"]): RunSummary(**row) for row in database.rows(_SUMMARIES)}
-        kept |= {key: _Cached(now[key], fresh.get(key)) for key in stale}
+        kept |= {key: _CachedSummary(now[key], fresh.get(key)) for key in stale}
     if kept != index.runs:
         # The lock and the test keep a deleted run's name and note from coming back.
         with suppress(OSError), files.shared(data_folder):

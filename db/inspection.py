@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from db import files, losses, manifest
 from db.connection import Connection, connect
-from db.folding import Written, fold, rows_in_journal, rows_read_back
+from db.folding import JournalContents, fold, rows_in_journal, rows_read_back
 from db.losses import Damage
-from db.manifest import Entry, Fold
+from db.manifest import Fold, ManifestEntry
 from db.schema import tables
 from db.segments import EMPTY_AFTER_S, JOURNAL, PARQUET, Segment, all_segments
 
@@ -46,7 +46,7 @@ class Inspection:
         """Inspect the runs with these keys, or with None every run."""
         # The lock keeps a run from being deleted or renamed meanwhile.
         with files.shared(self._data_folder):
-            entries: dict[Segment, Entry] = {}
+            entries: dict[Segment, ManifestEntry] = {}
             for key in manifest.keys(self._data_folder) if keys is None else keys:
                 entries |= manifest.read(self._data_folder, key)
             known = set(tables())
@@ -54,7 +54,7 @@ class Inspection:
                 if segment.table in known and not self._looks_sound(segment, entries.get(segment)):
                     self._examine(segment)
 
-    def _looks_sound(self, segment: Segment, entry: Entry | None) -> bool:
+    def _looks_sound(self, segment: Segment, entry: ManifestEntry | None) -> bool:
         if self._thorough:
             return False
         if parquet := segment.stat(PARQUET):
@@ -64,8 +64,8 @@ class Inspection:
             return (parquet.st_size, parquet.st_mtime_ns) == (was.size, was.modified_ns)
         if not segment.journal_bytes() or (entry and entry.fold):
             return False
-        entry = entry or Entry(segment=segment.name)
-        return Written.in_journal(segment).loss(segment, entry, None) is None
+        entry = entry or ManifestEntry(segment=segment.name)
+        return JournalContents.in_journal(segment).loss(segment, entry, None) is None
 
     def _examine(self, segment: Segment) -> None:
         with suppress(OSError), manifest.locked(segment, wait_s=_WAIT_FOR_A_FOLD_S):
@@ -86,7 +86,7 @@ class Inspection:
         elif has_parquet or _had_rows(segment, entry):
             self._give_up(segment, entry, has_parquet, may_write)
 
-    def _sound_fold(self, segment: Segment, entry: Entry) -> Fold | None:
+    def _sound_fold(self, segment: Segment, entry: ManifestEntry) -> Fold | None:
         try:
             found = Fold.of(segment.parquet, entry.fold.rows if entry.fold else None)
         except PermissionError:
@@ -105,11 +105,11 @@ class Inspection:
         return replace(found, rows=rows)
 
     def _fall_back_on_journal(
-        self, segment: Segment, entry: Entry, has_parquet: bool, may_write: bool
+        self, segment: Segment, entry: ManifestEntry, has_parquet: bool, may_write: bool
     ) -> None:
         rows = rows_in_journal(self.connection, segment) if self._thorough else None
         is_live = files.is_held(segment.journal)
-        written = Written.in_journal(segment)
+        written = JournalContents.in_journal(segment)
         # A live journal has grown since its rows were counted.
         lost = written.loss(segment, entry, None if is_live else rows)
         was_folded = has_parquet or entry.fold is not None
@@ -123,7 +123,9 @@ class Inspection:
             self.unreadable.add(segment)
         self.found.append(losses.damage_to(segment, lost))
 
-    def _give_up(self, segment: Segment, entry: Entry, has_parquet: bool, may_write: bool) -> None:
+    def _give_up(
+        self, segment: Segment, entry: ManifestEntry, has_parquet: bool, may_write: bool
+    ) -> None:
         if entry.lost and not has_parquet:
             return
         count = f"{entry.fold.rows:,}" if entry.fold and entry.fold.rows is not None else "some"
@@ -146,7 +148,7 @@ class Inspection:
         self._stack.close()
 
 
-def _accept(segment: Segment, entry: Entry, sound: Fold) -> None:
+def _accept(segment: Segment, entry: ManifestEntry, sound: Fold) -> None:
     """The file may be new to the manifest, copied with another time, or back from a backup."""
     if entry.lost:
         losses.record(segment, None)
@@ -154,7 +156,7 @@ def _accept(segment: Segment, entry: Entry, sound: Fold) -> None:
         manifest.append(segment, replace(entry, fold=sound, lost=False))
 
 
-def _had_rows(segment: Segment, entry: Entry) -> bool:
+def _had_rows(segment: Segment, entry: ManifestEntry) -> bool:
     if entry.journal_bytes or entry.fold:
         return True
     # With no entry to go by: an empty journal was either never written to, or emptied later.

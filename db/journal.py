@@ -119,7 +119,9 @@ class Journal:
     def _note_size(self, segment: "_OpenSegment") -> None:
         """So that a journal that is later cut short, or goes missing, is noticed."""
         segment.noted_size = segment.size
-        entry = manifest.Entry(segment=segment.files.name, run=self.run, journal_bytes=segment.size)
+        entry = manifest.ManifestEntry(
+            segment=segment.files.name, run=self.run, journal_bytes=segment.size
+        )
         with suppress(OSError):
             manifest.append(segment.files, entry)
 

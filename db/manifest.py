@@ -35,7 +35,7 @@ class Fold(msgspec.Struct, frozen=True, kw_only=True):
         return cls(size=stat.st_size, checksum=checksum, modified_ns=stat.st_mtime_ns, rows=rows)
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ManifestEntry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     segment: str
     run: str | None = None
     journal_bytes: int = 0
@@ -55,23 +55,25 @@ def keys(data_folder: Path) -> set[str]:
     return {name[:KEY_CHARS] for name in names if name[KEY_CHARS:] == _SUFFIX}
 
 
-def read(data_folder: Path, key: str) -> dict[Segment, Entry]:
+def read(data_folder: Path, key: str) -> dict[Segment, ManifestEntry]:
     entries = {}
     with suppress(FileNotFoundError):
         for line in path_of(data_folder, key).read_bytes().split(b"\n")[1:]:
             with suppress(ValueError):  # The line is torn, or itself damaged.
-                entry = msgspec.json.decode(line, type=Entry)
+                entry = msgspec.json.decode(line, type=ManifestEntry)
                 table, stem = entry.segment.split("/")
                 if stem.startswith(key):
                     entries[Segment(data_folder, table, stem)] = entry
     return entries
 
 
-def entry_of(segment: Segment) -> Entry:
-    return read(segment.data_folder, segment.key).get(segment) or Entry(segment=segment.name)
+def entry_of(segment: Segment) -> ManifestEntry:
+    return read(segment.data_folder, segment.key).get(segment) or ManifestEntry(
+        segment=segment.name
+    )
 
 
-def append(segment: Segment, entry: Entry) -> None:
+def append(segment: Segment, entry: ManifestEntry) -> None:
     path = path_of(segment.data_folder, segment.key)
     path.parent.mkdir(exist_ok=True)
     with path.open("ab", buffering=0) as file:

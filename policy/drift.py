@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from policy.binomial import fisher
-from specs.files.policy_folder import Counts, Profile, Seen
+from specs.files.policy_folder import Counts, Profile, QuestionCounts
 
 YEARLY_RISK = 0.1
 NIGHTLY_RISK = YEARLY_RISK / 365
@@ -105,7 +105,9 @@ def _measures(before: Profile, after: Profile) -> Iterator[list[Movement]]:
         yield [_of_amounts("cost", before.cost_usd, after.cost_usd, means)]
 
 
-def _of_question(question: str, before: Seen, after: Seen) -> Iterator[list[Movement]]:
+def _of_question(
+    question: str, before: QuestionCounts, after: QuestionCounts
+) -> Iterator[list[Movement]]:
     sizes = before.cases, after.cases
     if before.labelled and after.labelled:
         right = {"": (before.correct, after.correct)}
@@ -132,7 +134,7 @@ def _by_name(before: Counts, after: Counts) -> _Pairs:
     return pairs
 
 
-def _flood(question: str, before: Seen, after: Seen) -> list[Movement]:
+def _flood(question: str, before: QuestionCounts, after: QuestionCounts) -> list[Movement]:
     """Every other test counts a text once. This one asks what the commonest text's copies do."""
     if (now := after.commonest_text) is None:
         return []

@@ -21,7 +21,7 @@ MAX_N = 1_000_000
 _NEARLY_ONE = 1 - 1e-15
 
 
-class Needed(NamedTuple):
+class TrialsNeeded(NamedTuple):
     first: int
     """The least n with enough power. A larger one may have too little."""
     safe: int
@@ -29,7 +29,7 @@ class Needed(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Design:
+class TrialDesign:
     """A share `counted` of trials count, and a share `rate` of those are successes."""
 
     rate: float
@@ -72,7 +72,7 @@ class Design:
         least, weights = likely_counts(n, self.counted)
         return _mean(weights, list(islice(self._powers(least), len(weights))))
 
-    def needed(self, power: float) -> Needed:
+    def needed(self, power: float) -> TrialsNeeded:
         """Raises `UserError` past `MAX_N`."""
         too_many = UserError(f"that needs an n of over {MAX_N:,}: plan for a larger difference")
         if self._roughly_needed(power) > 1.1 * MAX_N:
@@ -102,7 +102,7 @@ class Design:
         safe = next((n + 1 for n in range(high - 1, first, -1) if not enough(n)), first)
         if safe > MAX_N:
             raise too_many
-        return Needed(first, safe)
+        return TrialsNeeded(first, safe)
 
     def detectable(self, n: int, power: float) -> float | None:
         """The least rate, in steps of 0.001, that n trials detect. None if not even 1 is."""

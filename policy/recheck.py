@@ -26,7 +26,7 @@ _TOLERANCE = 1e-3
 """Another processor, or another batch size, moves a probability by less than this."""
 
 
-class Conduct(NamedTuple):
+class ArmConduct(NamedTuple):
     """What an arm did with one case."""
 
     answers: Answers
@@ -41,20 +41,20 @@ class Conduct(NamedTuple):
 class Recheck:
     finding: Finding
     tried: int = 0
-    changed: Sequence[tuple[int, Conduct]] = ()
+    changed: Sequence[tuple[int, ArmConduct]] = ()
     """The places of the cases that differ from their record, and what is done with them now."""
 
 
 @dataclass(frozen=True, slots=True)
 class Rechecker:
-    recorded: Sequence[Conduct]
+    recorded: Sequence[ArmConduct]
     shares: Mapping[Answers, float]
     """The share of the run's decisions that has each answer."""
-    decide: Callable[[int], Awaitable[Conduct]]
+    decide: Callable[[int], Awaitable[ArmConduct]]
     """Puts the case at a place of `recorded` through the arm again."""
     has_time: Callable[[], bool]
     """Whether the arm has been quick enough to be given more than `MOST_SLOW_DRAWS`."""
-    _draws: dict[tuple[int, int], Conduct] = field(default_factory=dict)
+    _draws: dict[tuple[int, int], ArmConduct] = field(default_factory=dict)
 
     async def run(self) -> Recheck:
         found = await self._compare(_is_same)
@@ -64,7 +64,7 @@ class Rechecker:
         by_answers = await self._compare(lambda a, b: a.answers == b.answers)
         return found if by_answers.finding == "same" else by_answers
 
-    async def _compare(self, is_same: Callable[[Conduct, Conduct], bool]) -> Recheck:
+    async def _compare(self, is_same: Callable[[ArmConduct, ArmConduct], bool]) -> Recheck:
         recorded, order = self.recorded, _spread_over_answers(self.recorded)
         for suspect in order[:FIRST_CASES]:
             if not is_same(await self._draw(suspect, 0), recorded[suspect]):
@@ -75,7 +75,7 @@ class Rechecker:
         alike = [place for place in order if recorded[place].answers == recorded[suspect].answers]
         places = list(dict.fromkeys([suspect, *alike[:FIRST_CASES], *order]))[:MOST_CASES]
         repeats: Counter[int] = Counter()
-        changed: dict[int, Conduct] = {}
+        changed: dict[int, ArmConduct] = {}
         for place in cycle(places):
             repeats[place] += 1
             now = await self._draw(place, 0)
@@ -91,7 +91,7 @@ class Rechecker:
         finding: Finding = "changed" if lapses >= _ENOUGH_LAPSES else "doubtful"
         return Recheck(finding, len(repeats), list(changed.items()))
 
-    async def _draw(self, place: int, number: int) -> Conduct:
+    async def _draw(self, place: int, number: int) -> ArmConduct:
         if (place, number) not in self._draws:
             self._draws[place, number] = await self.decide(place)
         return self._draws[place, number]
@@ -103,7 +103,7 @@ class Rechecker:
         return sum(self.shares[each] * (n - 0.5) / seen[each] for each, n in differing.items())
 
 
-def _spread_over_answers(recorded: Sequence[Conduct]) -> list[int]:
+def _spread_over_answers(recorded: Sequence[ArmConduct]) -> list[int]:
     """One case of each answer, then a second of each, and so on: a rare answer is tried too."""
     piles: dict[Answers, list[int]] = {}
     for place, conduct in enumerate(recorded):
@@ -111,7 +111,7 @@ def _spread_over_answers(recorded: Sequence[Conduct]) -> list[int]:
     return [place for turn in zip_longest(*piles.values()) for place in turn if place is not None]
 
 
-def _is_same(a: Conduct, b: Conduct) -> bool:
+def _is_same(a: ArmConduct, b: ArmConduct) -> bool:
     if (a.answers, a.grounds, a.requests) != (b.answers, b.grounds, b.requests):
         return False
     if len(a.measures) != len(b.measures):

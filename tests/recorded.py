@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from db.store import Store
-from runner.arms.decided import Gated
+from runner.arms.decided import GatedDecision
 from runner.cli import main
 from runner.runs.records import RunRecord
 from runner.work.cases.rows import CaseRow, DecisionRow, LabelEntry, StudyRow
@@ -86,7 +86,7 @@ def _case(row):
 def _decision(row, kind):
     attributes = {name: row[name] for name in Decision.__slots__ if name in row}
     decision = None if row["answer"] is None else Decision(**attributes)
-    gated = Gated(question="q", kind=kind, decision=decision, reason=row.get("reason"))
+    gated = GatedDecision(question="q", kind=kind, decision=decision, reason=row.get("reason"))
     gated.threshold = row.get("threshold")
     columns = ("repeat", "cost_usd", "time_ms", "by_person", "person_ms", "served_model")
     own = {name: row[name] for name in columns if name in row}

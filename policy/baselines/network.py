@@ -31,7 +31,7 @@ class EncoderFiles(NamedTuple):
     network: Path
 
 
-class Encoded(NamedTuple):
+class TextVector(NamedTuple):
     vector: Any
     seconds: float
 
@@ -55,13 +55,13 @@ class Network:
             raise UserError(f"cannot load the encoder {source}: {first_line}") from None
         give_back_memory()
         self.takes_batches = batching is not None
-        self.kept: dict[bytes, Encoded] = {}
-        self._recent: OrderedDict[bytes, Encoded] = OrderedDict()
+        self.kept: dict[bytes, TextVector] = {}
+        self._recent: OrderedDict[bytes, TextVector] = OrderedDict()
         self.forget_other_threads()
 
     def forget_other_threads(self) -> None:
         self._lock = threading.Lock()
-        self._under_way: dict[bytes, Future[dict[bytes, Encoded]]] = {}
+        self._under_way: dict[bytes, Future[dict[bytes, TextVector]]] = {}
 
     def _batching_session(self, network: Path) -> Any:
         """None unless a trial batch gives just what the network itself gives for each text."""
@@ -85,11 +85,11 @@ class Network:
     def tokens(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text[: MAX_TOKENS * 40]).ids)
 
-    def encoded(self, texts: Sequence[str], *, keep: bool = False) -> list[Encoded]:
+    def encoded(self, texts: Sequence[str], *, keep: bool = False) -> list[TextVector]:
         """Two arms that reach a text together encode it once."""
         keys = list(map(key_of, texts))
         found, awaited, new = {}, {}, {}
-        ours: Future[dict[bytes, Encoded]] = Future()
+        ours: Future[dict[bytes, TextVector]] = Future()
         with self._lock:
             for key, text in dict(zip(keys, texts, strict=True)).items():
                 if known := self.kept.get(key) or self._recent.get(key):
@@ -105,9 +105,9 @@ class Network:
         return [found[key] for key in keys]
 
     def _encode_claimed(
-        self, texts: Mapping[bytes, str], outcome: Future[dict[bytes, Encoded]]
-    ) -> dict[bytes, Encoded]:
-        made: dict[bytes, Encoded] = {}
+        self, texts: Mapping[bytes, str], outcome: Future[dict[bytes, TextVector]]
+    ) -> dict[bytes, TextVector]:
+        made: dict[bytes, TextVector] = {}
         try:
             made = dict(self._encode(texts))
         except BaseException as error:
@@ -123,7 +123,7 @@ class Network:
         outcome.set_result(made)
         return made
 
-    def _encode(self, texts: Mapping[bytes, str]) -> Iterator[tuple[bytes, Encoded]]:
+    def _encode(self, texts: Mapping[bytes, str]) -> Iterator[tuple[bytes, TextVector]]:
         """Only texts of one length share a run, since padding would change their scales."""
         import numpy as np
 
@@ -138,7 +138,7 @@ class Network:
                 means = _states(self._session, [tokens[key] for key in batch]).mean(1)
                 seconds = (time.thread_time() - started) / len(batch)
                 for key, mean in zip(batch, means, strict=True):
-                    yield key, Encoded(mean / np.linalg.norm(mean), seconds)
+                    yield key, TextVector(mean / np.linalg.norm(mean), seconds)
 
 
 def key_of(text: str) -> bytes:

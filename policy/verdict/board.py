@@ -143,7 +143,7 @@ class AnswerBoard:
 
 
 @dataclass(frozen=True, eq=False)
-class Played:
+class PolicyOutcomes:
     """What a policy would have done in each row of a board."""
 
     board: AnswerBoard
@@ -236,7 +236,7 @@ class Review:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Load:
+class CostPerCase:
     """What one case takes, on average. None is unknown."""
 
     cost_usd: float | None
@@ -251,9 +251,11 @@ class Load:
     stage_shares: tuple[float, ...]
 
 
-def load_of(boards: Sequence[AnswerBoard], route: Route, rows: Bools, review: Review) -> Load:
+def load_of(
+    boards: Sequence[AnswerBoard], route: Route, rows: Bools, review: Review
+) -> CostPerCase:
     """A case moves on to the next stage while any of its questions is unsettled."""
-    played = [Played(board, route) for board in boards]
+    played = [PolicyOutcomes(board, route) for board in boards]
     stage = np.max([each.stage for each in played], axis=0)
     reviewed = float((~_all(~each.unresolved for each in played))[rows].mean())
     review_s = reviewed * review.seconds
@@ -262,7 +264,7 @@ def load_of(boards: Sequence[AnswerBoard], route: Route, rows: Bools, review: Re
     time_ms = played[0].spent(lambda arm: arm.time_ms, stage)[rows]
     person_ms = played[0].spent(lambda arm: arm.person_ms, stage)[rows]
     shares = np.bincount(stage[rows], minlength=len(route.stages)) / np.count_nonzero(rows)
-    return Load(
+    return CostPerCase(
         cost_usd=known_mean(cost),
         known_cost_usd=known_mean(cost[~np.isnan(cost)]),
         seconds=known_mean(time_ms / 1000 + review_s),

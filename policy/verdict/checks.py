@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from policy.routes import Route
-from policy.verdict.board import NOTHING, UNREACHED, AnswerBoard, Played, alone
+from policy.verdict.board import NOTHING, UNREACHED, AnswerBoard, PolicyOutcomes, alone
 from policy.verdict.losses import Bools, Floats, Ints, Losses
 from policy.verdict.risk import RISK
 
@@ -148,12 +148,12 @@ class Contest:
         ]
 
     @cached_property
-    def policy(self) -> Played:
-        return Played(self.board, self.route)
+    def policy(self) -> PolicyOutcomes:
+        return PolicyOutcomes(self.board, self.route)
 
     @cached_property
-    def before(self) -> Played:
-        return Played(self.board, alone(self.goal.replace))
+    def before(self) -> PolicyOutcomes:
+        return PolicyOutcomes(self.board, alone(self.goal.replace))
 
     @cached_property
     def arms(self) -> list[str]:

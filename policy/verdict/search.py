@@ -9,7 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from policy.routes import NEVER, Route, Stage
-from policy.verdict.board import AnswerBoard, Load, Played, Review, alone, known_mean, load_of
+from policy.verdict.board import (
+    AnswerBoard,
+    CostPerCase,
+    PolicyOutcomes,
+    Review,
+    alone,
+    known_mean,
+    load_of,
+)
 from policy.verdict.checks import (
     LABEL_GAP,
     LABEL_SHARE,
@@ -38,16 +46,16 @@ class Ladder:
     goal: Goal
     review: Review
     routes: Sequence[Route]
-    _loads: dict[Route, Load] = field(default_factory=dict)
+    _loads: dict[Route, CostPerCase] = field(default_factory=dict)
 
-    def load(self, route: Route) -> Load:
+    def load(self, route: Route) -> CostPerCase:
         if route not in self._loads:
             rows = Contest(self.boards[0], self.routes[0], self.goal).decided
             self._loads[route] = load_of(self.boards, route, rows, self.review)
         return self._loads[route]
 
     @property
-    def before(self) -> Load:
+    def before(self) -> CostPerCase:
         return self.load(alone(self.goal.replace))
 
     @property
@@ -108,7 +116,7 @@ class Trial:
         return answer_of(self.checks)
 
     @property
-    def load(self) -> Load:
+    def load(self) -> CostPerCase:
         return self.ladder.load(self.route)
 
     @cached_property
@@ -120,7 +128,7 @@ class Trial:
         load, board = self.load, self.ladder.boards[0]
         cost = math.inf if load.known_cost_usd is None else float(f"{load.known_cost_usd:.9g}")
         left = round(max(load.to_people, 1 - load.stage_shares[0]), 9)
-        accuracy = known_mean(Played(board, self.route).correct[board.label >= 0]) or 0
+        accuracy = known_mean(PolicyOutcomes(board, self.route).correct[board.label >= 0]) or 0
         order = (cost, left) if self.ladder.is_about_money else (left, cost)
         return *order, -round(accuracy, 9), len(self.route.stages), -self.step
 
@@ -331,7 +339,7 @@ def fit_exceptions(board: AnswerBoard, arm: str, goal: Goal) -> dict[str, float]
 
     It aims for half of the misses that the label is allowed, to leave room for the test.
     """
-    own, before = board.arms[arm], Played(board, alone(goal.replace))
+    own, before = board.arms[arm], PolicyOutcomes(board, alone(goal.replace))
     rows = board.decided_by([arm, goal.replace]) & (board.label >= 0)
     missed = rows & ~own.held & (own.correct == 0)
     value = own.measures[own.measure] if own.measure else np.full(len(rows), NEVER)

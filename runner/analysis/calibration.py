@@ -6,16 +6,16 @@ from pathlib import Path
 
 from runner.analysis import coverage
 from runner.analysis.answers import read_answers
-from runner.analysis.chosen import Chosen
+from runner.analysis.chosen import ChosenThreshold
 from runner.analysis.coverage import Bin, Coverage, Forecast, NoulScore
 from runner.analysis.error_bound import choose_by_error
 from runner.analysis.margin import MarginRule, choose_by_margin
-from runner.analysis.subject import Analysis, Parts, Subject
+from runner.analysis.subject import Analysis, ChoosingAndScoringSplits, Subject
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Calibration(Analysis):
-    parts: Parts | None
+    parts: ChoosingAndScoringSplits | None
     """None with no rule."""
     defaulted: list[str]
     bins: int
@@ -28,7 +28,7 @@ class Calibration(Analysis):
     forecasts: list[Forecast] = field(default_factory=list)
     reliability: list[Bin] = field(default_factory=list)
     nouls: list[NoulScore] = field(default_factory=list)
-    thresholds: list[Chosen] = field(default_factory=list)
+    thresholds: list[ChosenThreshold] = field(default_factory=list)
     """What a rule chose. One that it withheld has no `threshold`."""
     every_threshold: bool
     """Whether the thresholds of `coverage` were asked for, so that none may be left out."""
@@ -55,7 +55,7 @@ def calibrate(
     subject: Subject,
     *,
     rule: MarginRule | float | None,
-    parts: Parts | None,
+    parts: ChoosingAndScoringSplits | None,
     measure: str | None = None,
     label_set: str | None = None,
     at: Sequence[float] = (),

@@ -60,7 +60,7 @@ class ByMargin:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Chosen:
+class ChosenThreshold:
     study: str
     arm: str
     key: str

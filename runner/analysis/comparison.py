@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from games.players import split_players
-from runner.analysis.factors import Factors, Side, factors, sides_of, wordings_tried
+from runner.analysis.factors import ComparedArm, Factors, factors, sides_of, wordings_tried
 from runner.analysis.statistics import SIGNIFICANCE, holm
-from runner.analysis.subject import Analysis, Scoped, Subject, literals, together, typed
+from runner.analysis.subject import Analysis, FigureScope, Subject, literals, together, typed
 from specs.errors import UserError
 
 _KEYS = "pair, question, label_set, split, cohort"
@@ -41,7 +41,7 @@ class Allowance:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Change(Scoped):
+class Change(FigureScope):
     """One arm, on the cases that both runs decided."""
 
     run: str
@@ -81,7 +81,7 @@ class Change(Scoped):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Flip(Scoped):
+class Flip(FigureScope):
     arm: str
     case_id: str
     a_label: str
@@ -250,7 +250,9 @@ def _lacking(a: Subject, b: Subject, *, every_arm: bool) -> list[str]:
     ]
 
 
-def _pair_cases(sides: Sequence[tuple[Side, Side]], questions: Mapping[str, str]) -> None:
+def _pair_cases(
+    sides: Sequence[tuple[ComparedArm, ComparedArm]], questions: Mapping[str, str]
+) -> None:
     """A case flips when its share of right repeats moves. That is judged on the repeats that both
     arms of a pair have, since more repeats alone would move it.
     """

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from db.schema import literal
 from runner.analysis.answers import ScoredAnswers, no_such_measure, read_answers, value_of
-from runner.analysis.subject import BASIC_MEASURES, Scoped, Subject, Value, literals, typed
+from runner.analysis.subject import BASIC_MEASURES, FigureScope, Subject, Value, literals, typed
 
 THRESHOLDS = (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)
 BINS = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Coverage(Scoped):
+class Coverage(FigureScope):
     """What one threshold accepts. The macro `coverage` has the same columns."""
 
     arm: str
@@ -32,7 +32,7 @@ class Coverage(Scoped):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Forecast(Scoped):
+class Forecast(FigureScope):
     """A measure as a forecast that the answer is right, as in the view `calibration`."""
 
     arm: str
@@ -45,7 +45,7 @@ class Forecast(Scoped):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Bin(Scoped):
+class Bin(FigureScope):
     """A row of the view `reliability`."""
 
     arm: str
@@ -61,7 +61,7 @@ class Bin(Scoped):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class NoulScore(Scoped):
+class NoulScore(FigureScope):
     """A row of the view `noul_scores`."""
 
     arm: str

@@ -8,8 +8,8 @@ from policy.calibration import ErrorCurve, cases_needed, lowest_bound, widest_th
 from policy.verdict.board import AnswerBoard, distinct
 from policy.verdict.sequence import thresholds_of
 from runner.analysis.board import Boards, People, read_boards
-from runner.analysis.chosen import ByError, Chosen, CohortBound, Interval, Withheld
-from runner.analysis.subject import Parts, Subject
+from runner.analysis.chosen import ByError, ChosenThreshold, CohortBound, Interval, Withheld
+from runner.analysis.subject import ChoosingAndScoringSplits, Subject
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +23,13 @@ class _Cohort:
 
 
 def choose_by_error(
-    subject: Subject, parts: Parts, max_error: float, *, measure: str | None, label_set: str | None
-) -> list[Chosen]:
+    subject: Subject,
+    parts: ChoosingAndScoringSplits,
+    max_error: float,
+    *,
+    measure: str | None,
+    label_set: str | None,
+) -> list[ChosenThreshold]:
     """Answers that the gate holds anyway are never accepted."""
     cohorts = [
         read_boards(each, People(), label_set=label_set, measure=measure)
@@ -37,7 +42,7 @@ def choose_by_error(
             gated = next(filter(None, (each.chosen_on.arms[arm].measure for each in own)), None)
             if gated and any(len(each.chosen_on.label) for each in own):
                 threshold, withheld, evidence = _choose(own, arm, gated, max_error)
-                chosen = Chosen(
+                chosen = ChosenThreshold(
                     study=subject.study,
                     arm=arm,
                     key=question,
@@ -53,7 +58,9 @@ def choose_by_error(
     return choices
 
 
-def _cohort(boards: Boards, question: str, arm: str, parts: Parts) -> _Cohort | None:
+def _cohort(
+    boards: Boards, question: str, arm: str, parts: ChoosingAndScoringSplits
+) -> _Cohort | None:
     whole = boards.by_question.get(question)
     if whole is None or arm not in whole.arms or whole.sampling == "none":
         return None

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from db.database import Database
 from runner.analysis.confusions import Confusion, commonest_confusions
 from runner.analysis.statistics import SIGNIFICANCE, Sample, Unit, paired_tests
-from runner.analysis.subject import Analysis, Scoped, Subject, require, typed
+from runner.analysis.subject import Analysis, FigureScope, Subject, require, typed
 from runner.output.tables import Row
 from specs.errors import UserError, shortened, unknown
 from specs.tables.tabular import fold
@@ -44,7 +44,7 @@ def groups_by_label(groups: Mapping[str, Iterable[str]]) -> dict[str, str]:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ArmErrors(Scoped):
+class ArmErrors(FigureScope):
     arm: str
     groups: tuple[str, ...]
     n: int
@@ -55,7 +55,7 @@ class ArmErrors(Scoped):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PriceRange(Scoped):
+class PriceRange(FigureScope):
     """The cheapest arms while one `priced` error costs from `start` to `end` of the other."""
 
     priced: Direction
@@ -112,9 +112,9 @@ def price_errors(subject: Subject, label_set: str | None, pricing: Pricing) -> E
             [each for each in labels[question] if each is not None], pricing
         )
         collapse = _Collapse(group_of, _ordered(group_of, pricing), pricing.no_answer)
-        strata: dict[Scoped, list[Row]] = {}
+        strata: dict[FigureScope, list[Row]] = {}
         for row in by_question[question]:
-            strata.setdefault(typed(Scoped, row), []).append(row)
+            strata.setdefault(typed(FigureScope, row), []).append(row)
         if not pricing.no_answer and any(row["answer"] is None for row in by_question[question]):
             failed.append(question)
         for own in strata.values():

@@ -32,7 +32,7 @@ class Factors:
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
+class ComparedArm:
     """One run's arm."""
 
     subject: Subject
@@ -42,17 +42,20 @@ class Side:
     """The versions that served it."""
 
 
-def sides_of(subject: Subject) -> dict[str, Side]:
+def sides_of(subject: Subject) -> dict[str, ComparedArm]:
     rows = subject.rows("""
         SELECT arm, max(repeat) AS repeats, string_agg(DISTINCT served_model, '+') AS served
         FROM _standing_decisions WHERE run = $run AND study = $study GROUP BY arm""")
     found = {r["arm"]: (r["repeats"], r["served"] and joined(r["served"].split("+"))) for r in rows}
     return {
-        name: Side(subject, arm, *found.get(name, (1, None))) for name, arm in subject.arms.items()
+        name: ComparedArm(subject, arm, *found.get(name, (1, None)))
+        for name, arm in subject.arms.items()
     }
 
 
-def factors(a: Side, b: Side, *, name: str, same_cases: bool, relabelled: int) -> Factors:
+def factors(
+    a: ComparedArm, b: ComparedArm, *, name: str, same_cases: bool, relabelled: int
+) -> Factors:
     first, second = a.arm, b.arm
     asks_none = not (first.model or second.model) and "imported" not in (first.kind, second.kind)
     absent = "none" if asks_none else None
@@ -84,7 +87,7 @@ def _named(first: str | None, second: str | None) -> Factor:
     return Factor("same" if first == second else "varied", first, second)
 
 
-def _shared_states_are_equal(a: Side, b: Side) -> bool:
+def _shared_states_are_equal(a: ComparedArm, b: ComparedArm) -> bool:
     """An arm's state hash covers every case, so a change of cases alone moves it too."""
     if any(side.arm.spec.get(key) for side in (a, b) for key in ("state", "images")):
         return False

@@ -7,7 +7,15 @@ from operator import attrgetter, itemgetter
 
 from db.schema import literal
 from runner.analysis.statistics import SIGNIFICANCE, holm
-from runner.analysis.subject import Analysis, Scoped, Subject, literals, parts_of, require, typed
+from runner.analysis.subject import (
+    Analysis,
+    FigureScope,
+    Subject,
+    literals,
+    parts_of,
+    require,
+    typed,
+)
 
 AGREED = "all agree"
 """In the place of a label set: the cases on which every set agrees."""
@@ -34,7 +42,7 @@ class Agreement:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LabelSetScore(Scoped):
+class LabelSetScore(FigureScope):
     arm: str
     cases: int
     accuracy: float
@@ -43,7 +51,7 @@ class LabelSetScore(Scoped):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Ranking(Scoped):
+class Ranking(FigureScope):
     accuracy: dict[str, float]
     """Each arm's accuracy, the best first."""
     top_two_p: float | None
@@ -58,8 +66,8 @@ class Reversal:
 
     arm: str
     other: str
-    leads: Scoped
-    trails: Scoped
+    leads: FigureScope
+    trails: FigureScope
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from policy.verdict.board import Played
+from policy.verdict.board import PolicyOutcomes
 from policy.verdict.losses import Bools
 from runner.analysis.board import Boards
 
@@ -34,7 +34,7 @@ class UnseenError:
     """The ids of a few."""
 
 
-def losses(boards: Boards, policy: Played, before: Played) -> Iterator[Loss]:
+def losses(boards: Boards, policy: PolicyOutcomes, before: PolicyOutcomes) -> Iterator[Loss]:
     """The labels and the slices that lose the most cases."""
     board = policy.board
     lost = board.weight * (before.correct - policy.correct)
@@ -60,7 +60,7 @@ def losses(boards: Boards, policy: Played, before: Played) -> Iterator[Loss]:
             yield loss("slice", name, slices[name])
 
 
-def unseen_errors(boards: Boards, policy: Played) -> list[UnseenError]:
+def unseen_errors(boards: Boards, policy: PolicyOutcomes) -> list[UnseenError]:
     board, rows = policy.board, policy.unseen > 0
     cases: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
     for label, answer, case in np.array([board.label, policy.answer, board.case]).T[rows].tolist():

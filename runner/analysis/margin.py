@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from db.schema import literal
 from policy.calibration import margin_threshold
 from runner.analysis.answers import ScoredAnswers, no_such_measure, value_of
-from runner.analysis.chosen import ByMargin, Chosen
-from runner.analysis.subject import BASIC_MEASURES, Parts, literals
+from runner.analysis.chosen import ByMargin, ChosenThreshold
+from runner.analysis.subject import BASIC_MEASURES, ChoosingAndScoringSplits, literals
 from runner.output.tables import Row
 from specs.errors import UserError, unknown
 
@@ -34,8 +34,11 @@ class MarginRule:
 
 
 def choose_by_margin(
-    answers: ScoredAnswers, measure: str | None, parts: Parts | None, rule: MarginRule
-) -> list[Chosen]:
+    answers: ScoredAnswers,
+    measure: str | None,
+    parts: ChoosingAndScoringSplits | None,
+    rule: MarginRule,
+) -> list[ChosenThreshold]:
     """With no `parts`, every case counts: half of them would hide half of the wrong answers."""
     subject = answers.subject
     _read_gated(answers, measure)
@@ -55,10 +58,10 @@ def choose_by_margin(
         raise no_such_measure(answers.subject, measure)
     floors = _floors(rule, keys, found, answers)
 
-    def choose(arm: str, key: str, measure: str) -> Chosen:
+    def choose(arm: str, key: str, measure: str) -> ChosenThreshold:
         pooled = [found[arm, each] for each in rule.pooled_with(key) if (arm, each) in found]
         evidence = _evidence(key, pooled, floors[key], rule)
-        chosen = Chosen(
+        chosen = ChosenThreshold(
             study=subject.study,
             arm=arm,
             key=key,
@@ -179,7 +182,7 @@ def _evidence(key: str, pooled: Sequence[Row], floor: float | None, rule: Margin
     )
 
 
-def _overridden_or_withheld(chosen: Chosen, rule: MarginRule) -> Chosen:
+def _overridden_or_withheld(chosen: ChosenThreshold, rule: MarginRule) -> ChosenThreshold:
     arm, key, by_rule = chosen.arm, chosen.key, chosen.threshold
     if (override := rule.overrides.get((arm, key))) is not None:
         if (by_rule is None or override < by_rule) and not rule.reason:
@@ -194,8 +197,11 @@ def _overridden_or_withheld(chosen: Chosen, rule: MarginRule) -> Chosen:
 
 
 def _with_wrong_counted(
-    answers: ScoredAnswers, choices: Sequence[Chosen], parts: Parts | None, rule: MarginRule
-) -> list[Chosen]:
+    answers: ScoredAnswers,
+    choices: Sequence[ChosenThreshold],
+    parts: ChoosingAndScoringSplits | None,
+    rule: MarginRule,
+) -> list[ChosenThreshold]:
     """Counts the cases with a wrong answer that gets through. A wrong write is one that took
     effect in the run, or one that the new threshold would let through and the old one did not.
     """

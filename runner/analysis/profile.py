@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from db.schema import literal
 from runner.analysis.subject import Subject
 from runner.output.tables import Row
-from specs.files.policy_folder import CommonestText, Profile, Seen
+from specs.files.policy_folder import CommonestText, Profile, QuestionCounts
 
 WHOLE = "all"
 
@@ -132,8 +132,8 @@ def _profile(rows: list[Row], subject: Subject, commonest: Mapping[str, Commones
     )
 
 
-def _seen(counts: Mapping[str, Counter[str]], commonest: CommonestText | None) -> Seen:
-    return Seen(
+def _seen(counts: Mapping[str, Counter[str]], commonest: CommonestText | None) -> QuestionCounts:
+    return QuestionCounts(
         cases=counts["cases"].total(),
         review=counts["review"].total(),
         errors=counts["errors"].total(),

@@ -8,11 +8,17 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from policy.routes import Route, Stage
-from policy.verdict.board import AnswerBoard, Played, Review, alone, distinct, known_mean
+from policy.verdict.board import AnswerBoard, PolicyOutcomes, Review, alone, distinct, known_mean
 from policy.verdict.checks import MARGIN, Goal
 from policy.verdict.search import dearest, search
 from runner.analysis.board import AssumedPerson, Boards, People, read_boards, with_measures
-from runner.analysis.subject import About, Analysis, Parts, Scoped, Subject
+from runner.analysis.subject import (
+    AboutTheRun,
+    Analysis,
+    ChoosingAndScoringSplits,
+    FigureScope,
+    Subject,
+)
 from runner.output.figures import Money
 from specs.errors import UserError
 
@@ -24,7 +30,7 @@ CostAxis: TypeAlias = Literal["cost_per_100_usd", "time_ms", "arms_asked"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outcome(Scoped):
+class Outcome(FigureScope):
     """Counts are of decisions. An assumed person makes `correct` a fraction."""
 
     policy: str
@@ -66,10 +72,10 @@ class Gaps:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Followed:
+class QuestionRouting:
     """Policies on one question."""
 
-    about: About
+    about: AboutTheRun
     defaulted: Sequence[str]
     gaps: Gaps
     question: str
@@ -82,10 +88,10 @@ class Followed:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sweep(Followed):
+class Sweep(QuestionRouting):
     """The policies that nothing beat, cheapest first, on the cases that score them."""
 
-    parts: Parts
+    parts: ChoosingAndScoringSplits
     tried: int
     axis: CostAxis
     when_chosen: list[float]
@@ -101,7 +107,7 @@ class Sweep(Followed):
 class Routing(Analysis):
     """Policies that were given, or else a sweep, for each question and cohort."""
 
-    followed: list[Followed]
+    followed: list[QuestionRouting]
     sweeps: list[Sweep]
     money: Money
     snippet: str | None
@@ -121,7 +127,7 @@ def follow(
     measure: str | None = None,
     label_set: str | None = None,
     split: str | None = None,
-) -> Iterator[Followed]:
+) -> Iterator[QuestionRouting]:
     """Each policy, and each of their arms alone, in the subject's one cohort."""
     boards = read_boards(subject, people, label_set=label_set, routes=routes, measure=measure)
     arms = list(dict.fromkeys(arm for route in routes for arm in route.arms))
@@ -134,7 +140,7 @@ def follow(
         every = list(dict.fromkeys([*settled, *map(alone, arms)]))
         splits = [each for each in sorted(set(boards.splits[board.case])) if split in (None, each)]
         parts = {each: boards.in_split(board, each) for each in splits}
-        yield Followed(
+        yield QuestionRouting(
             about=subject.about,
             defaulted=boards.defaulted,
             gaps=gaps_of(whole, arms, people),
@@ -142,7 +148,7 @@ def follow(
             routes=settled,
             assumed=people.assumed if whole.assumes(arms) else None,
             outcomes=[
-                outcome_of(boards, Played(part, route, own_gate=False), name)
+                outcome_of(boards, PolicyOutcomes(part, route, own_gate=False), name)
                 for name, part in parts.items()
                 for route in every
             ],
@@ -152,7 +158,7 @@ def follow(
 
 def sweeps(
     subject: Subject,
-    parts: Parts,
+    parts: ChoosingAndScoringSplits,
     people: People,
     *,
     measure: str | None = None,
@@ -174,7 +180,11 @@ def combinable(subject: Subject, board: AnswerBoard) -> list[str]:
 
 
 def _sweep(
-    boards: Boards, whole: AnswerBoard, arms: list[str], parts: Parts, people: People
+    boards: Boards,
+    whole: AnswerBoard,
+    arms: list[str],
+    parts: ChoosingAndScoringSplits,
+    people: People,
 ) -> Sweep:
     shared = _shared(whole, arms)
     chosen_on, scored_on = (boards.in_split(shared, each) for each in (parts.choose, parts.score))
@@ -192,7 +202,7 @@ def _sweep(
     best = max(arms, key=lambda arm: chosen_on.arms[arm].correct.mean())
 
     def scored(route: Route) -> Outcome:
-        return outcome_of(boards, Played(scored_on, route, own_gate=False), parts.score)
+        return outcome_of(boards, PolicyOutcomes(scored_on, route, own_gate=False), parts.score)
 
     return Sweep(
         about=boards.subject.about,
@@ -227,7 +237,9 @@ def _proven(
 
 def _is_same(board: AnswerBoard, one: Route, other: Route) -> bool:
     has_same_arms = [each.arms for each in one.stages] == [each.arms for each in other.stages]
-    return has_same_arms and np.array_equal(Played(board, one).stage, Played(board, other).stage)
+    return has_same_arms and np.array_equal(
+        PolicyOutcomes(board, one).stage, PolicyOutcomes(board, other).stage
+    )
 
 
 def _candidates(board: AnswerBoard, arms: Sequence[str]) -> Iterator[Route]:
@@ -255,7 +267,7 @@ def unbeaten(board: AnswerBoard, routes: Sequence[Route], axis: CostAxis) -> dic
     """With their accuracy, cheapest first. Of two equal policies, the earlier one stays."""
 
     def figures(route: Route) -> tuple[float, float]:
-        played = Played(board, route)
+        played = PolicyOutcomes(board, route)
         if axis == "arms_asked":
             cost = _arms_asked(played)
         else:
@@ -270,7 +282,7 @@ def unbeaten(board: AnswerBoard, routes: Sequence[Route], axis: CostAxis) -> dic
     return frontier
 
 
-def outcome_of(boards: Boards, played: Played, split: str) -> Outcome:
+def outcome_of(boards: Boards, played: PolicyOutcomes, split: str) -> Outcome:
     """Every row of the board must be labelled, and decided by the policy's arms."""
     board, n = played.board, len(played.stage)
     wrong = board.losses(1 - played.correct, np.ones(n))
@@ -324,7 +336,7 @@ def gaps_of(board: AnswerBoard, arms: Sequence[str], people: People) -> Gaps:
     )
 
 
-def _arms_asked(played: Played) -> float:
+def _arms_asked(played: PolicyOutcomes) -> float:
     asked = [len(played.route.asked(place)) for place in range(len(played.route.stages))]
     return float(np.array(asked)[played.stage].mean())
 

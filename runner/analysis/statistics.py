@@ -25,14 +25,14 @@ Sample: TypeAlias = Counter[Unit]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Paired:
+class PairedDifference:
     difference: float
     ci_low: float
     ci_high: float
     p_value: float
 
 
-def paired_tests(database: Database, samples: Sequence[Sample]) -> list[Paired | None]:
+def paired_tests(database: Database, samples: Sequence[Sample]) -> list[PairedDifference | None]:
     """The macro `paired_test` on each sample. None for an empty one."""
     listed = [
         [{"gain": unit.amount, "size": unit.size, "times": times} for unit, times in each.items()]
@@ -46,7 +46,7 @@ def paired_tests(database: Database, samples: Sequence[Sample]) -> list[Paired |
         ORDER BY place""",
         samples=orjson.dumps(listed).decode(),
     )
-    return [row["test"] and typed(Paired, row["test"]) for row in rows]
+    return [row["test"] and typed(PairedDifference, row["test"]) for row in rows]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -11,7 +11,7 @@ import orjson
 from db.database import Database
 from db.schema import literal
 from runner.output.commands import command_line
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
 from runner.output.tables import Row
 from runner.runs.names import RunFacts, find_run
@@ -32,7 +32,7 @@ _FOR_SCORING = (*HELD_OUT, "dev", "validation", "val")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Scoped:
+class FigureScope:
     """What a figure is of. None of these is ever pooled."""
 
     study: str
@@ -43,7 +43,7 @@ class Scoped:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class About:
+class AboutTheRun:
     """What a reader of any result must know of its run."""
 
     run: str
@@ -64,10 +64,10 @@ class About:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Analysis(Displayed):
+class Analysis(Displayable):
     """What the result of every analysis has."""
 
-    studies: list[About]
+    studies: list[AboutTheRun]
 
     def written_as(self, output_format: str) -> Section:
         return section_of(self, output_format)
@@ -76,7 +76,7 @@ class Analysis(Displayed):
         return self.written_as("table")
 
     @property
-    def about(self) -> About:
+    def about(self) -> AboutTheRun:
         return self.studies[0]
 
     @property
@@ -163,9 +163,9 @@ class Subject:
         return {each["question"]: each["options"] for each in self.plan["questions"]}
 
     @property
-    def about(self) -> About:
+    def about(self) -> AboutTheRun:
         arms = self.arms.values()
-        return About(
+        return AboutTheRun(
             run=self.run,
             study=self.study,
             status=self.run_row.status,
@@ -298,7 +298,7 @@ def subjects(
 
 
 @dataclass(frozen=True, slots=True)
-class Parts:
+class ChoosingAndScoringSplits:
     choose: str
     score: str
 
@@ -307,7 +307,9 @@ class Parts:
         return self.choose == self.score
 
 
-def parts_of(subject: Subject, *, choose: str | None = None, score: str | None = None) -> Parts:
+def parts_of(
+    subject: Subject, *, choose: str | None = None, score: str | None = None
+) -> ChoosingAndScoringSplits:
     """In a run with one split, both parts are that split."""
     rows = subject.rows(f"SELECT DISTINCT split FROM _cases WHERE {subject.in_cohorts}")
     splits = sorted(row["split"] for row in rows)
@@ -315,12 +317,14 @@ def parts_of(subject: Subject, *, choose: str | None = None, score: str | None =
     require("split", (choose, score), splits)
     if len(splits) < 2:
         [split] = splits
-        return Parts(split, split)
+        return ChoosingAndScoringSplits(split, split)
     free = [name for name in splits if name != score]
     untouched = [name for name in free if name not in _FOR_SCORING] or free
     choose = choose or next((name for name in _FOR_CHOOSING if name in free), untouched[0])
     free = [name for name in splits if name != choose]
-    return Parts(choose, score or next((name for name in _FOR_SCORING if name in free), free[-1]))
+    return ChoosingAndScoringSplits(
+        choose, score or next((name for name in _FOR_SCORING if name in free), free[-1])
+    )
 
 
 def only(found: Sequence[Subject]) -> Subject:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from policy.routes import Route
-from policy.verdict.board import Load, Played, Review, Sampling, alone, distinct
+from policy.verdict.board import CostPerCase, PolicyOutcomes, Review, Sampling, alone, distinct
 from policy.verdict.checks import (
     Answer,
     Contest,
@@ -23,10 +23,17 @@ from runner.analysis.finishing import resume_flags
 from runner.analysis.looks import EarlierVerdict, earlier_verdicts
 from runner.analysis.losses import Loss, UnseenError, losses, unseen_errors
 from runner.analysis.routing import Gaps, Outcome, gaps_of, outcome_of
-from runner.analysis.subject import Analysis, Parts, Subject, literals, main_cohort, require
+from runner.analysis.subject import (
+    Analysis,
+    ChoosingAndScoringSplits,
+    Subject,
+    literals,
+    main_cohort,
+    require,
+)
 from runner.analysis.verdict_goal import (
-    Hearing,
     VerdictAsked,
+    VerdictEvidence,
     arm_to_replace,
     narrowed,
     read_for,
@@ -35,7 +42,7 @@ from runner.analysis.verdict_goal import (
     with_defaults,
 )
 from runner.analysis.verdict_outlook import (
-    Prospect,
+    ProvablePolicy,
     audited,
     disagreements,
     more_cases,
@@ -77,7 +84,7 @@ class Verdict(Analysis):
     decided: int
     """The cases that its arms decided, with a label or not."""
     cohort: str
-    parts: Parts
+    parts: ChoosingAndScoringSplits
     cases: int
     groups: int
     """The independent units among the cases."""
@@ -92,8 +99,8 @@ class Verdict(Analysis):
     others: list[Outcome]
     unseen: Losses | None
     """The errors among the cases that no person would see."""
-    before: Load
-    after: Load
+    before: CostPerCase
+    after: CostPerCase
     review: Review
     assumed_person: AssumedPerson | None
     is_review_timed: bool
@@ -107,7 +114,7 @@ class Verdict(Analysis):
     """The next cheaper policy, which did not pass."""
     more_cases: int | None
     """About how many more labelled cases would settle it. None if it is settled, or none would."""
-    prospect: Prospect | None
+    prospect: ProvablePolicy | None
     share_with_twice: float | None
     """The cheap arm's share in the policy that twice the cases would likely prove, if any."""
     disagreements: int
@@ -184,7 +191,7 @@ class Verdict(Analysis):
         """On `volume` cases. None for a no, and where a cost is unknown."""
         return None if self.verdict == "no" else self.saving_with(self.after)
 
-    def saving_with(self, after: Load) -> float | None:
+    def saving_with(self, after: CostPerCase) -> float | None:
         adds_review = after.to_people > self.before.to_people + 1e-12
         if adds_review and self.review.hourly_usd is None:
             return None
@@ -199,7 +206,11 @@ class Verdict(Analysis):
 
 
 def give_verdict(
-    whole: Subject, asked: VerdictAsked, parts: Parts, *, with_others: bool = False
+    whole: Subject,
+    asked: VerdictAsked,
+    parts: ChoosingAndScoringSplits,
+    *,
+    with_others: bool = False,
 ) -> Verdict:
     """On the subject's main cohort. `with_others` scores the other arms too, for a chart."""
     refuse_a_fallen_policy(whole)
@@ -228,11 +239,13 @@ def give_verdict(
     boards = narrowed(boards, asked, goal)
     arms = [arm for arm in fair if arm != replaced and not lead.arms[arm].is_person]
     arms = [arm for arm in arms if not lead.arms[arm].wrote_labels] or arms
-    return _verdict(Hearing(whole, boards, asked, goal, parts), arms, with_others=with_others)
+    return _verdict(
+        VerdictEvidence(whole, boards, asked, goal, parts), arms, with_others=with_others
+    )
 
 
 def _with_nothing_to_save(
-    whole: Subject, asked: VerdictAsked, parts: Parts, *, with_others: bool
+    whole: Subject, asked: VerdictAsked, parts: ChoosingAndScoringSplits, *, with_others: bool
 ) -> Verdict:
     """It names the best arm and a threshold, and gives no yes, since no one asked for that."""
     bounded = replace(asked, margin=None, max_error=asked.max_error or USUAL_MAX_ERROR)
@@ -248,7 +261,7 @@ def _with_nothing_to_save(
     return replace(tested, checks=[check, *rest], most_accurate=best, others=others)
 
 
-def _verdict(hearing: Hearing, arms: Sequence[str], *, with_others: bool) -> Verdict:
+def _verdict(hearing: VerdictEvidence, arms: Sequence[str], *, with_others: bool) -> Verdict:
     boards, goal, parts = hearing.boards, hearing.goal, hearing.parts
     given = given_policy(hearing)
     earlier = earlier_verdicts(boards.subject, hearing.lead.question, parts.score)
@@ -327,15 +340,17 @@ def _verdict(hearing: Hearing, arms: Sequence[str], *, with_others: bool) -> Ver
     )
 
 
-def _scored(hearing: Hearing, contest: Contest) -> tuple[Played, Played] | tuple[None, None]:
+def _scored(
+    hearing: VerdictEvidence, contest: Contest
+) -> tuple[PolicyOutcomes, PolicyOutcomes] | tuple[None, None]:
     """The policy and the replaced arm, on the cases that give a fair accuracy."""
     if contest.board.sampling != "fair" or not contest.counted.any():
         return None, None
     board = contest.board.where(contest.counted)
-    return Played(board, contest.route), Played(board, alone(hearing.goal.replace))
+    return PolicyOutcomes(board, contest.route), PolicyOutcomes(board, alone(hearing.goal.replace))
 
 
-def _is_of_agreement(hearing: Hearing, before: Played | None) -> bool:
+def _is_of_agreement(hearing: VerdictEvidence, before: PolicyOutcomes | None) -> bool:
     """No model is right on every case, unless the labels are its answers."""
     replaced = hearing.lead.arms[hearing.goal.replace]
     if not hearing.boards.label_sets or replaced.wrote_labels:
@@ -344,23 +359,23 @@ def _is_of_agreement(hearing: Hearing, before: Played | None) -> bool:
     return bool(is_perfect and not replaced.is_person)
 
 
-def _others(hearing: Hearing, policy: Played) -> Iterator[Outcome]:
+def _others(hearing: VerdictEvidence, policy: PolicyOutcomes) -> Iterator[Outcome]:
     """Each arm alone. Another policy's threshold would read as a second verdict."""
     board, unfair = policy.board, hearing.whole.about.saw_truth
     for arm in board.arms:
         is_shown = alone(arm) == policy.route or arm == hearing.goal.replace
         if not is_shown and arm not in unfair and board.decided_by([arm]).all():
-            yield outcome_of(hearing.boards, Played(board, alone(arm)), hearing.parts.score)
+            yield outcome_of(hearing.boards, PolicyOutcomes(board, alone(arm)), hearing.parts.score)
 
 
-def _batch_priced(hearing: Hearing, arms: Sequence[str]) -> list[str]:
+def _batch_priced(hearing: VerdictEvidence, arms: Sequence[str]) -> list[str]:
     rows = hearing.boards.subject.rows(f"""
         SELECT DISTINCT arm FROM _attempts
         WHERE run = $run AND batch IS NOT NULL AND arm IN ({literals(arms)}) ORDER BY arm""")
     return [row["arm"] for row in rows]
 
 
-def _elsewhere(hearing: Hearing, route: Route) -> Iterator[tuple[str, VerdictCheck]]:
+def _elsewhere(hearing: VerdictEvidence, route: Route) -> Iterator[tuple[str, VerdictCheck]]:
     """The same policy in the cohorts that the verdict is not of."""
     asked, goal = replace(hearing.asked, policy=route, measure=None), hearing.goal
     for subject in hearing.whole.by_cohort():

@@ -11,7 +11,7 @@ from policy.verdict.board import AnswerBoard, Review, alone, known_mean
 from policy.verdict.checks import MARGIN, Goal
 from policy.verdict.search import dearest
 from runner.analysis.board import AssumedPerson, Boards, People, read_boards
-from runner.analysis.subject import Parts, Subject, require
+from runner.analysis.subject import ChoosingAndScoringSplits, Subject, require
 from runner.output.figures import Money
 from specs.errors import UserError, unknown
 from specs.tables.cells import fold
@@ -42,7 +42,7 @@ class VerdictAsked:
 
 
 @dataclass(frozen=True, eq=False)
-class Hearing:
+class VerdictEvidence:
     """One verdict's evidence, once its goal is settled."""
 
     whole: Subject
@@ -50,7 +50,7 @@ class Hearing:
     """The boards of the main cohort."""
     asked: VerdictAsked
     goal: Goal
-    parts: Parts
+    parts: ChoosingAndScoringSplits
 
     @cached_property
     def tested_on(self) -> list[AnswerBoard]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from policy.live_audit import DEFAULT_SHARE as AUDITED_SHARE
 from policy.sizing import cases_to_clear
-from policy.verdict.board import Load, distinct
+from policy.verdict.board import CostPerCase, distinct
 from policy.verdict.checks import (
     Contest,
 )
 from policy.verdict.search import Trial
 from runner.analysis.verdict_goal import (
-    Hearing,
+    VerdictEvidence,
 )
 
 _MOST_GROWTH = 5
@@ -22,15 +22,15 @@ _LEAST_GAIN = 0.02
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Prospect:
+class ProvablePolicy:
     """A cheaper policy, which more labelled cases would likely prove."""
 
     policy: str
     more_cases: int
-    load: Load
+    load: CostPerCase
 
 
-def audited(hearing: Hearing, trial: Trial) -> Load:
+def audited(hearing: VerdictEvidence, trial: Trial) -> CostPerCase:
     """A policy that promises agreement sends some of what it settles to the replaced arm."""
     load, before = trial.load, trial.ladder.before
     is_audited = hearing.goal.agreement is not None and before.to_people < 1
@@ -41,8 +41,8 @@ def audited(hearing: Hearing, trial: Trial) -> Load:
 
 
 def prospect(
-    hearing: Hearing, best: Trial, further: Sequence[Trial], labelled: int, risk: float
-) -> Prospect | None:
+    hearing: VerdictEvidence, best: Trial, further: Sequence[Trial], labelled: int, risk: float
+) -> ProvablePolicy | None:
     if not labelled or hearing.lead.sampling != "fair":
         return None
     likely = [
@@ -55,21 +55,21 @@ def prospect(
     if not likely:
         return None
     trial, growth = likely[-1]
-    return Prospect(
+    return ProvablePolicy(
         policy=str(trial.route),
         more_cases=more_cases(labelled, growth) or 0,
         load=audited(hearing, trial),
     )
 
 
-def disagreements(hearing: Hearing) -> int:
+def disagreements(hearing: VerdictEvidence) -> int:
     """The different texts on which any two arms differ, as `runner label` picks them."""
     board = next(iter(hearing.boards.by_question.values()))
     machines = [name for name, arm in board.arms.items() if not arm.is_person]
     return distinct(board.unit[board.disputed(machines)])
 
 
-def to_label(hearing: Hearing, best: Trial, disputed: int) -> int:
+def to_label(hearing: VerdictEvidence, best: Trial, disputed: int) -> int:
     contest = Contest(hearing.lead, best.ladder.routes[-1], hearing.goal)
     differs = float(contest.differs[contest.decided].mean())
     needed = cases_to_clear(

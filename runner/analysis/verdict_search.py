@@ -21,14 +21,14 @@ from runner.analysis.looks import EarlierVerdict
 from runner.analysis.policy_limits import limit_checks
 from runner.analysis.routing import combinable
 from runner.analysis.verdict_goal import (
-    Hearing,
+    VerdictEvidence,
 )
 from specs.errors import UserError
 
 _MOST_HELD_TO_LIMITS = 24
 
 
-def given_policy(hearing: Hearing) -> Route | None:
+def given_policy(hearing: VerdictEvidence) -> Route | None:
     if hearing.asked.policy is None:
         return None
     route = with_measures(hearing.asked.policy, hearing.lead, hearing.asked.measure)
@@ -46,7 +46,7 @@ def given_policy(hearing: Hearing) -> Route | None:
     return route
 
 
-def share_for_naming(hearing: Hearing, given: Route | None, arms: Sequence[str]) -> float:
+def share_for_naming(hearing: VerdictEvidence, given: Route | None, arms: Sequence[str]) -> float:
     """To name arms after seeing their scores is a choice too, unless other cases made it."""
     if not hearing.parts.same_cases or not (given or hearing.asked.arms):
         return 1
@@ -57,7 +57,7 @@ def share_for_naming(hearing: Hearing, given: Route | None, arms: Sequence[str])
 
 
 def searched(
-    hearing: Hearing, given: Route | None, arms: Sequence[str], risk: float
+    hearing: VerdictEvidence, given: Route | None, arms: Sequence[str], risk: float
 ) -> PolicySearch:
     goal, parts = hearing.goal, hearing.parts
     if given:
@@ -80,7 +80,7 @@ def searched(
     )
 
 
-def within_limits(hearing: Hearing, found: PolicySearch, *, is_given: bool) -> Trial:
+def within_limits(hearing: VerdictEvidence, found: PolicySearch, *, is_given: bool) -> Trial:
     """The best of the policies that passed which also meets the study's limits, if any does."""
     if not hearing.whole.plan["limits"] or not (is_given or found.best.answer == "yes"):
         return found.best

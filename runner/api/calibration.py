@@ -11,7 +11,7 @@ import msgspec
 from db.files import write_whole
 from runner.analysis import calibration
 from runner.analysis.calibration import Calibration
-from runner.analysis.chosen import ByError, Chosen
+from runner.analysis.chosen import ByError, ChosenThreshold
 from runner.analysis.margin import EVERY_KEY, MarginRule
 from runner.analysis.subject import Subject, only, together
 from runner.api.scope import SplitOptions, names, parts_in, subjects_in
@@ -150,7 +150,7 @@ def _model(subject: Subject, arm: str) -> str:
     return joined((subject.arms[arm].model or arm).split("+"))
 
 
-def _stored_row(subject: Subject, choice: Chosen) -> dict[str, object]:
+def _stored_row(subject: Subject, choice: ChosenThreshold) -> dict[str, object]:
     return {
         "study": choice.study,
         "arm": choice.arm,
@@ -169,8 +169,8 @@ def _stored_row(subject: Subject, choice: Chosen) -> dict[str, object]:
     }
 
 
-def _file_entries(subject: Subject, choices: Sequence[Chosen]) -> list[Thresholds]:
-    grouped: dict[tuple[str, str], list[Chosen]] = {}
+def _file_entries(subject: Subject, choices: Sequence[ChosenThreshold]) -> list[Thresholds]:
+    grouped: dict[tuple[str, str], list[ChosenThreshold]] = {}
     for each in choices:
         grouped.setdefault((each.arm, each.measure), []).append(each)
     entries = []

@@ -8,12 +8,12 @@ import msgspec
 from games import solver
 from runner.api.stored import StoredRun, store_at
 from runner.output import figures
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
-from runner.output.tables import Shown, Table
+from runner.output.tables import RoundedCell, Table
 from runner.runs.settings import Scheduler, Workers
 from runner.work.othello import grading
-from runner.work.othello.solving import DaskWorkers, Threads
+from runner.work.othello.solving import DaskWorkers, ThreadedSolverPool
 from specs.errors import UserError
 from specs.options import Flag, takes_options
 
@@ -55,7 +55,7 @@ class ConfidenceBand:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Grades(Displayed):
+class Grades(Displayable):
     run: str
     simulated: bool
     empties: int
@@ -101,7 +101,7 @@ def grade(
     [moves] = run.sql("SELECT min(empties) AS fewest FROM moves WHERE run = $run")
     if moves["fewest"] is None:
         raise UserError(f"run {run.run!r} has no Othello moves: `runner runs` lists the runs")
-    pool = DaskWorkers(workers, scheduler) if workers or scheduler else Threads(threads)
+    pool = DaskWorkers(workers, scheduler) if workers or scheduler else ThreadedSolverPool(threads)
     solved = grading.grade(store_at(run.store), run.run, empties, pool)
     with run.reading() as database:
         players = database.rows(_PLAYERS, run=run.run, empties=empties)
@@ -131,7 +131,7 @@ def _band_row(band: ConfidenceBand) -> dict[str, Any]:
     return {
         "player": band.player,
         "decided_by": band.decided_by,
-        "confidence": Shown([low, high], f"{low:.1f}-{high:.1f}"),
+        "confidence": RoundedCell([low, high], f"{low:.1f}-{high:.1f}"),
         "n": band.n,
         "mean_loss": figures.rounded(band.mean_loss, 2),
         "perfect_rate": figures.percent(band.perfect_rate),

@@ -10,7 +10,7 @@ from typing import Any
 from runner.api.frames import Cases, in_memory
 from runner.api.stored import StoredRun, record
 from runner.output.commands import command_line
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section, counted, listed
 from runner.work.cases.rows import OUTCOMES
 from runner.work.labels.added import LabelsFile, read_labels
@@ -20,7 +20,7 @@ from specs.options import takes_options
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class LabelsAdded(Displayed):
+class LabelsAdded(Displayable):
     run: str
     label_set: str
     labels: int

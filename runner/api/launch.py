@@ -13,10 +13,10 @@ from db.errors import StoreError
 from db.store import Store
 from runner.api.result import Result
 from runner.output import figures
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
 from runner.output.tables import Table
-from runner.runs.estimate import Rehearsed
+from runner.runs.estimate import RehearsalEstimate
 from runner.runs.launch import start_run
 from runner.runs.records import RunRecord, earlier_record
 from runner.runs.run import Work
@@ -28,7 +28,7 @@ GivenSettings: TypeAlias = Annotated[Keywords, Settings]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Estimate(Rehearsed, Displayed):
+class Estimate(RehearsalEstimate, Displayable):
     """What a run would send, from a simulated sample. Nothing was sent or stored."""
 
     def summary(self) -> Section:
@@ -108,7 +108,7 @@ class Launch:
 
     def start(self, works: Sequence[Work], *, kind: str) -> Result | Estimate:
         found = start_run(works, self.settings, self._how, kind=kind)
-        if isinstance(found, Rehearsed):
+        if isinstance(found, RehearsalEstimate):
             return Estimate(**vars(found))
         result = Result(**vars(found), _works=works)
         if any(work.kind == "apply" for work in works):

@@ -12,11 +12,11 @@ import msgspec
 from runner.engine.calls import Attempt
 from runner.engine.engine import Engine
 from runner.engine.loop import run_loop
-from runner.engine.shared import Listener, Shared
+from runner.engine.shared import EngineResources, Listener
 from runner.output import figures
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
-from runner.output.tables import Shown, Table
+from runner.output.tables import RoundedCell, Table
 from runner.providers import open_provider, provider_of
 from runner.providers.base import Provider
 from runner.providers.catalog import FAMILIES, Catalog, load_catalog
@@ -69,7 +69,7 @@ class ModelCheck:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Models(Displayed):
+class Models(Displayable):
     models: list[ListedModel]
     models_file: Path | None
     checks: list[ModelCheck]
@@ -178,9 +178,9 @@ def _row(model: ListedModel) -> dict[str, Any]:
     return row | {name: _limit(row[name]) for name in ("rpm", "input_tpm", "output_tpm")}
 
 
-def _limit(per_minute: float) -> Shown:
+def _limit(per_minute: float) -> RoundedCell:
     value = int(per_minute) if per_minute % 1 == 0 else per_minute
-    return Shown(value, f"{value:,}")
+    return RoundedCell(value, f"{value:,}")
 
 
 class _LastAttempt(Listener):
@@ -204,7 +204,7 @@ def _check(model: Model, provider: Provider) -> ModelCheck:
         transport = open_transport("auto", use_proxy=True)
         engine = Engine(
             lambda name: (model, provider),
-            Shared(transport=transport, listener=listener, retries=0),
+            EngineResources(transport=transport, listener=listener, retries=0),
         )
         try:
             ctx = engine.context("check", "check")

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 import msgspec
 
 from games.settings import PlayerSettings
-from policy.power import MAX_N, Design, independent_discordance
+from policy.power import MAX_N, TrialDesign, independent_discordance
 from policy.sizing import cases_to_clear, chance_of_clearing
 from policy.verdict.risk import risk_of_try
 from runner.output import figures
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
-from runner.output.tables import Shown, Table
+from runner.output.tables import RoundedCell, Table
 from runner.runs.settings import Concurrency, Settings
 from specs.errors import UserError, flags_explained
 from specs.lists import listed
@@ -93,7 +93,7 @@ class PlannedLimits(Options, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Size:
+class PlannedSize:
     """A number of games or cases, under one assumption."""
 
     assumed: dict[str, float]
@@ -106,9 +106,9 @@ class Size:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Plan(Displayed):
+class Plan(Displayable):
     unit: Literal["games", "cases"]
-    sizes: list[Size]
+    sizes: list[PlannedSize]
     least_win_rate: float | None
     """The least that a given number of games detects."""
     notes: list[str]
@@ -161,7 +161,7 @@ def _for_a_match(asked: PlanOptions) -> Plan:
     notes = [f"Exact two-sided binomial test of the decided games, at {asked.alpha:g}."]
     least = None
     if asked.games:
-        least = Design.match(1, asked.draws, asked.alpha).detectable(asked.games, asked.power)
+        least = TrialDesign.match(1, asked.draws, asked.alpha).detectable(asked.games, asked.power)
         chance = f"{_percent(asked.power).text} of the time"
         notes.append(
             f"The least win rate that {asked.games:,} games detect {chance} is "
@@ -171,7 +171,12 @@ def _for_a_match(asked: PlanOptions) -> Plan:
         )
     rates = asked.win_rate if isinstance(asked.win_rate, list) else [asked.win_rate]
     sizes = [
-        _size(Design.match(rate, asked.draws, asked.alpha), asked, win_rate=rate, draws=asked.draws)
+        _size(
+            TrialDesign.match(rate, asked.draws, asked.alpha),
+            asked,
+            win_rate=rate,
+            draws=asked.draws,
+        )
         for rate in rates or USUAL_WIN_RATES
     ]
     return Plan(unit="games", sizes=sizes, least_win_rate=least, notes=notes)
@@ -183,7 +188,7 @@ def _for_a_study(asked: PlanOptions) -> Plan:
     if accuracy is not None and target is not None and versus is None:
         if discordant is not None:
             raise UserError("--discordant is for two arms: give --versus in place of --target")
-        design = Design.against_target(accuracy, target, asked.alpha)
+        design = TrialDesign.against_target(accuracy, target, asked.alpha)
         size = _size(design, asked, accuracy=accuracy, target=target)
         level, side = _percent(1 - asked.alpha).text, "above" if accuracy > target else "below"
         notes = [f"Detection is an exact {level} interval wholly {side} the target."]
@@ -195,7 +200,7 @@ def _for_a_study(asked: PlanOptions) -> Plan:
                 "This takes the arms' errors as unrelated. Arms that miss the same cases need "
                 "fewer: give --discordant from a pilot run."
             )
-        design = Design.paired(accuracy, versus, discordant, asked.alpha)
+        design = TrialDesign.paired(accuracy, versus, discordant, asked.alpha)
         size = _size(design, asked, accuracy=accuracy, versus=versus, discordant=discordant)
     else:
         raise UserError(
@@ -235,7 +240,7 @@ def _for_a_verdict(asked: PlanOptions, margin: float) -> Plan:
             raise UserError("that needs too many cases: plan for a wider margin")
         power = chance_of_clearing(n, room=room, variance=variance, risk=risk)
         assumed = {"margin": margin, "difference": gain, "discordant": discordant}
-        sizes.append(Size(assumed=assumed, n=n, power=power, first_enough=None))
+        sizes.append(PlannedSize(assumed=assumed, n=n, power=power, first_enough=None))
     notes = [
         "Power is about the chance that `runner verdict` says yes. Discordant is the share of "
         "cases "
@@ -245,12 +250,12 @@ def _for_a_verdict(asked: PlanOptions, margin: float) -> Plan:
     return Plan(unit="cases", sizes=sizes, least_win_rate=None, notes=notes)
 
 
-def _size(design: Design, asked: PlanOptions, **assumed: float) -> Size:
+def _size(design: TrialDesign, asked: PlanOptions, **assumed: float) -> PlannedSize:
     if n := asked.games or asked.cases:
-        return Size(assumed=assumed, n=n, power=design.power(n), first_enough=None)
+        return PlannedSize(assumed=assumed, n=n, power=design.power(n), first_enough=None)
     needed = design.needed(asked.power)
     power = design.power(needed.safe)
-    return Size(assumed=assumed, n=needed.safe, power=power, first_enough=needed.first)
+    return PlannedSize(assumed=assumed, n=needed.safe, power=power, first_enough=needed.first)
 
 
 def _outlay(asked: PlanOptions, n: int, players: Keywords, settings: Settings) -> "Outlay":
@@ -275,10 +280,10 @@ def _about_the_estimate(outlay: "Outlay") -> list[str]:
     return notes
 
 
-def _row(size: Size, unit: str) -> dict[str, Any]:
+def _row(size: PlannedSize, unit: str) -> dict[str, Any]:
     row: dict[str, Any] = {name: _percent(share) for name, share in size.assumed.items()}
     row[unit] = size.n
-    row["power"] = Shown(size.power, ">99.9%" if size.power > 0.999 else f"{size.power:.1%}")
+    row["power"] = RoundedCell(size.power, ">99.9%" if size.power > 0.999 else f"{size.power:.1%}")
     if size.first_enough is not None:
         row["first_enough"] = size.first_enough
     if size.outlay:
@@ -288,6 +293,6 @@ def _row(size: Size, unit: str) -> dict[str, Any]:
     return row
 
 
-def _percent(share: float) -> Shown:
+def _percent(share: float) -> RoundedCell:
     """As typed, with no rounding to whole numbers."""
-    return Shown(share, f"{share * 100:.6g}%")
+    return RoundedCell(share, f"{share * 100:.6g}%")

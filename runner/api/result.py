@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from runner.api.stored import StoredRun, run_facts, store_at
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
 from specs.options import PathName
 
@@ -41,7 +41,7 @@ class _LazyMethod:
 
 
 @dataclass(frozen=True, repr=False)
-class Result(StoredRun, Displayed):
+class Result(StoredRun, Displayable):
     """A run in a store. It prints as its summary, and in its queries `$run` is its name."""
 
     _notes: Sequence[str] = field(default=(), compare=False)

@@ -7,7 +7,7 @@ from typing import Annotated
 import tomli_w
 
 from policy.routes import PERSON, parse_route
-from runner.analysis.routing import Followed, Routing, Sweep, follow, sweeps
+from runner.analysis.routing import QuestionRouting, Routing, Sweep, follow, sweeps
 from runner.analysis.subject import parts_of, require
 from runner.api.scope import (
     PeopleOptions,
@@ -52,7 +52,7 @@ def route(
         raise UserError("--snippet needs a --policy: run without it to find one")
     arms = [arm for each in routes for arm in each.arms] or names(run, "arm", options.arms)
     measure, label_set, score = options.measure, options.label_set, options.score_on
-    followed: list[Followed] = []
+    followed: list[QuestionRouting] = []
     swept: list[Sweep] = []
     with run.reading() as database:
         taken = [arm for each in subjects_in(database, run, Scope(), ()) for arm in each.arms]
@@ -82,7 +82,7 @@ def route(
     return found
 
 
-def _snippet(followed: Sequence[Followed], taken: Collection[str], is_narrowed: bool) -> str:
+def _snippet(followed: Sequence[QuestionRouting], taken: Collection[str], is_narrowed: bool) -> str:
     questions: dict[tuple[str, str], dict[str, None]] = {}
     for each in followed:
         for policy in each.routes:

@@ -8,7 +8,7 @@ import msgspec
 from db.database import Database
 from policy.routes import PERSON
 from runner.analysis.board import AssumedPerson, People
-from runner.analysis.subject import Parts, Subject, parts_of, subjects
+from runner.analysis.subject import ChoosingAndScoringSplits, Subject, parts_of, subjects
 from runner.api.stored import StoredRun
 from runner.output.figures import Money
 from specs.errors import UserError
@@ -115,7 +115,7 @@ def subjects_in(
     )
 
 
-def parts_in(subject: Subject, options: SplitOptions) -> Parts:
+def parts_in(subject: Subject, options: SplitOptions) -> ChoosingAndScoringSplits:
     return parts_of(subject, choose=options.choose_on, score=options.score_on)
 
 

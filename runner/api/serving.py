@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from runner.service.http import Listening, ServerSettings
+from runner.service.http import ServerSettings, StartedServer
 from specs.extras import require
 from specs.options import PathName, takes_options
 
@@ -13,7 +13,7 @@ def serve(
     policy: PathName,
     *,
     settings: ServerSettings,
-    on_ready: Callable[[Listening], None] = lambda listening: None,
+    on_ready: Callable[[StartedServer], None] = lambda listening: None,
 ) -> None:
     """Serve a folder that `runner ship` wrote, until Ctrl-C or SIGTERM. SIGHUP loads it again.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from runner.api.stored import StoredRun, record
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Exhibit, Section
 from runner.output.tables import FOR_PEOPLE, Table
 from runner.report.study import sheet as exhibit
@@ -18,7 +18,7 @@ from specs.options import Flag, OneStudy, takes_options
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Sheet(Displayed):
+class Sheet(Displayable):
     run: str
     simulated: bool
     rows: list[dict[str, Any]]

@@ -15,7 +15,7 @@ from runner.api.stored import StoredRun, store_at
 from runner.arms.arm import Arm
 from runner.arms.python import PythonAnswerer
 from runner.output.commands import command_line
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
 from runner.output.tables import Row
 from runner.providers.catalog import load_catalog
@@ -52,7 +52,7 @@ _RECORDED = (
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Shipped(Displayed):
+class Shipped(Displayable):
     path: Path
     policy: str
     simulated: bool

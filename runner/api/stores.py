@@ -15,7 +15,7 @@ from db.segments import run_key, segments_of
 from runner.api.exports import Exported, ExportOptions, export_runs
 from runner.api.reports import Report, ReportOptions, report
 from runner.api.stored import Queries, reading, run_named, store_at
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Section
 from runner.runs.names import run_name
 from specs.errors import UserError, unknown
@@ -33,7 +33,7 @@ _MAY_WIDEN = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class StoreCheck(Displayed):
+class StoreCheck(Displayable):
     runs: int
     repaired: list[str]
     lost: list[str]
@@ -48,7 +48,7 @@ class StoreCheck(Displayed):
         return Section(notes=[*self.repaired, *self.lost, read])
 
 
-class Stream:
+class RowStream:
     """A query's rows, fetched a few at a time."""
 
     def __init__(self, result: "DuckDBPyConnection", simulated: list[str]) -> None:
@@ -144,7 +144,7 @@ class OpenStore(Queries):
             housekeeping.set_note(store, run, note or None)
 
     @contextmanager
-    def stream(self, query: str) -> Iterator[Stream]:
+    def stream(self, query: str) -> Iterator[RowStream]:
         """Fetch a result that is too large for memory. A bad query raises `UserError`."""
         import duckdb
 
@@ -156,7 +156,7 @@ class OpenStore(Queries):
                 if not duckdb.extract_statements(query):
                     raise UserError('the query is empty: try runner sql "SHOW TABLES"')
                 simulated = _may_be_in(query, database, simulated or [])
-                yield Stream(database.execute(query), simulated or [])
+                yield RowStream(database.execute(query), simulated or [])
             except duckdb.Error as error:
                 raise _explained(error) from error
 

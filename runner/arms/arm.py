@@ -14,10 +14,10 @@ import msgspec
 
 from policy.gates import Block, Gate, Redactor
 from policy.steps import Steps, Swaps
-from runner.arms.decided import Decided, Decider, Gated, StagedDecision
+from runner.arms.decided import CaseDecisions, Decider, GatedDecision, StagedDecision
 from runner.arms.examples import Examples, with_examples
 from runner.arms.returned import as_returned, decisions_from, reason_for, with_sets
-from runner.arms.watch import DEFAULT_PATIENCE_S, Deadline, Turns, WatchedContext
+from runner.arms.watch import DEFAULT_PATIENCE_S, CallPacer, Deadline, WatchedContext
 from specs.answers import Answers
 from specs.cases.case_labels import ScoredQuestion
 from specs.context import Context
@@ -31,7 +31,7 @@ from specs.options import Names
 from specs.questions import Image, Json, Question
 
 
-class Admitted(msgspec.Struct):
+class AdmittedCase(msgspec.Struct):
     """A case that has passed the block and the redaction. `Arm.admit` makes one."""
 
     id: str
@@ -52,7 +52,7 @@ class OwnTime(msgspec.Struct):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outline:
+class ArmOutline:
     """What an arm of any kind is asked, and what it reads."""
 
     name: str
@@ -81,7 +81,7 @@ class Answerer(ABC):
     """A hash of whatever decides its answers, beyond its spec and its training."""
     imports: Imports | None = None
     swaps: Swaps = MappingProxyType({})
-    turns: Turns | None = None
+    turns: CallPacer | None = None
     is_users_code: bool = False
     """If so, it may return anything and read any threshold. If not, it gives checked decisions."""
     may_hang: bool = False
@@ -105,7 +105,7 @@ class ModelAnswerer(Answerer):
     kind = "model"
     measures = ("confidence", "probability", "lowest_confidence", "lowest_probability")
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: ArmOutline) -> None:
         if opened := [name for name, each in outline.questions.items() if each.spec.open]:
             raise UserError(
                 f"the question {opened[0]!r} is open, so only a Python arm can ask it: "
@@ -132,7 +132,7 @@ class ModelAnswerer(Answerer):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Arm(Outline):
+class Arm(ArmOutline):
     """Made by `build_arm`. It can be pickled, and can decide many cases at once."""
 
     answerer: Answerer
@@ -207,23 +207,25 @@ class Arm(Outline):
 
     def admit(
         self, case_id: str, state: Json, *, images: Sequence[Image] = (), screened: Json = None
-    ) -> Admitted:
+    ) -> AdmittedCase:
         """The block reads `screened`, the study's state, where this arm reads other columns."""
         text = state if screened is None else screened
         blocked = bool(self.block.patterns) and self.block.matches(state_text(text))
-        return Admitted(id=case_id, state=self.redact(state), images=images, blocked=blocked)
+        return AdmittedCase(id=case_id, state=self.redact(state), images=images, blocked=blocked)
 
-    def decide(self, ctx: Context, case: Admitted) -> Coroutine[Any, Any, Decided]:
+    def decide(self, ctx: Context, case: AdmittedCase) -> Coroutine[Any, Any, CaseDecisions]:
         """Whatever goes wrong in the arm, the case goes to review with a reason."""
         if turns := self.answerer.turns:
             return self._decide_in_turn(turns, ctx, case)
         return self._decide(ctx, case)
 
-    async def _decide_in_turn(self, turns: Turns, ctx: Context, case: Admitted) -> Decided:
+    async def _decide_in_turn(
+        self, turns: CallPacer, ctx: Context, case: AdmittedCase
+    ) -> CaseDecisions:
         async with turns.taken():
             return await self._decide(ctx, case)
 
-    async def _decide(self, ctx: Context, case: Admitted) -> Decided:
+    async def _decide(self, ctx: Context, case: AdmittedCase) -> CaseDecisions:
         asking = case.questions or self.worded
         if self.examples:
             shown = self.examples.for_case(case.id, case.state)
@@ -270,7 +272,9 @@ class Arm(Outline):
         for name, question in self.questions.items():
             if name not in decisions:
                 reason = "invalid_reply" if error is None else reason_for(error)
-                gated = Gated(question=name, kind=question.kind, decision=None, reason=reason)
+                gated = GatedDecision(
+                    question=name, kind=question.kind, decision=None, reason=reason
+                )
             else:
                 decision = decisions[name]
                 if lowest:
@@ -281,7 +285,7 @@ class Arm(Outline):
             by_question[name] = gated
         if steps:
             facts |= {step: found for step, found in steps.facts.items() if step not in facts}
-        return Decided(
+        return CaseDecisions(
             by_question=by_question,
             error=error,
             asked=asked,
@@ -312,7 +316,7 @@ class Arm(Outline):
         *,
         blocked: bool,
         time_ms: float,
-    ) -> Gated:
+    ) -> GatedDecision:
         if self.answerer.swaps and TRUTH in self.answerer.swaps.values():
             decision.flags = [*decision.flags, "saw_truth"]
         gate, scored = self.gates[question], self.questions[question]
@@ -320,7 +324,7 @@ class Arm(Outline):
             decision.review = "review_chosen"
         threshold = gate.threshold_for(decision)
         passed_on = decision.stage if type(decision) is StagedDecision else None
-        return Gated(
+        return GatedDecision(
             question=question,
             kind=scored.spec.kind,
             decision=decision,

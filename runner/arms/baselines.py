@@ -15,7 +15,7 @@ from policy.baselines.base import UNFAMILIAR, Baseline, Lesson, TooLittle
 from policy.baselines.encoder import Encoder
 from policy.baselines.estimator import Estimator, GivenEstimator
 from policy.baselines.keywords import Keywords, own_words
-from runner.arms.arm import Answerer, Arm, Outline, OwnTime
+from runner.arms.arm import Answerer, Arm, ArmOutline, OwnTime
 from runner.arms.batching import Batcher
 from runner.arms.returned import decisions_from, with_sets
 from specs.answers import Answer
@@ -38,7 +38,7 @@ class TrainingCase(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Fitted:
+class FittedBaseline:
     """A baseline that is ready for one question."""
 
     baseline: Baseline
@@ -48,7 +48,7 @@ class Fitted:
     """Where there was too little to learn from, each answer's probability for any text."""
 
     @classmethod
-    def unlearnt(cls, labels: Sequence[str], options: Sequence[str]) -> "Fitted":
+    def unlearnt(cls, labels: Sequence[str], options: Sequence[str]) -> "FittedBaseline":
         """It gives the commonest answer. One imagined case of each keeps it from certainty."""
         counts = Counter([*options, *labels])
         commonest = counts.most_common(1)[0][0]
@@ -75,7 +75,7 @@ class _TimedDecisions(NamedTuple):
 
 
 def _decide(
-    fitted: Mapping[str, Fitted] | None, encoder: Encoder | None, texts: Sequence[str]
+    fitted: Mapping[str, FittedBaseline] | None, encoder: Encoder | None, texts: Sequence[str]
 ) -> list[_TimedDecisions]:
     """A text's time is the processor's: its own encoding, and its share of the rest."""
     if fitted is None:
@@ -105,9 +105,9 @@ class BaselineAnswerer(Answerer):
 
     def __init__(
         self,
-        outline: Outline,
+        outline: ArmOutline,
         baseline: type[Baseline],
-        fitted: Mapping[str, Fitted] | None,
+        fitted: Mapping[str, FittedBaseline] | None,
         folder: Path,
         estimator: GivenEstimator | None = None,
     ) -> None:
@@ -162,9 +162,9 @@ class BaselineAnswerer(Answerer):
 
     def fit(
         self, examples: Mapping[str, Sequence[TrainingCase]], *, is_self_taught: bool = False
-    ) -> dict[str, Fitted]:
+    ) -> dict[str, FittedBaseline]:
         """Both `examples` and the result are by question, with a multi's result by its Nouls."""
-        fitted: dict[str, Fitted] = {}
+        fitted: dict[str, FittedBaseline] = {}
         spec = self._outline.spec
         for name, question in self._outline.questions.items():
             own = examples.get(name, ())
@@ -188,14 +188,18 @@ class BaselineAnswerer(Answerer):
             commonest = Counter(lesson.labels).most_common(1)
             guess = commonest[0][0] if commonest else (question.options or ())[0]
             try:
-                fitted[name] = Fitted(self.baseline.fit(replace(lesson, default=default)), guess)
+                fitted[name] = FittedBaseline(
+                    self.baseline.fit(replace(lesson, default=default)), guess
+                )
             except TooLittle:
                 if not is_self_taught:
                     raise
-                fitted[name] = Fitted.unlearnt(lesson.labels, question.options or ())
+                fitted[name] = FittedBaseline.unlearnt(lesson.labels, question.options or ())
         return fitted
 
-    def _for_each_option(self, question: ScoredQuestion, lesson: Lesson) -> dict[str, Fitted]:
+    def _for_each_option(
+        self, question: ScoredQuestion, lesson: Lesson
+    ) -> dict[str, FittedBaseline]:
         """A baseline that says yes or no, for each option of a multi."""
         if self.learns and self.baseline.needs_training and not lesson.is_self_taught:
             lesson.check_any()
@@ -208,14 +212,16 @@ class BaselineAnswerer(Answerer):
             sides = ["yes" if option in each else "no" for each in sets]
             if len(set(sides)) < 2 and not self.baseline.needs_training:
                 own = {"yes": (rules or {}).get(option, [])}
-                fitted[noul.id] = Fitted(Keywords.from_rules(own, min(sides, default="no")), "no")
+                fitted[noul.id] = FittedBaseline(
+                    Keywords.from_rules(own, min(sides, default="no")), "no"
+                )
                 continue
             given = [yes_and_no((each or {}).get(option)) for each in lesson.probabilities]
             try:
                 one = replace(lesson, labels=sides, probabilities=given, default="no")
-                fitted[noul.id] = Fitted(self.baseline.fit(one), "no")
+                fitted[noul.id] = FittedBaseline(self.baseline.fit(one), "no")
             except TooLittle:
-                fitted[noul.id] = Fitted.unlearnt(sides, ["no", "yes"])
+                fitted[noul.id] = FittedBaseline.unlearnt(sides, ["no", "yes"])
         return fitted
 
 
@@ -225,7 +231,7 @@ def baselines_in(*arms: Arm) -> dict[str, Arm]:
     return {each.name: each for each in every if isinstance(each.answerer, BaselineAnswerer)}
 
 
-def fit(arm: Arm, examples: Mapping[str, Sequence[TrainingCase]]) -> dict[str, Fitted]:
+def fit(arm: Arm, examples: Mapping[str, Sequence[TrainingCase]]) -> dict[str, FittedBaseline]:
     assert isinstance(arm.answerer, BaselineAnswerer)
     return arm.answerer.fit(examples)
 
@@ -240,7 +246,7 @@ def _option(question: ScoredQuestion, label: str) -> str:
     return option
 
 
-class _Saved(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class _SavedBaseline(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     guess: str
     keywords: Keywords | None = None
     shares: Mapping[str, float] | None = None
@@ -248,13 +254,15 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """A file whose name begins with that of its baseline."""
 
 
-def save_fitted(policy: Path, fitted: Mapping[str, Mapping[str, Fitted]]) -> None:
+def save_fitted(policy: Path, fitted: Mapping[str, Mapping[str, FittedBaseline]]) -> None:
     folder = policy / FITTED
-    index: dict[str, dict[str, _Saved]] = {}
+    index: dict[str, dict[str, _SavedBaseline]] = {}
     for arm, questions in fitted.items():
         for question, each in questions.items():
             folder.mkdir(exist_ok=True)
-            saved = index.setdefault(arm, {})[question] = _Saved(each.guess, shares=each.shares)
+            saved = index.setdefault(arm, {})[question] = _SavedBaseline(
+                each.guess, shares=each.shares
+            )
             if isinstance(each.baseline, Keywords):
                 saved.keywords = each.baseline
                 continue
@@ -267,21 +275,21 @@ def save_fitted(policy: Path, fitted: Mapping[str, Mapping[str, Fitted]]) -> Non
         (folder / _INDEX).write_bytes(as_file(index))
 
 
-def load_fitted(policy: Path) -> dict[str, dict[str, Fitted]]:
+def load_fitted(policy: Path) -> dict[str, dict[str, FittedBaseline]]:
     folder = policy / FITTED
     if not (folder / _INDEX).exists():
         return {}
 
-    def loaded(saved: _Saved) -> Fitted:
+    def loaded(saved: _SavedBaseline) -> FittedBaseline:
         if saved.keywords:
-            return Fitted(saved.keywords, saved.guess, saved.shares)
+            return FittedBaseline(saved.keywords, saved.guess, saved.shares)
         file = Path(saved.arrays or "").name
         baseline = baseline_named(file.rpartition("-")[0])
-        return Fitted(baseline.load(folder / file, policy), saved.guess)
+        return FittedBaseline(baseline.load(folder / file, policy), saved.guess)
 
     try:
         index = msgspec.json.decode(
-            (folder / _INDEX).read_bytes(), type=dict[str, dict[str, _Saved]]
+            (folder / _INDEX).read_bytes(), type=dict[str, dict[str, _SavedBaseline]]
         )
         return {arm: {q: loaded(each) for q, each in own.items()} for arm, own in index.items()}
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from runner.arms.arm import Answerer, Arm, Outline
-from runner.arms.baselines import Fitted
+from runner.arms.arm import Answerer, Arm, ArmOutline
+from runner.arms.baselines import FittedBaseline
 from runner.arms.examples import ShownCase
 from runner.arms.recorded import ArmRecording
 from runner.arms.shipped import ShippedArm
@@ -14,7 +14,7 @@ from runner.providers.catalog import Catalog
 from specs.cases.case_labels import ScoredQuestion
 from specs.cases.multi import threshold_key
 from specs.errors import UserError, unknown
-from specs.files.policy_folder import QuestionGate, Settled
+from specs.files.policy_folder import QuestionGate, SettledThresholds
 from specs.files.study import ArmSpec, GateSpec, Redaction
 from specs.files.thresholds import Thresholds, load_thresholds
 from specs.options import Names
@@ -43,7 +43,7 @@ class ArmBrief:
     arms: Mapping[str, ArmSpec] = field(default_factory=dict)
     """A name that is not here means a function, a baseline or a model."""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    fitted: Mapping[str, Mapping[str, Fitted]] = field(default_factory=dict)
+    fitted: Mapping[str, Mapping[str, FittedBaseline]] = field(default_factory=dict)
     """What `baselines.fit` gave, by arm."""
     examples: Mapping[str, Sequence[ShownCase]] = field(default_factory=dict)
     """For each arm that has `examples`, those and their spares."""
@@ -58,13 +58,13 @@ class ArmBrief:
     policy: str | None = None
     thresholds: Mapping[str, float] = field(default_factory=dict)
     overrides: Overrides = Overrides()
-    settled: Mapping[str, Settled] = field(default_factory=dict)
+    settled: Mapping[str, SettledThresholds] = field(default_factory=dict)
     """The arms whose thresholds are given whole, in place of all the above."""
 
 
 def settle_thresholds(
-    arm: Outline, answerer: Answerer, brief: ArmBrief
-) -> tuple[Settled, list[Thresholds]]:
+    arm: ArmOutline, answerer: Answerer, brief: ArmBrief
+) -> tuple[SettledThresholds, list[Thresholds]]:
     """The arm's thresholds, and the entries of its thresholds file that went into them.
 
     The study's come first, then the file's, the arm's own and those typed. The later one wins.
@@ -103,15 +103,15 @@ def settle_thresholds(
         )
         if gate.threshold and answerer.measures and gate.measure not in answerer.measures:
             raise unknown("measure", gate.measure, answerer.measures)
-    return Settled(questions=gates, named=named), entries
+    return SettledThresholds(questions=gates, named=named), entries
 
 
-def settled_gates(arm: Arm) -> Settled:
+def settled_gates(arm: Arm) -> SettledThresholds:
     questions = {
         name: QuestionGate(measure=gate.measure, threshold=gate.threshold)
         for name, gate in arm.gates.items()
     }
-    return Settled(questions=questions, named=dict(arm.thresholds))
+    return SettledThresholds(questions=questions, named=dict(arm.thresholds))
 
 
 def option_keys(questions: Mapping[str, ScoredQuestion]) -> list[str]:
@@ -126,7 +126,7 @@ def _check_option_keys(question: ScoredQuestion, keys: Collection[str]) -> None:
             raise unknown("threshold key", key, known)
 
 
-def _one_threshold(arm: Outline, brief: ArmBrief) -> float | None:
+def _one_threshold(arm: ArmOutline, brief: ArmBrief) -> float | None:
     """A number for all of the arm's questions."""
     typed = brief.overrides.thresholds.get(arm.name, brief.overrides.threshold)
     if typed is not None or isinstance(arm.spec.threshold, dict):
@@ -135,7 +135,7 @@ def _one_threshold(arm: Outline, brief: ArmBrief) -> float | None:
 
 
 def _from_file(
-    arm: Outline, answerer: Answerer, brief: ArmBrief, measure: str | None
+    arm: ArmOutline, answerer: Answerer, brief: ArmBrief, measure: str | None
 ) -> list[Thresholds]:
     """The file need not cover a key that the user has typed."""
     spec = arm.spec

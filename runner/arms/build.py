@@ -9,7 +9,7 @@ from policy.baselines import baseline_named
 from policy.baselines.estimator import Estimator, GivenEstimator
 from policy.gates import Block, Gate, Redactor
 from policy.routes import PERSON, parse_route
-from runner.arms.arm import Answerer, Arm, ModelAnswerer, Outline
+from runner.arms.arm import Answerer, Arm, ArmOutline, ModelAnswerer
 from runner.arms.baselines import BaselineAnswerer
 from runner.arms.brief import ArmBrief, settle_thresholds
 from runner.arms.examples import Examples
@@ -25,12 +25,12 @@ from specs.questions import FixedQuestions, Question
 
 
 class _Kind(NamedTuple):
-    answerer: Callable[[Outline, ArmBrief], Answerer]
+    answerer: Callable[[ArmOutline, ArmBrief], Answerer]
     keys: tuple[str, ...] = ()
     """The keys of an arm's table that only some kinds take, and this one does."""
 
 
-def _route(outline: Outline, brief: ArmBrief) -> Answerer:
+def _route(outline: ArmOutline, brief: ArmBrief) -> Answerer:
     if not outline.spec.route:
         raise UserError('a route arm needs `route = "jev if confidence >= 0.8 else haiku"`')
     route = parse_route(outline.spec.route)
@@ -51,13 +51,13 @@ def _route(outline: Outline, brief: ArmBrief) -> Answerer:
 def _baseline(name: str) -> _Kind:
     baseline = baseline_named(name)
 
-    def answerer(outline: Outline, brief: ArmBrief) -> Answerer:
+    def answerer(outline: ArmOutline, brief: ArmBrief) -> Answerer:
         return BaselineAnswerer(outline, baseline, brief.fitted.get(outline.name), brief.folder)
 
     return _Kind(answerer, baseline.keys)
 
 
-def _estimator(outline: Outline, brief: ArmBrief) -> Answerer:
+def _estimator(outline: ArmOutline, brief: ArmBrief) -> Answerer:
     given = brief.functions.get(outline.name)
     if not isinstance(given, GivenEstimator):
         raise UserError("an estimator is given from Python, as in arms={'svm': pipeline}")
@@ -65,7 +65,7 @@ def _estimator(outline: Outline, brief: ArmBrief) -> Answerer:
     return BaselineAnswerer(outline, Estimator, fitted, brief.folder, given)
 
 
-def _shipped(outline: Outline, brief: ArmBrief) -> Answerer:
+def _shipped(outline: ArmOutline, brief: ArmBrief) -> Answerer:
     if outline.name not in brief.shipped:
         raise UserError('a shipped arm is a study\'s, and needs `folder = "support"`')
     return ShippedAnswerer(outline, brief.shipped[outline.name])
@@ -103,7 +103,7 @@ def build_arm(name: str, brief: ArmBrief) -> Arm:
             for key, question in outline.questions.items()
         }
         return Arm(
-            **{each.name: getattr(outline, each.name) for each in fields(Outline)},
+            **{each.name: getattr(outline, each.name) for each in fields(ArmOutline)},
             answerer=answerer,
             policy=brief.policy,
             examples=Examples(pool, spec.examples) if pool else None,
@@ -123,7 +123,7 @@ def about_arm(name: str) -> Iterator[None]:
         raise UserError(f"arm {name}: {error}") from error.__cause__
 
 
-def _outline(name: str, spec: ArmSpec, brief: ArmBrief) -> Outline:
+def _outline(name: str, spec: ArmSpec, brief: ArmBrief) -> ArmOutline:
     every = brief.questions
     for question in (*(spec.only or ()), *spec.questions):
         if question not in every:
@@ -138,7 +138,7 @@ def _outline(name: str, spec: ArmSpec, brief: ArmBrief) -> Outline:
     images = listed(brief.images if spec.images is None else spec.images)
     if spec.examples and images:
         raise UserError("`examples` are text, and this arm reads images: remove one of the two")
-    return Outline(
+    return ArmOutline(
         name=name,
         spec=spec,
         questions=questions,

@@ -39,7 +39,7 @@ class StagedDecision(Decision):
         return cls(**own, stage=stage)
 
 
-class Gated(msgspec.Struct, kw_only=True):
+class GatedDecision(msgspec.Struct, kw_only=True):
     """One question's decision, after the gate."""
 
     question: str
@@ -74,8 +74,8 @@ class Gated(msgspec.Struct, kw_only=True):
         return None if self.stage is None else self.stage.model
 
 
-class Decided(msgspec.Struct, kw_only=True):
-    by_question: dict[str, Gated]
+class CaseDecisions(msgspec.Struct, kw_only=True):
+    by_question: dict[str, GatedDecision]
     """Every question of the arm, answered or not."""
     error: BaseException | None
     """What the arm raised. No question then has an answer."""

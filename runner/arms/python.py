@@ -6,9 +6,9 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from runner.arms.arm import Answerer, Outline, OwnTime
+from runner.arms.arm import Answerer, ArmOutline, OwnTime
 from runner.arms.brief import ArmBrief
-from runner.arms.watch import Turns, in_own_thread
+from runner.arms.watch import CallPacer, in_own_thread
 from specs.context import Context
 from specs.decision import Case
 from specs.errors import UserError
@@ -29,7 +29,7 @@ class PythonAnswerer(Answerer):
     kind = "python"
     is_users_code = may_hang = True
 
-    def __init__(self, outline: Outline, brief: ArmBrief) -> None:
+    def __init__(self, outline: ArmOutline, brief: ArmBrief) -> None:
         spec, function = outline.spec, brief.functions.get(outline.name)
         if function is None:
             if not spec.function:
@@ -42,7 +42,7 @@ class PythonAnswerer(Answerer):
         self.function, self._params = function, spec.params
         self.any_model = self._takes_context = _takes_context(plain, spec.params)
         self.models = tuple(dict.fromkeys([*listed(spec.model), *spec.models]))
-        self.turns = None if inspect.iscoroutinefunction(plain) else Turns()
+        self.turns = None if inspect.iscoroutinefunction(plain) else CallPacer()
         self.swaps = swaps = _swaps(spec, brief)
         if hashes := [each.code_hash for each in swaps.values() if each != TRUTH]:
             self.code = short_hash([self.code, short_hash(hashes)])

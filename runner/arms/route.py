@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from policy.gates import measured
 from policy.routes import PERSON, Route
-from runner.arms.arm import Admitted, Answerer, Arm, Outline, OwnTime, picked
-from runner.arms.decided import Decided, Gated, StagedDecision
+from runner.arms.arm import AdmittedCase, Answerer, Arm, ArmOutline, OwnTime, picked
+from runner.arms.decided import CaseDecisions, GatedDecision, StagedDecision
 from runner.arms.returned import InvalidAnswer
 from specs.context import Context
 from specs.decision import Case, Decision
@@ -19,7 +19,7 @@ class RouteAnswerer(Answerer):
     kind = "route"
     may_hang = True
 
-    def __init__(self, outline: Outline, route: Route, members: Sequence[Arm]) -> None:
+    def __init__(self, outline: ArmOutline, route: Route, members: Sequence[Arm]) -> None:
         for member in members:
             _check_fits(member, outline)
         self.members = tuple(members)
@@ -33,14 +33,14 @@ class RouteAnswerer(Answerer):
         self._stages = {each.name: _as_stage(each) for each in members}
 
     async def answer(self, ctx: Context, case: Case, own_time: OwnTime) -> dict[str, Decision]:
-        heard: dict[str, Decided] = {}
+        heard: dict[str, CaseDecisions] = {}
         questions = self._outline.questions
         decisions = {name: await self._follow(ctx, case, name, heard) for name in questions}
         own_time.ms = sum(each.elapsed_ms for each in heard.values())
         return decisions
 
     async def _follow(
-        self, ctx: Context, case: Case, question: str, heard: dict[str, Decided]
+        self, ctx: Context, case: Case, question: str, heard: dict[str, CaseDecisions]
     ) -> Decision:
         block = self._outline.block
         blocked = bool(block) and block.matches(case.text)
@@ -64,9 +64,9 @@ class RouteAnswerer(Answerer):
                 break
         return self._standing(first, question, heard)
 
-    def _case_for(self, member: Arm, case: Case) -> Admitted:
+    def _case_for(self, member: Arm, case: Case) -> AdmittedCase:
         """What the arm would be given on its own."""
-        return Admitted(
+        return AdmittedCase(
             id=case.id,
             state=case.state if member.state == self._outline.state else picked(case, member.state),
             images=case.images if member.images else (),
@@ -75,7 +75,7 @@ class RouteAnswerer(Answerer):
             questions=case.questions if member.worded == self._outline.worded else None,
         )
 
-    def _standing(self, arm: str, question: str, heard: Mapping[str, Decided]) -> Decision:
+    def _standing(self, arm: str, question: str, heard: Mapping[str, CaseDecisions]) -> Decision:
         gated = heard[arm].by_question[question]
         if gated.decision is None:
             raise heard[arm].error or InvalidAnswer(f"{arm} gave no answer to {question!r}")
@@ -84,7 +84,7 @@ class RouteAnswerer(Answerer):
         return decision
 
 
-def _check_fits(member: Arm, route: Outline) -> None:
+def _check_fits(member: Arm, route: ArmOutline) -> None:
     name, own, needed = member.name, route.state, member.state
     if lacking := route.questions.keys() - member.questions.keys():
         raise UserError(f"{name} does not answer {min(lacking)!r}: narrow the route with `only`")
@@ -101,5 +101,5 @@ def _as_stage(arm: Arm) -> Arm:
     return replace(arm, gates=gates, patience_s=None)
 
 
-def _usable(gated: Gated) -> str | None:
+def _usable(gated: GatedDecision) -> str | None:
     return gated.answer if gated.reason in (None, PERSON) else None

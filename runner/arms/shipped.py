@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from runner.arms.arm import Answerer, Arm, Outline, OwnTime, picked
+from runner.arms.arm import Answerer, Arm, ArmOutline, OwnTime, picked
 from runner.arms.decided import StagedDecision
 from runner.arms.returned import InvalidAnswer
 from specs.answers import Answers
@@ -33,7 +33,7 @@ class ShippedAnswerer(Answerer):
     kind = "shipped"
     has_confidence = False
 
-    def __init__(self, outline: Outline, shipped: ShippedArm) -> None:
+    def __init__(self, outline: ArmOutline, shipped: ShippedArm) -> None:
         own = shipped.arm
         self._shipped, self._outline = shipped, outline
         self._names = {name: model.name for name, model in shipped.models.items()}
@@ -58,7 +58,7 @@ class ShippedAnswerer(Answerer):
             screened=picked(row, self._shipped.screened) or "",
         )
         admitted.repeat = case.repeat
-        decided = await own.decide(_Renaming(ctx, self._names), admitted)
+        decided = await own.decide(_RenamingContext(ctx, self._names), admitted)
         own_time.ms = decided.elapsed_ms
         decisions: dict[str, Decision] = {}
         for name, own_id in self._own_ids.items():
@@ -81,7 +81,7 @@ class ShippedAnswerer(Answerer):
         return answer if answer in (question.options or ()) else question.match(answer) or answer
 
 
-class _Renaming(ContextWrapper):
+class _RenamingContext(ContextWrapper):
     def __init__(self, ctx: Context, names: Mapping[str, str]) -> None:
         super().__init__(ctx)
         self._names = names
@@ -90,7 +90,7 @@ class _Renaming(ContextWrapper):
         return await self._ctx.ask(self._names.get(model, model), **request)
 
 
-def _paired_questions(outline: Outline, own: Arm) -> dict[str, str]:
+def _paired_questions(outline: ArmOutline, own: Arm) -> dict[str, str]:
     """The folder's id for each of the study's questions. Two lone questions are the same one."""
     if len(outline.questions) == len(own.questions) == 1:
         paired = dict(zip(outline.questions, own.questions, strict=True))

@@ -53,7 +53,7 @@ async def in_own_thread(function: Callable[[], Any]) -> Any:
     return result
 
 
-class Turns:
+class CallPacer:
     """Starts a plain function's calls no faster than the interpreter can run them.
 
     Threads that compute all at once take as long in all, and each one's time includes the others'.

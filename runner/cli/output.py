@@ -3,11 +3,11 @@
 import sys
 from contextlib import suppress
 
-from runner.output.display import Displayed, write
+from runner.output.display import Displayable, write
 from runner.output.tables import printable
 
 
-def present(value: Displayed, output_format: str) -> None:
+def present(value: Displayable, output_format: str) -> None:
     write(value.written_as(output_format), output_format)
 
 

@@ -6,7 +6,7 @@ import click
 
 import runner
 from runner.cli.flags import command
-from runner.service.http import Listening
+from runner.service.http import StartedServer
 
 
 @command(lambda: runner.serve, first=("port", "host", "workers"))
@@ -22,7 +22,7 @@ def serve_command(policy: str, **keywords: Any) -> None:
       runner serve support --port 8000 --run live --daily-budget 20
     """
 
-    def announce(server: Listening) -> None:
+    def announce(server: StartedServer) -> None:
         click.echo(f"Serving {policy}, version {server.policy_version}, at {server.url}")
         if keywords.get("simulate"):
             click.echo("Simulated: the models' answers come from a simulator.", err=True)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 
-class _Forgiving(io.FileIO):
+class _ForgivingStream(io.FileIO):
     """Drops what cannot be written."""
 
     def write(self, data: Any, /) -> int:
@@ -32,7 +32,7 @@ def prepare() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if sys.stderr is sys.__stderr__:
         sys.stderr = io.TextIOWrapper(
-            _Forgiving(2, "w", closefd=False),
+            _ForgivingStream(2, "w", closefd=False),
             encoding=getattr(sys.stderr, "encoding", None),
             errors="backslashreplace",
             write_through=True,

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from runner.engine.budget import UsageForecast
 from runner.engine.calls import Attempt, Call, CallOutcome, FatalError
 from runner.engine.prompt_cache import PromptCache
-from runner.engine.shared import Shared
-from runner.providers.base import Provider, Reading, Reply
+from runner.engine.shared import EngineResources
+from runner.providers.base import DecodedReply, Provider, Reply
 from specs.model import Model
 
 MAX_ERROR_CHARS = 1000
@@ -18,7 +18,7 @@ MAX_FAILED_REPLY_BYTES = 4096
 
 class Channel(ABC):
     def __init__(
-        self, model: Model, provider: Provider, shared: Shared, forecast: UsageForecast
+        self, model: Model, provider: Provider, shared: EngineResources, forecast: UsageForecast
     ) -> None:
         self.model = model
         self.provider = provider
@@ -32,7 +32,7 @@ class Channel(ABC):
     def call(self, call: Call) -> Awaitable[CallOutcome]:
         """Send until there is an outcome. Every attempt is recorded before this returns."""
 
-    def read(self, call: Call, reply: Reply, attempt: Attempt) -> Reading:
+    def read(self, call: Call, reply: Reply, attempt: Attempt) -> DecodedReply:
         """Decode a reply into its attempt."""
         reading = self.provider.decode(call.request, reply)
         may_be_billed = (reading.http_status or reply.status) < 300
@@ -45,7 +45,7 @@ class Channel(ABC):
         return reading
 
     def describe(
-        self, call: Call, reading: Reading, attempt: Attempt, *, may_be_billed: bool
+        self, call: Call, reading: DecodedReply, attempt: Attempt, *, may_be_billed: bool
     ) -> None:
         """Fill in how an attempt ended, and what the budget counts for it."""
         model, served = self.model, reading.served_model
@@ -84,7 +84,7 @@ class Channel(ABC):
             raise FatalError(f"{self.model.name}: {attempt.error}")
         return CallOutcome.of(attempt)
 
-    def _identify_server(self, reply: Reply, reading: Reading) -> Reading:
+    def _identify_server(self, reply: Reply, reading: DecodedReply) -> DecodedReply:
         """A base URL may point at `runner simulate`, or have done so earlier in the run."""
         is_simulated = "x-simulated" in reply.headers
         has_answered = reading.verdict in ("ok", "invalid")
@@ -96,7 +96,7 @@ class Channel(ABC):
             had, now = ("real", "a simulator") if is_simulated else ("simulated", "not a simulator")
             error = f"the run has {had} answers, and this server is {now}: check the base URL"
             if is_simulated:
-                return Reading(
+                return DecodedReply(
                     "stop",
                     error=error,
                     http_status=reading.http_status,

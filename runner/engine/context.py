@@ -11,7 +11,7 @@ import msgspec
 
 from runner.engine.calls import AskRow, Call, CallOutcome, FatalError, closed_set
 from runner.engine.channel import Channel
-from runner.engine.shared import Shared
+from runner.engine.shared import EngineResources
 from specs.answers import Answer, Answers, Usage
 from specs.errors import BadRequest, CallFailed
 from specs.questions import Image, Json, Question, Request
@@ -25,7 +25,7 @@ _VALIDATOR = msgspec.json.Decoder(msgspec.Raw)
 
 
 class _AskedEngine(Protocol):
-    shared: Shared
+    shared: EngineResources
 
     def channel(self, name: str) -> Channel: ...
 

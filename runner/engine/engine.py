@@ -13,9 +13,9 @@ from runner.engine.calls import Call, CallOutcome, FatalError
 from runner.engine.channel import Channel
 from runner.engine.context import ArmContext
 from runner.engine.limits import Rates
-from runner.engine.live import LiveChannel, Patience
+from runner.engine.live import LiveChannel, RetryPolicy
 from runner.engine.neighbours import SharedRateLimits
-from runner.engine.shared import Shared
+from runner.engine.shared import EngineResources
 from runner.providers.base import Provider
 from specs.errors import UserError
 from specs.model import Model
@@ -24,7 +24,7 @@ OpenModel: TypeAlias = Callable[[str], tuple[Model, Provider]]
 
 
 class Engine:
-    def __init__(self, open_model: OpenModel, shared: Shared) -> None:
+    def __init__(self, open_model: OpenModel, shared: EngineResources) -> None:
         self.shared = shared
         self.append = shared.listener.append
         self.context = partial(ArmContext, self)
@@ -53,7 +53,9 @@ class Engine:
 
     def open_channel(self, model: Model, provider: Provider) -> Channel:
         forecast, rates = UsageForecast(model), self.rates(model, model, provider)
-        return LiveChannel(model, provider, self.shared, forecast, rates=rates, patience=Patience())
+        return LiveChannel(
+            model, provider, self.shared, forecast, rates=rates, patience=RetryPolicy()
+        )
 
     def outcome(self, channel: Channel, call: Call) -> Awaitable[CallOutcome]:
         return channel.call(call)

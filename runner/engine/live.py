@@ -14,9 +14,9 @@ from runner.engine.calls import Attempt, Call, CallOutcome, FatalError
 from runner.engine.channel import Channel
 from runner.engine.limits import Rates
 from runner.engine.prompt_cache import PromptCache
-from runner.engine.shared import Shared, TimeLimits, next_turn
+from runner.engine.shared import EngineResources, TimeLimits, next_turn
 from runner.engine.slots import Slots
-from runner.providers.base import Provider, Reading, TransportError
+from runner.providers.base import DecodedReply, Provider, TransportError
 from specs.errors import UserError
 from specs.model import Model
 from specs.questions import Noul, Request
@@ -38,7 +38,7 @@ Probe: TypeAlias = Callable[[], Awaitable[None]]
 """Sends the model a tiny request."""
 
 
-class Patience:
+class RetryPolicy:
     """Each call has its retries and no more. A run's own patience also waits out an outage."""
 
     longest_wait_s = 60.0
@@ -69,11 +69,11 @@ class LiveChannel(Channel):
         self,
         model: Model,
         provider: Provider,
-        shared: Shared,
+        shared: EngineResources,
         forecast: UsageForecast,
         *,
         rates: Rates,
-        patience: Patience,
+        patience: RetryPolicy,
     ) -> None:
         super().__init__(model, provider, shared, forecast)
         self._rates = rates
@@ -159,7 +159,7 @@ class LiveChannel(Channel):
                 attempt.error = f"the key was refused, and {error}"
                 return False
 
-    async def _attempt(self, call: Call, attempt: Attempt, queued: float) -> Reading:
+    async def _attempt(self, call: Call, attempt: Attempt, queued: float) -> DecodedReply:
         """Take a slot, reserve money and rate, send, and settle both."""
         budget, forecast, rates = self.shared.budget, self.forecast, self._rates
         estimated = self.provider.estimate_input_tokens(call.request, call.body)
@@ -210,7 +210,7 @@ class LiveChannel(Channel):
             return False
         return True
 
-    async def _send(self, call: Call, attempt: Attempt, queued: float) -> Reading:
+    async def _send(self, call: Call, attempt: Attempt, queued: float) -> DecodedReply:
         shared = self.shared
         attempt.started_at = datetime.now(UTC)
         shared.in_flight += 1
@@ -229,14 +229,14 @@ class LiveChannel(Channel):
                 else:
                     attempt.paused = True
         except TransportError as error:
-            reading = Reading("stop" if error.lasting else "retry", error=str(error))
+            reading = DecodedReply("stop" if error.lasting else "retry", error=str(error))
             self.describe(call, reading, attempt, may_be_billed=error.sent)
         except (asyncio.CancelledError, TimeoutError) as error:
             if not is_late and isinstance(error, asyncio.CancelledError):
                 attempt.charged_usd = self.forecast.most_usd(attempt.estimated_tokens or 0)
                 shared.record(call, attempt)
                 raise
-            reading = Reading("retry", error=f"no reply within {self.model.timeout_s:g} s")
+            reading = DecodedReply("retry", error=f"no reply within {self.model.timeout_s:g} s")
             self.describe(call, reading, attempt, may_be_billed=True)
             attempt.outcome = "timeout"
         else:

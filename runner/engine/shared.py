@@ -121,7 +121,7 @@ class Listener:
 
 
 @dataclass(slots=True, kw_only=True)
-class Shared:
+class EngineResources:
     transport: Transport
     listener: Listener = field(default_factory=Listener)
     budget: Budget = field(default_factory=Budget)

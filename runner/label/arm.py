@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from db.journal import Journal
-from runner.arms.decided import Gated
+from runner.arms.decided import GatedDecision
 from runner.arms.privacy import hidden
 from runner.label.label_set import MOST_CASES
 from runner.label.session import CaseProgress, Drafts, LabelSession
@@ -105,7 +105,9 @@ class PersonArm:
             question = self._plan.cases.questions[name]
             reason = "review_chosen" if question.needs_review(answer) else None
             entries.append(
-                Gated(question=name, kind=question.kind, decision=Decision(answer), reason=reason)
+                GatedDecision(
+                    question=name, kind=question.kind, decision=Decision(answer), reason=reason
+                )
             )
         ms = case.active_ms
         cost_usd = None if self._rate is None else self._rate * ms / _HOUR_MS

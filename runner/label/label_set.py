@@ -34,7 +34,7 @@ _INHERITED: dict[By, str] = {
 """A correction starts from the old set, and a settlement from what the people agree on."""
 
 
-class _Inherited(NamedTuple):
+class _InheritedLabel(NamedTuple):
     label: str | None = None
     picked: str | None = None
 
@@ -59,7 +59,7 @@ class LabelSet:
             raise UserError(f"that is over {MOST_CASES:,} cases: take a sample, as in --pick 500")
         query = _INHERITED.get(self._by)
         rows = database.stream(query, old=old, **names) if query else ()
-        self._inherited = {row[:2]: _Inherited(*row[2:]) for row in rows}
+        self._inherited = {row[:2]: _InheritedLabel(*row[2:]) for row in rows}
         # Two people who agree on everything, and an empty queue, still leave a table to write.
         if not (picked or self._by == "review" or (self._by == "unsettled" and self._inherited)):
             raise nothing_to_pick(study.run, self._by)
@@ -115,7 +115,7 @@ class LabelSet:
             return
         picked: dict[str, str | None] = dict(self._why_picked())
         for case_id in columns.cases:
-            inherited = self._inherited.get((case_id, source.questions[0].id), _Inherited())
+            inherited = self._inherited.get((case_id, source.questions[0].id), _InheritedLabel())
             picked.setdefault(case_id, inherited.picked)
         tables.write_cases(path, self._source_of(database, picked), picked, columns)
 
@@ -151,7 +151,7 @@ class LabelSet:
 
     def _save(self, case: CaseProgress, answers: Mapping[str, str]) -> None:
         for question in self._source.questions:
-            inherited = self._inherited.get((case.case_id, question.id), _Inherited())
+            inherited = self._inherited.get((case.case_id, question.id), _InheritedLabel())
             if (label := answers.get(question.id)) is not None:
                 why = inherited.picked if self._by == "unsettled" else self._by
                 stored = self._study.as_stored(question.id, label)

@@ -20,7 +20,7 @@ from runner.output.tables import (
 SIMULATED = "These results are simulated. They say nothing about the real models."
 
 
-class Displayed(ABC):
+class Displayable(ABC):
     """A value that shows itself as its command would. A dataclass needs `repr=False`."""
 
     @abstractmethod

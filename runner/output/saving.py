@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 from db.files import drafting
 from specs.errors import UserError
 from specs.safeguards import refuse_to_write_over_input, writing_output
-from specs.tables.base import Original, column_key
+from specs.tables.base import OriginalTable, column_key
 from specs.tables.tabular import Rows
 from specs.tables.writers import WRITERS, WidenedRow, WidenedTable, refuse_beyond_workbook
 
 Added: TypeAlias = Iterable[tuple[int, Sequence[Any]]]
 """For each of some rows, in the file's order: its `Row.number`, and its new cells."""
 
-_NO_TABLE = Original(headings=(), names=(), rows=())
+_NO_TABLE = OriginalTable(headings=(), names=(), rows=())
 
 
 def check_output(path: Path, source: Rows | None = None) -> None:
@@ -69,7 +69,7 @@ def write_beside(
 
 
 def _joined(
-    original: Original, added: Added, otherwise: Sequence[Any] | None
+    original: OriginalTable, added: Added, otherwise: Sequence[Any] | None
 ) -> Iterator[WidenedRow]:
     waiting = iter(added)
     upcoming = next(waiting, None)

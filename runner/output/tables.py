@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class RoundedCell:
     """A cell with a value for programs and a rounded form for people."""
 
     value: Any
@@ -72,7 +72,7 @@ def table(
 
 
 def _is_known(cell: object) -> bool:
-    return (cell.value if isinstance(cell, Shown) else cell) is not None
+    return (cell.value if isinstance(cell, RoundedCell) else cell) is not None
 
 
 def write_tables(tables: Sequence[Table], output_format: str, out: TextIO) -> None:
@@ -176,18 +176,18 @@ def _laid_out(
 
 
 def is_figure(cell: Any) -> bool:
-    return cell is None or isinstance(cell, Shown | int | float | Decimal)
+    return cell is None or isinstance(cell, RoundedCell | int | float | Decimal)
 
 
 def _value(cell: Any) -> Any:
-    return cell.value if isinstance(cell, Shown) else cell
+    return cell.value if isinstance(cell, RoundedCell) else cell
 
 
 def cell_text(cell: Any) -> str:
     match cell:
         case None:
             return UNKNOWN
-        case Shown():
+        case RoundedCell():
             return cell.text
         case float():
             return f"{cell:.6g}" if abs(cell) < 1e5 else f"{cell:.1f}"

@@ -47,7 +47,7 @@ class Transport(Protocol):
         """Raises `TransportError` when no whole reply of at most `MAX_REPLY_BYTES` arrives."""
 
 
-class Reading(msgspec.Struct, gc=False):
+class DecodedReply(msgspec.Struct, gc=False):
     """A reply, decoded and classified. Unknown is None."""
 
     verdict: Verdict
@@ -145,7 +145,7 @@ class Provider(ABC):
         """Make one attempt."""
 
     @abstractmethod
-    def decode(self, request: Request, reply: Reply) -> Reading:
+    def decode(self, request: Request, reply: Reply) -> DecodedReply:
         """Never raises, whatever the reply holds."""
 
     def scrub(self, text: str) -> str:

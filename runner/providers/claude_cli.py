@@ -16,8 +16,8 @@ from anyio.abc import ByteReceiveStream, Process
 from runner.providers.anthropic import MAX_UNIONS, AnthropicMessages, content_blocks
 from runner.providers.base import (
     MAX_REPLY_BYTES,
+    DecodedReply,
     Provider,
-    Reading,
     Reply,
     Transport,
     TransportError,
@@ -153,12 +153,12 @@ class ClaudeCli(Provider):
         with tempfile.TemporaryDirectory(prefix="runner-claude-") as folder:
             return await _run(command, prompt, folder, self._environment)
 
-    def decode(self, request: Request, reply: Reply) -> Reading:
+    def decode(self, request: Request, reply: Reply) -> DecodedReply:
         result = _result(reply.body)
         if result is None:
             output = reply.headers.get("stderr") or reply.body[:8000].decode(errors="replace")
             message = f"claude gave no result (exit status {reply.status}): {one_line(output)}"
-            return Reading(_verdict(None, None, message), error=message)
+            return DecodedReply(_verdict(None, None, message), error=message)
         reading = self._account(result)
         if result.get("is_error") or result.get("subtype") != "success":
             parts = [result.get("subtype"), result.get("result"), *sequence(result.get("errors"))]
@@ -178,8 +178,8 @@ class ClaudeCli(Provider):
             reading.verdict, reading.error = "invalid", str(error)
         return reading
 
-    def _account(self, result: dict[str, Any]) -> Reading:
-        reading = Reading("ok", request_id=text(result.get("session_id")))
+    def _account(self, result: dict[str, Any]) -> DecodedReply:
+        reading = DecodedReply("ok", request_id=text(result.get("session_id")))
         reading.reported_ms = amount(result.get("duration_api_ms"))
         reading.cost_usd = amount(result.get("total_cost_usd"))
         bill = messages_bill(result)

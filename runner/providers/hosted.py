@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
-from runner.providers.base import Provider, Reading, Reply, Transport, Verdict
+from runner.providers.base import DecodedReply, Provider, Reply, Transport, Verdict
 from runner.providers.billing import Bill, vercel_metadata
 from runner.providers.credentials import KeyCommand
 from runner.providers.decoding import Unusable, parse_error, parse_object, text
@@ -164,7 +164,7 @@ class HostedProvider(Provider):
     def send(self, transport: Transport, body: bytes) -> Awaitable[Reply]:
         return transport.post(self.url, self.headers, body)
 
-    def decode(self, request: Request, reply: Reply) -> Reading:
+    def decode(self, request: Request, reply: Reply) -> DecodedReply:
         reading, result = self._open(reply)
         if result is None:
             return reading
@@ -184,13 +184,13 @@ class HostedProvider(Provider):
         most = self.model.context_tokens
         return most is not None and 0 < _NEARLY_FULL * most <= input_tokens
 
-    def account(self, reply: Reply) -> Reading:
+    def account(self, reply: Reply) -> DecodedReply:
         """All that a reply says but its answers, for which the request would be needed."""
         return self._open(reply)[0]
 
-    def _open(self, reply: Reply) -> tuple[Reading, dict[str, Any] | None]:
+    def _open(self, reply: Reply) -> tuple[DecodedReply, dict[str, Any] | None]:
         """The reading so far, and the part that holds the answers unless the request failed."""
-        reading = Reading("ok", http_status=reply.status, request_id=self.request_id(reply))
+        reading = DecodedReply("ok", http_status=reply.status, request_id=self.request_id(reply))
         result = self.result_of(parse_object(reply.body)) if 200 <= reply.status < 300 else None
         if result is None:
             self._describe_failure(reply, parse_error(reply.body), reading)
@@ -218,7 +218,9 @@ class HostedProvider(Provider):
             return list_price(model.provider, served_model)
         return None
 
-    def _describe_failure(self, reply: Reply, document: dict[str, Any], reading: Reading) -> None:
+    def _describe_failure(
+        self, reply: Reply, document: dict[str, Any], reading: DecodedReply
+    ) -> None:
         failure = Failure.read(reply.status, document, reply.body)
         reading.verdict = as_the_host_advises(self.classify(failure), failure, reply.headers)
         message = failure.message

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 import orjson
 
-from runner.providers.base import Reading, Reply, Transport, Verdict
+from runner.providers.base import DecodedReply, Reply, Transport, Verdict
 from runner.providers.billing import Bill, decision_bill
 from runner.providers.decoding import (
     NUMBERS,
@@ -147,7 +147,7 @@ class SystemOne(HostedProvider):
         headers = self.headers | _IMAGES_HEADER if has_images else self.headers
         return transport.post(self.url, headers, body)
 
-    def decode(self, request: Request, reply: Reply) -> Reading:
+    def decode(self, request: Request, reply: Reply) -> DecodedReply:
         """Most replies are the usual one, whose shape is checked as it is parsed."""
         if reply.status == 200 and not self.envelopes:
             try:
@@ -156,7 +156,7 @@ class SystemOne(HostedProvider):
                 pass  # The general way reads it, or says what is wrong.
         return super().decode(request, reply)
 
-    def _read_usual(self, request: Request, reply: Reply) -> Reading:
+    def _read_usual(self, request: Request, reply: Reply) -> DecodedReply:
         usual, model = _USUAL_REPLY.decode(reply.body), self.model
         used = usual.usage
         if model.price is None or self.fills_context(used.input_tokens):
@@ -167,7 +167,7 @@ class SystemOne(HostedProvider):
                 raise Unusable
             sent = usual.answers[name]
             answers[name] = _read_choice(question, sent.choice, sent.probabilities, sent.confidence)
-        return Reading(
+        return DecodedReply(
             "ok",
             answers=answers,
             http_status=reply.status,

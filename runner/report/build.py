@@ -14,7 +14,7 @@ from runner.output.charts import MOST_INTERVALS, MOST_SERIES, Intervals, Lines
 from runner.output.document import Chapter, Document, Exhibit, Finding, Section, sentences
 from runner.report import conditions, matches, operations, samples
 from runner.report import study as studies
-from runner.report.samples import Room
+from runner.report.samples import PageAllowance
 from runner.report.source import StoreQueries
 from runner.report.study.reading import ReportedStudy, studies_of
 from runner.report.summary import state_of
@@ -29,7 +29,11 @@ VerdictOf: TypeAlias = Callable[[str, str], Verdict | str]
 
 
 def build(
-    database: Database, runs: Sequence[RunFacts], *, room: Room | None, verdict_of: VerdictOf
+    database: Database,
+    runs: Sequence[RunFacts],
+    *,
+    room: PageAllowance | None,
+    verdict_of: VerdictOf,
 ) -> Document:
     """`runs` are rows of that view. With `room`, games and cases are embedded for a page."""
     if room:
@@ -53,7 +57,7 @@ def _browsable(database: Database, runs: Sequence[RunFacts]) -> int:
 
 
 def _chapter(
-    database: Database, run: RunFacts, room: Room | None, verdict_of: VerdictOf
+    database: Database, run: RunFacts, room: PageAllowance | None, verdict_of: VerdictOf
 ) -> Chapter:
     source = StoreQueries(database, {"run": run.run})
     sections: list[Section] = []

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from runner.output.document import Section
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report.source import Cell, StoreQueries
 from runner.runs.names import RunFacts
 
@@ -82,10 +82,10 @@ def _fixed_value(source: StoreQueries) -> Cell:
 
 
 def _price(column: str) -> Cell:
-    def cell(row: Row) -> Shown | None:
+    def cell(row: Row) -> RoundedCell | None:
         if (usd := row[column]) is None:
             return None
-        return Shown(usd, f"${usd:.2f}" if usd == round(usd, 2) else f"${usd:g}")
+        return RoundedCell(usd, f"${usd:.2f}" if usd == round(usd, 2) else f"${usd:g}")
 
     return cell
 

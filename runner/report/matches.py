@@ -6,7 +6,7 @@ from math import comb
 from runner.output import figures
 from runner.output.charts import Axis, Intervals, Lines, PointEstimate, Series, Unit
 from runner.output.document import Exhibit, Section, sentences
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report import match_findings
 from runner.report.source import (
     Cell,
@@ -184,9 +184,9 @@ def _cross_table(source: StoreQueries) -> Exhibit | None:
     rated = _rated(source).rows
 
     def against(opponent: str) -> Cell:
-        def cell(row: Row) -> Shown | None:
+        def cell(row: Row) -> RoundedCell | None:
             score = scores.get((row["player"], opponent))
-            return Shown(score, "-".join(map(str, score))) if score else None
+            return RoundedCell(score, "-".join(map(str, score))) if score else None
 
         return cell
 
@@ -203,9 +203,9 @@ def _ratings(source: StoreQueries, section: Section, *, brief: bool) -> None:
     rated = _rated(source)
     pools = list(rated.grouped("pool"))
 
-    def span(row: Row) -> Shown:
+    def span(row: Row) -> RoundedCell:
         ends = [row["ci_low"], row["ci_high"]]
-        return Shown(ends, "fixed" if _is_fixed(row) else f"{ends[0]:z.0f} to {ends[1]:z.0f}")
+        return RoundedCell(ends, "fixed" if _is_fixed(row) else f"{ends[0]:z.0f} to {ends[1]:z.0f}")
 
     columns: dict[str, Cell] = {
         "player": "player",

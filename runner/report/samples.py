@@ -20,7 +20,7 @@ MOST_BODY_CHARS = 200_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Room:
+class PageAllowance:
     games: int
     misses: int
     other_cases: int
@@ -30,13 +30,15 @@ class Room:
     """Requests and replies are held in memory while they are packed."""
 
 
-USUAL = Room(games=100, misses=2000, other_cases=200, page_bytes=6_000_000, read_bytes=40_000_000)
-EVERYTHING = Room(
+USUAL = PageAllowance(
+    games=100, misses=2000, other_cases=200, page_bytes=6_000_000, read_bytes=40_000_000
+)
+EVERYTHING = PageAllowance(
     games=10**9, misses=10**9, other_cases=10**9, page_bytes=10**15, read_bytes=10**15
 )
 
 
-def games(source: StoreQueries, room: Room) -> Browser | None:
+def games(source: StoreQueries, room: PageAllowance) -> Browser | None:
     """The games that each match's first player lost come first."""
     source = source.given(seed=SEED, most=room.games)
     drawn = _all(
@@ -73,7 +75,7 @@ def games(source: StoreQueries, room: Room) -> Browser | None:
     return Browser("board", "Step through a game", note, {"games": kept, "checks": CHECKS})
 
 
-def cases(source: StoreQueries, plan: Row, room: Room) -> Browser | None:
+def cases(source: StoreQueries, plan: Row, room: PageAllowance) -> Browser | None:
     source = source.given(seed=SEED, misses=room.misses, others=room.other_cases)
     # Misses are what a reader looks for, and those of the arm that has fewest matter most.
     drawn = _all(
@@ -177,7 +179,10 @@ def _mistake(row: Row) -> tuple[str | None, ...]:
 
 
 def _readable(
-    source: StoreQueries, items: list[Any], units: Sequence[Sequence[str | None]], room: Room
+    source: StoreQueries,
+    items: list[Any],
+    units: Sequence[Sequence[str | None]],
+    room: PageAllowance,
 ) -> list[Any]:
     """The first items whose requests and replies fit in memory together, and at least one."""
     rows = _all(

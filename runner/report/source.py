@@ -13,7 +13,7 @@ from runner.output import figures
 from runner.output.charts import Chart
 from runner.output.commands import command_line
 from runner.output.document import Exhibit
-from runner.output.tables import Row, Shown, table
+from runner.output.tables import RoundedCell, Row, table
 
 Cell: TypeAlias = str | Callable[[Row], Any]
 """A row's column, or a function of the row."""
@@ -123,21 +123,21 @@ class StoreQueries:
     def rows(self, sql: str) -> list[Row]:
         return self.query(sql).rows
 
-    def time(self, milliseconds: float | None) -> Shown:
+    def time(self, milliseconds: float | None) -> RoundedCell:
         """A time of the run's calls. That of a hurried simulator says so itself."""
         shown = figures.milliseconds(milliseconds)
         hurried = self.rows("""SELECT time_scale FROM _runs SEMI JOIN _attempts USING (run)
             WHERE run = $run AND time_scale <> 1 LIMIT 1""")
         if shown.value is None or not hurried:
             return shown
-        return Shown(shown.value, f"{shown.text} at {hurried[0]['time_scale']:g}x speed")
+        return RoundedCell(shown.value, f"{shown.text} at {hurried[0]['time_scale']:g}x speed")
 
 
 def percent(column: str, decimals: int = 0) -> Cell:
     return lambda row: figures.percent(row[column], decimals)
 
 
-def share(count: str, n: str = "n") -> Callable[[Row], Shown]:
+def share(count: str, n: str = "n") -> Callable[[Row], RoundedCell]:
     return lambda row: figures.share(row[count], row[n])
 
 
@@ -157,7 +157,7 @@ def number(column: str, decimals: int = 2) -> Cell:
     return lambda row: None if row[column] is None else figures.rounded(row[column], decimals)
 
 
-def interval(row: Row) -> Shown:
+def interval(row: Row) -> RoundedCell:
     return figures.interval(row["ci_low"], row["ci_high"], decimals_for(row))
 
 

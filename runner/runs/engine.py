@@ -11,13 +11,13 @@ from runner.engine.budget import Budget, UsageForecast
 from runner.engine.calls import Attempt, Call, CallOutcome, FatalError, call_key
 from runner.engine.channel import Channel
 from runner.engine.engine import Engine
-from runner.engine.live import PROBE_STEP, LiveChannel, Patience, Probe
-from runner.engine.shared import Listener, Pauses, Shared
+from runner.engine.live import PROBE_STEP, LiveChannel, Probe, RetryPolicy
+from runner.engine.shared import EngineResources, Listener, Pauses
 from runner.engine.slots import FIRST_LIMIT, OpenFiles
 from runner.providers.base import Provider, Transport
 from runner.providers.http import open_transport
 from runner.runs.halt import Halt, Stopped
-from runner.runs.replay import Memory, request_identity
+from runner.runs.replay import KnownOutcomes, request_identity
 from runner.runs.settings import RunModels, Settings
 from specs.model import Model
 
@@ -25,7 +25,7 @@ from specs.model import Model
 @asynccontextmanager
 async def open_engine(
     models: RunModels,
-    memory: Memory,
+    memory: KnownOutcomes,
     halt: Halt,
     *,
     listener: Listener,
@@ -39,7 +39,7 @@ async def open_engine(
         if transport is None:
             transport = network = open_transport(settings.http, use_proxy=not settings.simulate)
             stack.push_async_callback(network.aclose)
-        shared = Shared(
+        shared = EngineResources(
             transport=transport,
             listener=listener,
             budget=budget,
@@ -53,13 +53,17 @@ async def open_engine(
 
 
 class RunEngine(Engine):
-    def __init__(self, models: RunModels, shared: Shared, memory: Memory, halt: Halt) -> None:
+    def __init__(
+        self, models: RunModels, shared: EngineResources, memory: KnownOutcomes, halt: Halt
+    ) -> None:
         super().__init__(models.open, shared)
         self._models = models
         self._memory = memory
         self._halt = halt
         self._open_files = OpenFiles()
-        self.open_batched: Callable[[Model, Provider, Shared, UsageForecast], Channel] | None = None
+        self.open_batched: (
+            Callable[[Model, Provider, EngineResources, UsageForecast], Channel] | None
+        ) = None
         self._pending: dict[tuple[str, str], asyncio.Event] = {}
 
     def open_channel(self, model: Model, provider: Provider) -> Channel:
@@ -171,7 +175,7 @@ FIRST_PROBE_S = 1.0
 SLOWEST_PROBE_S = 30.0
 
 
-class OutageWait(Patience):
+class OutageWait(RetryPolicy):
     """Pauses a model that keeps failing, so that an outage does not turn the work into errors.
 
     An outage is `FAILURES` in a row, over `CALLS` that had not failed before the last reply.
@@ -185,7 +189,7 @@ class OutageWait(Patience):
     ) -> None:
         self._model, self._wait_s, self._scale = model, settings.outage_wait, settings.scale
         self._halt, self._notify = halt, notify
-        self.longest_wait_s = max(self._wait_s, Patience.longest_wait_s)
+        self.longest_wait_s = max(self._wait_s, RetryPolicy.longest_wait_s)
         self._began_at = self._not_before = 0.0
         self._failures = self._calls = self._probes = 0
         self._last_error: str | None = None

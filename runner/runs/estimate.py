@@ -47,7 +47,7 @@ class ModelUse:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Rehearsed:
+class RehearsalEstimate:
     models: list[ModelUse]
     cost_usd: float | None
     """None if a model has no price."""
@@ -85,14 +85,14 @@ class _Rehearsal(Listener):
             self.attempts.append(msgspec.structs.replace(row, service_ms=self._delay_s * 1000))
 
 
-def estimate(works: Sequence[Work], settings: Settings) -> Rehearsed:
+def estimate(works: Sequence[Work], settings: Settings) -> RehearsalEstimate:
     """Rehearse works that belong to no run."""
     run = Run("", "plan", works, settings, LaunchOptions(dry_run=True))
     run.check()
     return rehearse(run, None)
 
 
-def rehearse(run: Run, store: Store | None) -> Rehearsed:
+def rehearse(run: Run, store: Store | None) -> RehearsalEstimate:
     """What is left to send, given the store. Times are real ones, even under --simulate."""
     notes = run.notes
     totals: dict[str, ModelUse] = {}
@@ -114,7 +114,7 @@ def rehearse(run: Run, store: Store | None) -> Rehearsed:
     if budget_usd is not None and spent_usd + known_usd > budget_usd:
         left = f"${max(0, budget_usd - spent_usd):.3g} left of the " if run.history else ""
         notes.append(f"Warning: that is more than the {left}budget of ${budget_usd:g}.")
-    return Rehearsed(
+    return RehearsalEstimate(
         models=list(totals.values()),
         cost_usd=None if None in costs else known_usd,
         seconds=max([lane_s, *(total.seconds for total in totals.values())]),

@@ -33,7 +33,7 @@ def give_way_to_the_loop() -> None:
         os.nice(UPKEEP_NICENESS)
 
 
-class Keeper:
+class RecordKeeper:
     def __init__(self, store: Store, run: str) -> None:
         self.store = store
         self.journal = store.journal(run)

@@ -80,7 +80,7 @@ class Lane:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Unfinished:
+class UnfinishedUnits:
     """Units that have no result yet, for which `ask` returns what it returned before.
 
     The queries give units, from the work's own tables. They may use `$run`.

@@ -15,9 +15,9 @@ from db.journal import JournalFull
 from db.store import Store
 from runner.engine.loop import EventLoop, LagMeter
 from runner.runs import tuning
-from runner.runs.estimate import Rehearsed, rehearse
+from runner.runs.estimate import RehearsalEstimate, rehearse
 from runner.runs.halt import GRACE_S, halt_on_signals
-from runner.runs.keeping import Keeper
+from runner.runs.keeping import RecordKeeper
 from runner.runs.names import note_store, run_name
 from runner.runs.run import Run, Work
 from runner.runs.settings import LaunchOptions, Settings
@@ -41,7 +41,7 @@ class RunEnding:
 
 def start_run(
     works: Sequence[Work], settings: Settings, how: LaunchOptions, *, kind: str
-) -> RunEnding | Rehearsed:
+) -> RunEnding | RehearsalEstimate:
     """Do what is left of the works. A name that the store knows goes on with that run."""
     run = Run(run_name(how.run, kind), kind, works, settings, how)
     folder = Path(how.store) if how.store else None
@@ -77,7 +77,7 @@ def _carry_out(run: Run, store: Store) -> None:
     with ExitStack() as stack:
         loop = stack.enter_context(closing(EventLoop()))
         loop.run(run.recheck)
-        run.go_live(stack.enter_context(Keeper(store, run.name)))
+        run.go_live(stack.enter_context(RecordKeeper(store, run.name)))
         stack.enter_context(halt_on_signals(run.halt))
         run.write("running")
         # A cluster's workers cannot reach this machine's loopback, so each starts its own.

@@ -10,7 +10,7 @@ import msgspec
 
 from runner.engine.budget import Budget, Hold, Purse
 from runner.runs.halt import Halt, Stopped
-from runner.runs.keeping import Keeper
+from runner.runs.keeping import RecordKeeper
 from runner.runs.names import UsedUpBudget
 
 
@@ -31,7 +31,9 @@ def reservation_names() -> Iterator[str]:
 class Ledger(Budget):
     """The run's one `Budget`."""
 
-    def __init__(self, cap_usd: float | None, spent_usd: float, halt: Halt, keeper: Keeper) -> None:
+    def __init__(
+        self, cap_usd: float | None, spent_usd: float, halt: Halt, keeper: RecordKeeper
+    ) -> None:
         self.is_capped = cap_usd is not None
         self._purse = Purse(spent_usd)
         self._cap_usd = cap_usd or 0.0

@@ -19,7 +19,7 @@ from db.database import Database
 from db.schema import literal
 from db.store import Store
 from runner.engine.calls import PRIVATE, Attempt, CallOutcome, call_key
-from runner.runs.lane import Unfinished
+from runner.runs.lane import UnfinishedUnits
 from runner.runs.names import LATEST, find_run
 from runner.runs.records import RunRecord
 from runner.runs.settings import Settings
@@ -71,7 +71,7 @@ class Replay:
         self._index.close()
 
 
-class Reusable:
+class ReusableAttempts:
     """An earlier run's successful attempts. Each is given out once, so repeats stay distinct."""
 
     def __init__(self) -> None:
@@ -104,11 +104,11 @@ def request_identity(model: Model, request_hash: str, part: int) -> str:
 
 
 @dataclass(slots=True, kw_only=True)
-class Memory:
+class KnownOutcomes:
     """What a run knows before it sends a call."""
 
     replay: Replay = field(default_factory=Replay)
-    reusable: Reusable | None = None
+    reusable: ReusableAttempts | None = None
     shares_calls: bool = False
     """Whether each new outcome joins `replay`, for another arm."""
     spent_usd: float = 0.0
@@ -157,10 +157,10 @@ def has_answers(database: Database, run: str) -> bool:
 
 
 def recall(
-    memory: Memory,
+    memory: KnownOutcomes,
     database: Database,
     run: str,
-    unfinished: Sequence[Unfinished],
+    unfinished: Sequence[UnfinishedUnits],
     private_file: Path,
 ) -> None:
     """Fill `memory` from the run's earlier parts."""
@@ -204,7 +204,7 @@ def recorded_outcomes(
     return {unit: outcomes for unit, outcomes in found.items() if unit not in unknown}
 
 
-def _stands(unfinished: Unfinished) -> str:
+def _stands(unfinished: UnfinishedUnits) -> str:
     """A condition on `_attempts`."""
     if unfinished.failures_stand:
         stands = "final AND outcome NOT IN ('stop', 'cancelled')"
@@ -221,7 +221,7 @@ def _stands(unfinished: Unfinished) -> str:
 
 def load_reusable(
     database: Database, source: str, run: str, *, simulated: bool, notify: Callable[[str], None]
-) -> Reusable:
+) -> ReusableAttempts:
     """The answers of `source` that `run` has not already taken."""
     earlier = find_run(database, source)
     source = earlier.run
@@ -233,7 +233,7 @@ def load_reusable(
             "simulated answers are never mixed: leave out --reuse"
         )
     models = RunRecord.stored(earlier).models
-    reusable = Reusable()
+    reusable = ReusableAttempts()
     unpinned: set[tuple[str, str]] = set()
     query = f"""SELECT {_OUTCOME_COLUMNS}, reply, http_status, request_id,
             concat_ws(' ', request_hash, occurrence, part, model, unit) AS reused_call

@@ -16,12 +16,12 @@ from runner.output.progress import ProgressDisplay
 from runner.providers.batches import batch_size
 from runner.providers.secrets import keys_at_hand
 from runner.runs.halt import Halt
-from runner.runs.keeping import Keeper
-from runner.runs.lane import Lane, Recorder, Unfinished
+from runner.runs.keeping import RecordKeeper
+from runner.runs.lane import Lane, Recorder, UnfinishedUnits
 from runner.runs.ledger import Ledger
 from runner.runs.names import StoredWork, find_run
 from runner.runs.records import RunRecord, earlier_record
-from runner.runs.replay import Memory, carry_over, has_answers, load_reusable, recall
+from runner.runs.replay import KnownOutcomes, carry_over, has_answers, load_reusable, recall
 from runner.runs.settings import LaunchOptions, RunModels, Settings
 from specs.answers import Answer
 from specs.errors import UserError
@@ -64,7 +64,7 @@ class Work(ABC):
         """What is left to do."""
 
     @abstractmethod
-    def replay(self, run: "Run") -> list[Unfinished]:
+    def replay(self, run: "Run") -> list[UnfinishedUnits]:
         """Where earlier calls are still needed."""
 
     async def recheck(self, run: "Run") -> list[str]:
@@ -87,9 +87,9 @@ class Run(Listener):
 
     # Set by `begin`.
     record: RunRecord
-    memory: Memory
+    memory: KnownOutcomes
     # Set by `go_live`.
-    keeper: Keeper
+    keeper: RecordKeeper
     ledger: Ledger
 
     def __init__(
@@ -145,7 +145,7 @@ class Run(Listener):
     @contextmanager
     def begin(self, store: Store | None) -> Iterator[None]:
         """Join the run to its earlier part, if it has one. Nothing is written."""
-        self.store, self.memory = store, Memory()
+        self.store, self.memory = store, KnownOutcomes()
         with closing(self.memory), ExitStack() as stack:
             earlier = None
             if store and store.has_run(self.name):
@@ -193,7 +193,7 @@ class Run(Listener):
         unfinished = [each for work in self.works for each in work.replay(self)]
         recall(self.memory, database, self.name, unfinished, self.store.private_file(self.name))
 
-    def go_live(self, keeper: Keeper) -> None:
+    def go_live(self, keeper: RecordKeeper) -> None:
         self.keeper = keeper
         keeper.journal.hide(keys_at_hand(self.record.models.values()))
         self.open_lanes(keeper)

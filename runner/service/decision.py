@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from runner.arms.arm import picked
-from runner.arms.decided import Decided
+from runner.arms.decided import CaseDecisions
 from specs.answers import Usage
 from specs.cases.multi import members_of
 from specs.errors import RunnerError, UserError
@@ -72,7 +72,13 @@ _FROM_JSON = json.JSONDecoder(parse_int=_whole_number)
 
 
 def decisions_of(
-    case_id: str, decided: Decided, usage: Usage, *, version: str, time_ms: float, in_full: bool
+    case_id: str,
+    decided: CaseDecisions,
+    usage: Usage,
+    *,
+    version: str,
+    time_ms: float,
+    in_full: bool,
 ) -> Decisions:
     """Without `in_full`, an error of the arm's own code is only named: it may quote anything."""
     error = decided.error

@@ -25,7 +25,7 @@ class OverBudget(CallFailed):
 
 
 @dataclass(frozen=True, slots=True)
-class Day:
+class DailySpend:
     """The money of one day in UTC."""
 
     number: int = 0
@@ -36,14 +36,14 @@ class Day:
     """By model, the dearest call that cost more than was held for it. A process that has just
     started does not know yet how far off its estimates are."""
 
-    def at(self, now: float) -> "Day":
+    def at(self, now: float) -> "DailySpend":
         today = int(now // DAY_S)
-        return Day(today) if today > self.number else self
+        return DailySpend(today) if today > self.number else self
 
 
 def admit(
-    day: Day, usd: float, *, cap_usd: float, now: float, deadline_s: float
-) -> tuple[Admission, Day]:
+    day: DailySpend, usd: float, *, cap_usd: float, now: float, deadline_s: float
+) -> tuple[Admission, DailySpend]:
     """Whether a call that may cost `usd` is sent, and the day's money after that."""
     day = day.at(now)
     purse = replace(day.purse)
@@ -67,7 +67,7 @@ class DailyBudget(Budget):
         self.is_capped = cap_usd is not None
         self._cap_usd = cap_usd or 0.0
         self._deadline_s = deadline_s
-        self._file = SharedFile(path, Day())
+        self._file = SharedFile(path, DailySpend())
         self._refused_on: int | None = None
 
     @property
@@ -83,7 +83,7 @@ class DailyBudget(Budget):
     async def hold(self, model: str, usd: float) -> Hold:
         admission: Admission = "wait"
 
-        def try_to_hold(day: Day) -> Day:
+        def try_to_hold(day: DailySpend) -> DailySpend:
             nonlocal admission, usd
             usd = max(usd, day.least_holds.get(model, 0))
             admission, day = admit(
@@ -101,7 +101,7 @@ class DailyBudget(Budget):
             await asyncio.sleep(0.01)
 
     def settle(self, hold: Hold | None, charged_usd: float, *, sent: bool) -> None:
-        def settled(day: Day) -> Day:
+        def settled(day: DailySpend) -> DailySpend:
             day = day.at(time.time())
             # A call that was sent before midnight is yesterday's.
             if not isinstance(hold, _DayHold) or hold.day == day.number:
@@ -113,7 +113,7 @@ class DailyBudget(Budget):
         self._file.change(settled)
 
 
-class Timely(ContextWrapper):
+class DeadlineContext(ContextWrapper):
     """A `Context` whose calls end by a deadline. A model that has another after it gets half of
     the time that is left, so that a hung first stage leaves the next one its turn.
     """

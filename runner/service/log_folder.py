@@ -17,7 +17,7 @@ from db.database import Database
 from db.store import Store
 from runner.engine.budget import Purse
 from runner.service.audit import LiveAudit
-from runner.service.limits import DAY_S, Day
+from runner.service.limits import DAY_S, DailySpend
 from runner.service.process import UNFORKED
 from runner.service.shared_file import SharedFile
 from specs.errors import UserError
@@ -51,7 +51,7 @@ class LogFolder:
         self.stem.parent.mkdir(exist_ok=True)
         with UNFORKED, files.exclusive(self.stem.parent, wait_s=_WAIT_FOR_OTHERS_S):
             budget, owner = (
-                SharedFile(self.budget_file, Day()),
+                SharedFile(self.budget_file, DailySpend()),
                 SharedFile(self._owner_file, newcomer),
             )
             is_whole = (
@@ -167,7 +167,7 @@ class LogFolder:
             midnight=today * DAY_S,
         )
         # A file that can be read has the better figure, and keeps it.
-        SharedFile(self.budget_file, Day(today, Purse(spent_usd))).read()
+        SharedFile(self.budget_file, DailySpend(today, Purse(spent_usd))).read()
 
     def _restore_fallbacks(self, database: Database) -> None:
         fallen = "FROM policy_versions WHERE run = $run AND fell_back_at IS NOT NULL"

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from runner.engine.budget import Budget
 from runner.engine.engine import Engine
-from runner.engine.shared import Listener, Shared
+from runner.engine.shared import EngineResources, Listener
 from runner.providers.base import Provider
 from runner.providers.http import ClosableTransport, open_transport
 from runner.service.version import LoadedVersion, ServiceSettings
@@ -45,7 +45,7 @@ class LoopWork:
 
         if version.arm.asks_models and self._transport is None:
             self._transport = open_transport(settings.http, use_proxy=not settings.simulate)
-        shared = Shared(
+        shared = EngineResources(
             transport=cast(ClosableTransport, self._transport),
             listener=self._listener,
             budget=self._budget,

@@ -14,7 +14,7 @@ UNFORKED = threading.RLock()
 """A fork waits for whoever holds this: a child would inherit their locks, held for good."""
 
 
-class Guest(Protocol):
+class ForkAware(Protocol):
     def loops(self) -> list[asyncio.AbstractEventLoop]:
         """The loops that it works on. Each stands still between two callbacks during a fork."""
 
@@ -25,7 +25,7 @@ class Guest(Protocol):
         """Called as the exit begins, while threads can still start and look up a host."""
 
 
-WATCHED: weakref.WeakSet[Guest] = weakref.WeakSet()
+WATCHED: weakref.WeakSet[ForkAware] = weakref.WeakSet()
 
 
 class _Fork(threading.local):

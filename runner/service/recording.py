@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from runner.arms.arm import Admitted
-from runner.arms.decided import Decided, Gated
+from runner.arms.arm import AdmittedCase
+from runner.arms.decided import CaseDecisions, GatedDecision
 from runner.arms.privacy import hash_key, hidden
 from runner.service.audit import LOGGER
 from runner.service.log import DecisionLog, LogEntry, Records
@@ -67,7 +67,12 @@ class VersionRecorder:
         self._log.put_plan(msgspec.structs.replace(self._plan, recorded_at=datetime.now(UTC)))
 
     def fill(
-        self, entry: LogEntry, case: Admitted, screened: Json, decided: Decided, usage: Usage
+        self,
+        entry: LogEntry,
+        case: AdmittedCase,
+        screened: Json,
+        decided: CaseDecisions,
+        usage: Usage,
     ) -> None:
         """Adds a case and its decision to the calls that were made for it."""
         entry.case = unlabelled_case(self._task, case.id, self._arm.redact(screened))
@@ -81,7 +86,7 @@ class VersionRecorder:
 
     def audit_rows(
         self,
-        own: Decided,
+        own: CaseDecisions,
         last: Mapping[str, str | None],
         settled: list[str],
         *,
@@ -118,7 +123,7 @@ class VersionRecorder:
             answer = None if value is None else question.match(value) or answer_text(value)
             stored = self._stored(name, answer)
             decision = None if stored is None else Decision(stored)
-            answers.append(Gated(question=name, kind=question.kind, decision=decision))
+            answers.append(GatedDecision(question=name, kind=question.kind, decision=decision))
         row = DecisionRow.of(self._task.study, CURRENT, case_id, answers)
         row.time_ms = _amount("current_ms", time_ms)
         row.cost_usd = _amount("current_cost_usd", cost_usd)

@@ -13,13 +13,13 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from runner.arms.arm import Admitted, Arm
-from runner.arms.decided import Decided, Decider, Gated
+from runner.arms.arm import AdmittedCase, Arm
+from runner.arms.decided import CaseDecisions, Decider, GatedDecision
 from runner.arms.privacy import ApprovedOnly
 from runner.engine.shared import Listener
 from runner.service.audit import LiveAudit
 from runner.service.decision import Decisions, State, columns_of, decisions_of
-from runner.service.limits import DailyBudget, OverBudget, Timely
+from runner.service.limits import DailyBudget, DeadlineContext, OverBudget
 from runner.service.loops import LoopThread, LoopWork
 from runner.service.process import running_loop
 from runner.service.shared_file import machine_folder
@@ -60,7 +60,7 @@ class AtWork:
 @dataclass(slots=True, kw_only=True)
 class LiveCase:
     at_work: AtWork
-    admitted: Admitted
+    admitted: AdmittedCase
     screened: Json
     """The study's own columns, which the log keeps."""
     has_own_id: bool
@@ -210,7 +210,7 @@ class PolicySession:
 
     async def _in_time(
         self, case: LiveCase, arm: Arm, unit: str, charged_to: str
-    ) -> tuple[Decided, Usage]:
+    ) -> tuple[CaseDecisions, Usage]:
         version, recorder = case.at_work.version, case.at_work.recorder
         data, deadline_s = version.deployment.data, self._settings.deadline_s
         ctx: Context = (
@@ -225,7 +225,7 @@ class PolicySession:
         )
         if data.sensitive and not self._settings.simulate:
             ctx = ApprovedOnly(ctx, data.approved_routes)
-        ctx = Timely(ctx, time.monotonic() + deadline_s, arm.models)
+        ctx = DeadlineContext(ctx, time.monotonic() + deadline_s, arm.models)
         try:
             async with asyncio.timeout(deadline_s + _GRACE_S):
                 decided = await arm.decide(ctx, case.admitted)
@@ -236,7 +236,7 @@ class PolicySession:
                 each.reason = "budget"
         return decided, ctx.usage
 
-    async def _audit(self, case: LiveCase, own: Decided, logged: "CaseRow | None") -> None:
+    async def _audit(self, case: LiveCase, own: CaseDecisions, logged: "CaseRow | None") -> None:
         """A case that the last stage decided is audited too, for nothing: the sample stays fair."""
         at_work = case.at_work
         last, audit, recorder = at_work.version.last_stage, at_work.audit, at_work.recorder
@@ -336,13 +336,13 @@ def _open_log(version: LoadedVersion, settings: ServiceSettings) -> "DecisionLog
     return DecisionLog(settings.store, settings.run or deployment.name, owner)
 
 
-def _unanswered(arm: Arm, reason: str, message: str) -> Decided:
+def _unanswered(arm: Arm, reason: str, message: str) -> CaseDecisions:
     by_question = {
-        name: Gated(question=name, kind=each.kind, decision=None, reason=reason)
+        name: GatedDecision(question=name, kind=each.kind, decision=None, reason=reason)
         for name, each in arm.questions.items()
     }
     error = CallFailed("error", message)
-    return Decided(
+    return CaseDecisions(
         by_question=by_question,
         error=error,
         asked=(),

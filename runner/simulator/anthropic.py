@@ -14,7 +14,7 @@ from runner.simulator.limits import Meter, Shortage
 from runner.simulator.llm import CachedPrefixes, CacheUse, Completion, PromptPart, complete
 from runner.simulator.wire import (
     BAD_KEY,
-    Incoming,
+    IncomingRequest,
     ModelReply,
     Rejected,
     SimulatedApi,
@@ -99,7 +99,7 @@ class MessagesApi(SimulatedApi):
         self._cache = CachedPrefixes(SHORTEST_CACHED_TOKENS)
         self._missed: set[str] = set()
 
-    def authenticate(self, incoming: Incoming) -> None:
+    def authenticate(self, incoming: IncomingRequest) -> None:
         key = incoming.headers.get("x-api-key") or incoming.bearer
         if key == BAD_KEY and incoming.path.endswith("/invoke"):
             raise Rejected(403, {"message": "Bearer Token has expired"})
@@ -109,7 +109,7 @@ class MessagesApi(SimulatedApi):
             message = "anthropic-workspace-id is required with this key"
             raise self.invalid(incoming, message)
 
-    def answer(self, incoming: Incoming) -> ModelReply:
+    def answer(self, incoming: IncomingRequest) -> ModelReply:
         body = _read_body(incoming)
         if not body.model.startswith("claude-") and not self.is_configured(body.model):
             raise anthropic_error(incoming, 404, "not_found_error", f"model: {body.model}")
@@ -119,19 +119,19 @@ class MessagesApi(SimulatedApi):
             answered.body |= {"content": [], "stop_reason": "schema_enforcement_failed"}
         return answered
 
-    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+    def invalid(self, incoming: IncomingRequest, message: str) -> Rejected:
         return anthropic_error(incoming, 400, "invalid_request_error", message)
 
-    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+    def rate_limited(self, incoming: IncomingRequest, shortage: Shortage) -> Rejected:
         message = f"This request would exceed your rate limit on {shortage.resource} per minute."
         return anthropic_error(incoming, 429, "rate_limit_error", message).with_retry_after(
             shortage
         )
 
-    def overloaded(self, incoming: Incoming) -> Rejected:
+    def overloaded(self, incoming: IncomingRequest) -> Rejected:
         return anthropic_error(incoming, 529, "overloaded_error", "Overloaded")
 
-    def too_large(self, incoming: Incoming) -> Rejected:
+    def too_large(self, incoming: IncomingRequest) -> Rejected:
         return anthropic_error(
             incoming, 413, "request_too_large", "The request is larger than 32 MB."
         )
@@ -148,7 +148,7 @@ class MessagesApi(SimulatedApi):
         return headers
 
 
-def _read_body(incoming: Incoming) -> _MessagesBody:
+def _read_body(incoming: IncomingRequest) -> _MessagesBody:
     fields = msgspec.convert(parse_json(incoming.body), dict[str, Any])
     version, where = incoming.headers.get("anthropic-version"), "anthropic-version: the header"
     if at_a_cloud := re.search(_CLOUD_PATH, incoming.path):
@@ -253,6 +253,6 @@ def _message(
     }
 
 
-def anthropic_error(incoming: Incoming, status: int, kind: str, message: str) -> Rejected:
+def anthropic_error(incoming: IncomingRequest, status: int, kind: str, message: str) -> Rejected:
     error = {"type": kind, "message": message}
     return Rejected(status, {"type": "error", "error": error, "request_id": incoming.request_id})

@@ -9,7 +9,7 @@ import orjson
 
 from runner.simulator.anthropic import anthropic_error
 from runner.simulator.batches import DAY_S, Batches, SimulatedBatch, SimulatedResult
-from runner.simulator.wire import Incoming
+from runner.simulator.wire import IncomingRequest
 
 PATH = re.compile(r"/v1/messages/batches(?:/(?P<id>[^/]+)(?:/(?P<action>cancel|results))?)?$")
 _API = "anthropic"
@@ -25,7 +25,7 @@ class _InlineBatchBody(msgspec.Struct, forbid_unknown_fields=True):
     requests: Annotated[list[_Request], msgspec.Meta(min_length=1, max_length=100_000)]
 
 
-def handle(batches: Batches, method: str, incoming: Incoming) -> bytes | dict[str, Any]:
+def handle(batches: Batches, method: str, incoming: IncomingRequest) -> bytes | dict[str, Any]:
     """The body of a 200."""
     found = PATH.search(incoming.path)
     assert found is not None
@@ -55,7 +55,7 @@ def handle(batches: Batches, method: str, incoming: Incoming) -> bytes | dict[st
     return _shown(batch, incoming)
 
 
-def _create(batches: Batches, incoming: Incoming) -> dict[str, Any]:
+def _create(batches: Batches, incoming: IncomingRequest) -> dict[str, Any]:
     requests = msgspec.json.decode(incoming.body, type=_InlineBatchBody).requests
     if len({request.custom_id for request in requests}) < len(requests):
         raise ValueError("requests: each custom_id must be unique")
@@ -65,7 +65,7 @@ def _create(batches: Batches, incoming: Incoming) -> dict[str, Any]:
     return _shown(batches.create(_API, "msgbatch_", pairs, {}), incoming)
 
 
-def _list(batches: Batches, incoming: Incoming) -> dict[str, Any]:
+def _list(batches: Batches, incoming: IncomingRequest) -> dict[str, Any]:
     limit = int(incoming.query.get("limit", 20))
     if not 1 <= limit <= _MAX_PAGE:
         raise ValueError(f"limit: it must be from 1 to {_MAX_PAGE}")
@@ -78,7 +78,7 @@ def _list(batches: Batches, incoming: Incoming) -> dict[str, Any]:
     }
 
 
-def _shown(batch: SimulatedBatch, incoming: Incoming) -> dict[str, Any]:
+def _shown(batch: SimulatedBatch, incoming: IncomingRequest) -> dict[str, Any]:
     """As at Anthropic, the counts show no progress before the end."""
     counts = dict.fromkeys(("processing", "succeeded", "errored", "canceled", "expired"), 0)
     results_url = None

@@ -21,7 +21,7 @@ import orjson
 from db.files import write_whole
 from runner.simulator.faults import Faults
 from runner.simulator.launch import SimulatorOptions
-from runner.simulator.wire import Incoming, Rejected, SimulatedApi
+from runner.simulator.wire import IncomingRequest, Rejected, SimulatedApi
 
 BATCH_S = 300.0
 """How long a batch takes at time scale 1."""
@@ -197,7 +197,7 @@ class Batches:
                 custom_id, "errored", 0, {"code": "invalid_url", "message": "Simulated."}
             )
         headers = {"authorization": "Bearer batch", "anthropic-version": "2026-10-21"}
-        incoming = Incoming("", headers, orjson.dumps(body), f"req_{custom_id}")
+        incoming = IncomingRequest("", headers, orjson.dumps(body), f"req_{custom_id}")
         try:
             with route.checking(incoming):
                 answered = route.answer(incoming)

@@ -73,7 +73,7 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True):
     return_state_text: bool = False
 
 
-class Body(msgspec.Struct, forbid_unknown_fields=True):
+class ClairicRequest(msgspec.Struct, forbid_unknown_fields=True):
     model: str
     state: str
     fields: Annotated[dict[str, dict[str, Any]], msgspec.Meta(min_length=1)]
@@ -111,7 +111,7 @@ def check_field(name: str, field: dict[str, Any]) -> None:
         check_field(child_name, child)
 
 
-def extract(body: Body, seed: int, *, image_tokens: int) -> dict[str, Any]:
+def extract(body: ClairicRequest, seed: int, *, image_tokens: int) -> dict[str, Any]:
     """The reply's `result`, but for the model's name."""
     reader = FieldReader(body.state, body.reference_date)
     answers = {}
@@ -135,7 +135,7 @@ def extract(body: Body, seed: int, *, image_tokens: int) -> dict[str, Any]:
 
 
 def _answer(
-    body: Body, field: dict[str, Any], found: FoundValue | None, noise: float
+    body: ClairicRequest, field: dict[str, Any], found: FoundValue | None, noise: float
 ) -> dict[str, Any]:
     kind = field["type"]
     confidence = _confidence(found, noise)

@@ -13,7 +13,7 @@ from runner.simulator.judges import judge_for
 from runner.simulator.limits import Shortage
 from runner.simulator.wire import (
     BAD_KEY,
-    Incoming,
+    IncomingRequest,
     ModelReply,
     Rejected,
     SimulatedApi,
@@ -39,7 +39,7 @@ _QUESTION_ID = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 class _HostedModel:
     served_as: str
     context_tokens: int
-    pace: latency.Pace
+    pace: latency.ServiceTime
     extracts: bool = False
 
 
@@ -77,11 +77,11 @@ class WorkersAiApi(SimulatedApi):
     providers = ("cloudflare", "clairic")
     request_id_header = "cf-ray"
 
-    def authenticate(self, incoming: Incoming) -> None:
+    def authenticate(self, incoming: IncomingRequest) -> None:
         if incoming.bearer in ("", BAD_KEY):
             raise _error(401, 10000, "Authentication error")
 
-    def answer(self, incoming: Incoming) -> ModelReply:
+    def answer(self, incoming: IncomingRequest) -> ModelReply:
         if len(incoming.body) > MAX_BODY_BYTES:
             raise self.too_large(incoming)
         try:
@@ -98,20 +98,20 @@ class WorkersAiApi(SimulatedApi):
         answered.headers["cf-ai-req-id"] = incoming.request_id
         return answered
 
-    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+    def invalid(self, incoming: IncomingRequest, message: str) -> Rejected:
         return _error(400, 5006, f"AiError: Bad input: {message}")
 
-    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+    def rate_limited(self, incoming: IncomingRequest, shortage: Shortage) -> Rejected:
         return _error(429, 3040, "Capacity temporarily exceeded, please try again.")
 
-    def overloaded(self, incoming: Incoming) -> Rejected:
+    def overloaded(self, incoming: IncomingRequest) -> Rejected:
         return _error(529, 5012, "AiError: inference failed")
 
-    def too_large(self, incoming: Incoming) -> Rejected:
+    def too_large(self, incoming: IncomingRequest) -> Rejected:
         return _error(413, 3006, "Request is too large")
 
 
-def _run_jev(request: dict[str, Any], incoming: Incoming) -> ModelReply:
+def _run_jev(request: dict[str, Any], incoming: IncomingRequest) -> ModelReply:
     body = msgspec.convert(request, _JevBody)
     if not _JEV.fullmatch(body.model):
         raise _error(400, 5007, f"No such model {body.model}")
@@ -187,7 +187,7 @@ def _problem(question_id: str, question: _Question) -> str | None:
 
 
 def _extract(name: str, hosted: _HostedModel, request: dict[str, Any]) -> ModelReply:
-    body = msgspec.convert(request, clairic.Body)
+    body = msgspec.convert(request, clairic.ClairicRequest)
     images = _count_images(body.images, pages=len(body.documents))
     if not body.state and not images:
         raise ValueError("state may be empty only with images or documents")

@@ -7,7 +7,7 @@ from runner.simulator.wire import uniform
 
 
 @dataclass(frozen=True, slots=True)
-class Pace:
+class ServiceTime:
     """A log-normal service time whose mean grows with the request."""
 
     base_s: float
@@ -32,11 +32,11 @@ def spread(seed: int, sigma: float) -> float:
     return exp(sigma * normal - sigma * sigma / 2)
 
 
-JEV = Pace(0.185, 0.3, per_question_s=0.0004, per_1k_tokens_s=0.005, per_image_s=0.1)
-CLEF = Pace(0.33, 0.33, per_question_s=0.002, per_1k_tokens_s=0.02, per_image_s=0.15)
-CLEF_FLASH = Pace(0.24, 0.5, per_question_s=0.001, per_1k_tokens_s=0.01, per_image_s=0.08)
-CLAIRIC = Pace(0.08, 0.3, per_1k_tokens_s=0.09, per_image_s=0.15)
-CLAIRIC_FLASH = Pace(0.06, 0.3, per_1k_tokens_s=0.05, per_image_s=0.08)
+JEV = ServiceTime(0.185, 0.3, per_question_s=0.0004, per_1k_tokens_s=0.005, per_image_s=0.1)
+CLEF = ServiceTime(0.33, 0.33, per_question_s=0.002, per_1k_tokens_s=0.02, per_image_s=0.15)
+CLEF_FLASH = ServiceTime(0.24, 0.5, per_question_s=0.001, per_1k_tokens_s=0.01, per_image_s=0.08)
+CLAIRIC = ServiceTime(0.08, 0.3, per_1k_tokens_s=0.09, per_image_s=0.15)
+CLAIRIC_FLASH = ServiceTime(0.06, 0.3, per_1k_tokens_s=0.05, per_image_s=0.08)
 
 LLM_FIRST_TOKEN_S = 0.8
 LLM_TOKEN_S = 0.0038

@@ -20,7 +20,7 @@ from runner.simulator.llm import (
 )
 from runner.simulator.wire import (
     BAD_KEY,
-    Incoming,
+    IncomingRequest,
     ModelReply,
     Rejected,
     SimulatedApi,
@@ -102,28 +102,28 @@ class ChatApi(SimulatedApi):
         super().__init__(is_configured)
         self._cache = CachedPrefixes(SHORTEST_CACHED_TOKENS)
 
-    def authenticate(self, incoming: Incoming) -> None:
+    def authenticate(self, incoming: IncomingRequest) -> None:
         """Azure takes its key in a header of its own."""
         if (incoming.headers.get("api-key") or incoming.bearer) in ("", BAD_KEY):
             raise openai_error(401, "Incorrect API key provided.", code="invalid_api_key")
 
-    def answer(self, incoming: Incoming) -> ModelReply:
+    def answer(self, incoming: IncomingRequest) -> ModelReply:
         return _answer(msgspec.convert(parse_json(incoming.body), _ChatBody), self._cache)
 
-    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+    def invalid(self, incoming: IncomingRequest, message: str) -> Rejected:
         return openai_error(400, message)
 
-    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+    def rate_limited(self, incoming: IncomingRequest, shortage: Shortage) -> Rejected:
         message = f"Rate limit reached on {shortage.resource} per minute."
         rejection = openai_error(429, message, shortage.resource.split()[-1], "rate_limit_exceeded")
         return rejection.with_retry_after(shortage)
 
-    def overloaded(self, incoming: Incoming) -> Rejected:
+    def overloaded(self, incoming: IncomingRequest) -> Rejected:
         return openai_error(
             503, "The server is overloaded.", "server_error", "server_is_overloaded"
         )
 
-    def too_large(self, incoming: Incoming) -> Rejected:
+    def too_large(self, incoming: IncomingRequest) -> Rejected:
         return openai_error(413, "The request is too large.")
 
     def limit_headers(self, meter: Meter) -> Mapping[str, str]:

@@ -10,7 +10,7 @@ import orjson
 
 from runner.simulator.batches import DAY_S, Batches, SimulatedBatch, SimulatedResult, result_files
 from runner.simulator.openai import openai_error
-from runner.simulator.wire import Incoming, form_parts
+from runner.simulator.wire import IncomingRequest, form_parts
 
 PATH = re.compile(
     r"/v1/(?P<kind>files|batches)(?:/(?P<id>[A-Za-z0-9_-]+)(?:/(?P<action>cancel|content))?)?$"
@@ -36,7 +36,7 @@ class _FileBatchBody(msgspec.Struct, forbid_unknown_fields=True):
     output_expires_after: Any = None
 
 
-def handle(batches: Batches, method: str, incoming: Incoming) -> bytes | dict[str, Any]:
+def handle(batches: Batches, method: str, incoming: IncomingRequest) -> bytes | dict[str, Any]:
     """The body of a 200."""
     found = PATH.search(incoming.path)
     assert found is not None
@@ -73,7 +73,7 @@ def _find(batches: Batches, batch_id: str) -> SimulatedBatch:
     return batch
 
 
-def _upload(batches: Batches, incoming: Incoming) -> dict[str, Any]:
+def _upload(batches: Batches, incoming: IncomingRequest) -> dict[str, Any]:
     parts = form_parts(incoming.headers.get("content-type", ""), incoming.body)
     if "file" not in parts or "purpose" not in parts:
         raise ValueError("A form with file and purpose is required.")
@@ -160,7 +160,7 @@ def _read_lines(content: bytes) -> list[_Line]:
     return lines
 
 
-def _list(batches: Batches, incoming: Incoming) -> dict[str, Any]:
+def _list(batches: Batches, incoming: IncomingRequest) -> dict[str, Any]:
     limit = int(incoming.query.get("limit", 20))
     if not 1 <= limit <= _MAX_PAGE:
         raise ValueError(f"limit must be from 1 to {_MAX_PAGE}.")

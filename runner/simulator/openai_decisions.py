@@ -11,7 +11,7 @@ from runner.simulator.images import IMAGE_TOKENS, check_url
 from runner.simulator.judges import TextJudge, judge_for
 from runner.simulator.openai import ChatApi, openai_error
 from runner.simulator.systemone import JEV
-from runner.simulator.wire import Incoming, ModelReply, count_tokens, fingerprint, parse_json
+from runner.simulator.wire import IncomingRequest, ModelReply, count_tokens, fingerprint, parse_json
 
 MODEL = "gpt-6-luna"
 PROMPT_TOKENS = 120
@@ -74,7 +74,7 @@ class DecisionsApi(ChatApi):
     path = re.compile(r"/v1/decisions$")
     providers = ("openai-decisions",)
 
-    def answer(self, incoming: Incoming) -> ModelReply:
+    def answer(self, incoming: IncomingRequest) -> ModelReply:
         body = msgspec.convert(parse_json(incoming.body), _DecisionsBody)
         if body.model != MODEL and not self.is_configured(body.model):
             message = f"The model {body.model!r} does not exist."

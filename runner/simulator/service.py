@@ -24,7 +24,7 @@ from runner.simulator.systemone import SystemOneApi
 from runner.simulator.wire import (
     MAX_BATCH_BYTES,
     MAX_BODY_BYTES,
-    Incoming,
+    IncomingRequest,
     ModelReply,
     Rejected,
     Response,
@@ -69,7 +69,7 @@ class Service:
         self._request_count += 1
         path, _, query = path.partition("?")
         lowered = {name.lower(): value for name, value in headers.items()}
-        incoming = Incoming(path, lowered, body, f"req_simulated{self._request_count:012d}")
+        incoming = IncomingRequest(path, lowered, body, f"req_simulated{self._request_count:012d}")
         if batch_api := _batch_api(path):
             incoming.query = dict(parse_qsl(query))
             return self._handle_batch(batch_api, method, incoming)
@@ -101,9 +101,11 @@ class Service:
         self.stats.count_request()
         self.stats.refused += 1
         route = self._route(path.partition("?")[0]) or self._apis[SystemOneApi]
-        return self._refusal(route.too_large(Incoming(path, {}, b"", "req_simulated")))
+        return self._refusal(route.too_large(IncomingRequest(path, {}, b"", "req_simulated")))
 
-    def _handle_batch(self, api: type[SimulatedApi], method: str, incoming: Incoming) -> Response:
+    def _handle_batch(
+        self, api: type[SimulatedApi], method: str, incoming: IncomingRequest
+    ) -> Response:
         """A fault that is not a refusal strikes the reply, so what was asked is done even so."""
         route, fault = self._apis[api], self._faults.draw()
         try:
@@ -120,7 +122,7 @@ class Service:
         response.fault = fault
         return response
 
-    def _look_up(self, method: str, incoming: Incoming) -> Response:
+    def _look_up(self, method: str, incoming: IncomingRequest) -> Response:
         if incoming.path == "/stats" and method in ("GET", "DELETE"):
             report = {"simulated": True, "time_scale": self._time_scale} | self.stats.report()
             report["batches"] = self.batches.report()
@@ -150,7 +152,9 @@ class Service:
                 )
         return None
 
-    def _deliver(self, route: SimulatedApi, incoming: Incoming, answered: ModelReply) -> Response:
+    def _deliver(
+        self, route: SimulatedApi, incoming: IncomingRequest, answered: ModelReply
+    ) -> Response:
         """Put a valid request through the limits and the faults."""
         now = self._clock()
         group = self._group(route, answered.model)
@@ -173,7 +177,7 @@ class Service:
         return response
 
     def _faulty(
-        self, fault: str, route: SimulatedApi, incoming: Incoming, answered: ModelReply
+        self, fault: str, route: SimulatedApi, incoming: IncomingRequest, answered: ModelReply
     ) -> Response:
         if refusal := self._refusal_for(fault, route, incoming):
             return self._refusal(refusal)
@@ -183,7 +187,7 @@ class Service:
         return self._bad_gateway(response.delay_s) if fault == "html" else response
 
     def _refusal_for(
-        self, fault: str | None, route: SimulatedApi, incoming: Incoming
+        self, fault: str | None, route: SimulatedApi, incoming: IncomingRequest
     ) -> Rejected | None:
         if fault == "429":
             return route.rate_limited(incoming, Shortage("requests", 1 / self._time_scale))

@@ -14,7 +14,7 @@ from runner.simulator.limits import Shortage
 from runner.simulator.wire import (
     BAD_KEY,
     MAX_BODY_BYTES,
-    Incoming,
+    IncomingRequest,
     ModelReply,
     Rejected,
     SimulatedApi,
@@ -118,29 +118,29 @@ class SystemOneApi(SimulatedApi):
     providers = ("systemone",)
     request_id_header = "x-typesafe-request-id"
 
-    def authenticate(self, incoming: Incoming) -> None:
+    def authenticate(self, incoming: IncomingRequest) -> None:
         key = incoming.bearer
         if not key:
             raise _typed(403, "authentication_error", "No API key was sent.")
         if key == BAD_KEY:
             raise _typed(401, "authentication_error", "Cannot authenticate. Check your API key.")
 
-    def answer(self, incoming: Incoming) -> ModelReply:
+    def answer(self, incoming: IncomingRequest) -> ModelReply:
         return decide(self._document(incoming), incoming, self.is_configured)
 
-    def invalid(self, incoming: Incoming, message: str) -> Rejected:
+    def invalid(self, incoming: IncomingRequest, message: str) -> Rejected:
         return Rejected(400, {"detail": f"Invalid request body: {message}"})
 
-    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected:
+    def rate_limited(self, incoming: IncomingRequest, shortage: Shortage) -> Rejected:
         return _typed(429, "rate_limit_error", f"Rate limit on {shortage.resource} exceeded.")
 
-    def overloaded(self, incoming: Incoming) -> Rejected:
+    def overloaded(self, incoming: IncomingRequest) -> Rejected:
         return _typed(529, "system_overloaded", "The system is overloaded. Try again shortly.")
 
-    def too_large(self, incoming: Incoming) -> Rejected:
+    def too_large(self, incoming: IncomingRequest) -> Rejected:
         return Rejected(413, {"detail": "The request body is larger than 32 MiB."})
 
-    def _document(self, incoming: Incoming) -> Any:
+    def _document(self, incoming: IncomingRequest) -> Any:
         body = incoming.body
         encoding = incoming.headers.get("content-encoding", "identity")
         if encoding not in ("identity", "gzip"):
@@ -158,7 +158,9 @@ class SystemOneApi(SimulatedApi):
         return parse_json(body)
 
 
-def decide(request: Any, incoming: Incoming, is_configured: Callable[[str], bool]) -> ModelReply:
+def decide(
+    request: Any, incoming: IncomingRequest, is_configured: Callable[[str], bool]
+) -> ModelReply:
     """Answer a parsed body, which may have come through another host."""
     _check_shape(request)
     model, state, questions = request["model"], request["state"], request["questions"]
@@ -255,7 +257,7 @@ def _check_question(name: str, question: Any) -> None:
         raise _typed(400, "api_usage_error", f"Question type {kind!r} is not simulated or known.")
 
 
-def _count_images(assets: Any, incoming: Incoming, served: str) -> int:
+def _count_images(assets: Any, incoming: IncomingRequest, served: str) -> int:
     if not assets:
         return 0
     if not isinstance(assets, dict) or not all(isinstance(a, dict) for a in assets.values()):
@@ -276,7 +278,9 @@ def _count_images(assets: Any, incoming: Incoming, served: str) -> int:
     return len(assets)
 
 
-def _count_input(state: Any, questions: dict[str, Any], images: int, incoming: Incoming) -> int:
+def _count_input(
+    state: Any, questions: dict[str, Any], images: int, incoming: IncomingRequest
+) -> int:
     shared = PROMPT_TOKENS + count_tokens(state) + IMAGE_TOKENS * images
     total = shared + count_tokens(questions)
     if total > QUESTION_TOKENS:
@@ -290,7 +294,7 @@ def _count_input(state: Any, questions: dict[str, Any], images: int, incoming: I
     return total
 
 
-def _opted_in(incoming: Incoming, feature: str) -> bool:
+def _opted_in(incoming: IncomingRequest, feature: str) -> bool:
     return incoming.headers.get(f"typesafe-danger-zone-{feature}", "").lower() == "true"
 
 

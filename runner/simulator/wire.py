@@ -51,7 +51,7 @@ class Rejected(Exception):
 
 
 @dataclass(slots=True)
-class Incoming:
+class IncomingRequest:
     """One request. Header names are lower case."""
 
     path: str
@@ -94,7 +94,7 @@ class SimulatedApi(ABC):
         """Whether it serves a model id that the real provider does not have."""
 
     @contextmanager
-    def checking(self, incoming: Incoming) -> Iterator[None]:
+    def checking(self, incoming: IncomingRequest) -> Iterator[None]:
         """Refuse a bad key, and then whatever the block raises a `ValueError` for."""
         self.authenticate(incoming)
         try:
@@ -103,22 +103,22 @@ class SimulatedApi(ABC):
             raise self.invalid(incoming, str(error)) from None
 
     @abstractmethod
-    def authenticate(self, incoming: Incoming) -> None: ...
+    def authenticate(self, incoming: IncomingRequest) -> None: ...
 
     @abstractmethod
-    def answer(self, incoming: Incoming) -> ModelReply: ...
+    def answer(self, incoming: IncomingRequest) -> ModelReply: ...
 
     @abstractmethod
-    def invalid(self, incoming: Incoming, message: str) -> Rejected: ...
+    def invalid(self, incoming: IncomingRequest, message: str) -> Rejected: ...
 
     @abstractmethod
-    def rate_limited(self, incoming: Incoming, shortage: Shortage) -> Rejected: ...
+    def rate_limited(self, incoming: IncomingRequest, shortage: Shortage) -> Rejected: ...
 
     @abstractmethod
-    def overloaded(self, incoming: Incoming) -> Rejected: ...
+    def overloaded(self, incoming: IncomingRequest) -> Rejected: ...
 
     @abstractmethod
-    def too_large(self, incoming: Incoming) -> Rejected: ...
+    def too_large(self, incoming: IncomingRequest) -> Rejected: ...
 
     def limit_headers(self, meter: Meter) -> Mapping[str, str]:
         """What the provider says about the remaining quota."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from runner.providers.catalog import load_catalog
-from runner.runs.estimate import Rehearsed, estimate
+from runner.runs.estimate import RehearsalEstimate, estimate
 from runner.runs.settings import Settings
 
 
@@ -47,7 +47,7 @@ def of_study(study: str, arms: list[str], cases: int, settings: Settings) -> Out
     return _scaled(estimate([work], settings), cases / work.count)
 
 
-def _scaled(found: Rehearsed, factor: float) -> Outlay:
+def _scaled(found: RehearsalEstimate, factor: float) -> Outlay:
     if not found.models:
         return _FREE
     slowest = max(found.models, key=lambda model: model.seconds)

@@ -26,7 +26,7 @@ from runner.work.study.work import StudyWork
 from specs.cases.case_labels import ScoredQuestion
 from specs.errors import UserError
 from specs.files import policy_folder as files
-from specs.files.policy_folder import Evidence, Example, PolicyFile, QuestionGate, Settled
+from specs.files.policy_folder import Evidence, Example, PolicyFile, QuestionGate, SettledThresholds
 from specs.files.study import TRUTH, ArmSpec, QuestionSpec
 from specs.files.usercode import InstalledFunction, UserFunction
 from specs.lists import listed
@@ -78,7 +78,7 @@ def arm_for(route: Route, brief: ArmBrief) -> tuple[Arm, ArmBrief]:
     brief = replace(
         brief,
         arms={**brief.arms, name: spec},
-        settled={**brief.settled, name: Settled(questions=gates)},
+        settled={**brief.settled, name: SettledThresholds(questions=gates)},
     )
     return build_arm(name, brief), brief
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from db.store import Store
-from runner.arms.decided import Gated
+from runner.arms.decided import GatedDecision
 from runner.runs.records import imported_run
 from runner.work.cases.rows import (
     ArmEntry,
@@ -58,7 +58,7 @@ def write_run(store: Store, name: str, cases: int, label_sets: int = 1) -> None:
                 spread = {each: chance if each == answer else (1 - chance) / 3 for each in LABELS}
                 lowest = {"lowest_probability": chance, "lowest_confidence": chance}
                 decision = Decision(answer, chance, chance, spread, measures=lowest)
-                gated = Gated(question="q", kind="choice", decision=decision)
+                gated = GatedDecision(question="q", kind="choice", decision=decision)
                 row = DecisionRow.of("random", arm, case_id, [gated])
                 row.cost_usd, row.time_ms, row.model = price, 100.0 * skill, arm
                 journal.append("decisions", row)

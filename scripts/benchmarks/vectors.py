@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policy.baselines.encoder import Encoder
-from policy.baselines.network import Encoded, key_of
+from policy.baselines.network import TextVector, key_of
 from scripts.benchmarks.measure import SHARED_DATA
 
 FOLDER = Path(os.environ.get("BENCH_VECTORS") or Path(tempfile.gettempdir()) / "runner-vectors")
@@ -51,6 +51,6 @@ def public(name: str, part: str = "train") -> Public:
         FOLDER.mkdir(parents=True, exist_ok=True)
         np.save(saved, Encoder.named().encode_all(texts))
     vectors = np.load(saved)
-    known = {key_of(text): Encoded(each, 0) for text, each in zip(texts, vectors, strict=True)}
+    known = {key_of(text): TextVector(each, 0) for text, each in zip(texts, vectors, strict=True)}
     Encoder.named()._network().kept |= known
     return Public(texts, labels, vectors)

@@ -29,7 +29,7 @@ class QuestionGate(FileTable, frozen=True, kw_only=True):
     threshold: Fraction | None = None
 
 
-class Settled(FileTable, frozen=True, kw_only=True):
+class SettledThresholds(FileTable, frozen=True, kw_only=True):
     """An arm's thresholds, wherever they came from."""
 
     questions: dict[str, QuestionGate]
@@ -51,7 +51,7 @@ class PolicyFile(FileTable, frozen=True, kw_only=True):
     scale_images: bool = False
     questions: dict[str, QuestionSpec]
     arms: dict[str, ArmSpec]
-    thresholds: dict[str, Settled]
+    thresholds: dict[str, SettledThresholds]
     models: dict[str, Model] = {}
     gate: GateSpec = GateSpec()
     data: DataSpec = DataSpec()
@@ -67,7 +67,7 @@ class CommonestText(FileTable, frozen=True, kw_only=True):
     review: bool
 
 
-class Seen(FileTable, frozen=True, kw_only=True):
+class QuestionCounts(FileTable, frozen=True, kw_only=True):
     """What became of one question, over some cases."""
 
     cases: int
@@ -89,7 +89,7 @@ class Seen(FileTable, frozen=True, kw_only=True):
 class Profile(FileTable, frozen=True, kw_only=True):
     """What a policy did with some cases, as counts."""
 
-    questions: dict[str, Seen]
+    questions: dict[str, QuestionCounts]
     versions: Counts
     time_ms: Counts
     cost_usd: Counts

@@ -47,7 +47,7 @@ class SheetPlace:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Original:
+class OriginalTable:
     """A user's table with every cell as they saved it, for writing it out again.
 
     Unlike the rows that are read as cases, it keeps types, and columns that have no name.
@@ -74,7 +74,7 @@ class TableReader(Protocol):
 
     def __iter__(self) -> Iterator[Row]: ...
 
-    def original(self) -> Original: ...
+    def original(self) -> OriginalTable: ...
 
 
 def column_key(name: str) -> str:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from specs.errors import UserError
-from specs.tables.base import MAX_ROW_CHARACTERS, MB, Original, Row
+from specs.tables.base import MAX_ROW_CHARACTERS, MB, OriginalTable, Row
 from specs.tables.cells import decimal_mark
 from specs.tables.grid import SAMPLE_ROWS, Header, Record, find_header, is_blank
 from specs.tables.quotes import RowShape
@@ -30,7 +30,7 @@ class _Division(NamedTuple):
     header: Header
 
 
-class Delimited:
+class DelimitedText:
     def __init__(self, file: TextFile, needed: Sequence[str]) -> None:
         self.file = file
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
@@ -65,7 +65,7 @@ class Delimited:
     def __iter__(self) -> Iterator[Row]:
         return self.header.rows(self.file.path, self._records(), may_shift=True)
 
-    def original(self) -> Original:
+    def original(self) -> OriginalTable:
         return replace(
             self.header.original(self._records(newline=""), len(self.header.cells)),
             decimal_mark=self._decimal_mark,

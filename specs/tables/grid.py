@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from specs.errors import UserError, rows_named
-from specs.tables.base import Original, Row, count_needed, refuse_width, warn_once
+from specs.tables.base import OriginalTable, Row, count_needed, refuse_width, warn_once
 
 SAMPLE_ROWS = 100
 """The header is among this many rows from the top, not counting empty ones."""
@@ -62,7 +62,7 @@ class Header:
                 "If a separator has cut a cell there, put the cell in quotes."
             )
 
-    def original(self, records: Iterable[tuple[int, list[Any]]], width: int) -> Original:
+    def original(self, records: Iterable[tuple[int, list[Any]]], width: int) -> OriginalTable:
         """The first `width` columns, named or not, of the rows that hold anything."""
 
         def rows() -> Iterator[tuple[int, list[Any]]]:
@@ -72,7 +72,7 @@ class Header:
                     yield number, (cells + [None] * width)[:width]
 
         names = self.names
-        return Original(
+        return OriginalTable(
             headings=(self.cells + [""] * width)[:width],
             names=[names.get(position, f"(column {position + 1})") for position in range(width)],
             rows=rows(),

@@ -15,7 +15,7 @@ _INDEX = re.compile(r"-?\d{1,9}")
 
 
 @dataclass(frozen=True, slots=True)
-class Nested:
+class NestedColumn:
     """A column that is read out of another."""
 
     place: tuple[str, ...]
@@ -34,16 +34,16 @@ def place_key(place: Sequence[str]) -> list[str]:
 
 def readings(
     path: Path, name: str, columns: Sequence[str], find: Callable[[str], str | None]
-) -> Iterable[Nested]:
+) -> Iterable[NestedColumn]:
     """Each thing that `name` may mean in a table that has no such column."""
     parts = name.split(".")
     for cut in range(len(parts) - 1, 0, -1):  # the outer column's own name may have dots
         if column := find(".".join(parts[:cut])):
             place = (column, *parts[cut:])
-            yield Nested(place, partial(_at, place))
+            yield NestedColumn(place, partial(_at, place))
     if label_studio.is_task_export(columns):
-        yield Nested(("annotations", name), partial(label_studio.annotated, path, name))
-        yield Nested(("data", *parts), partial(_at, ("data", *parts)))
+        yield NestedColumn(("annotations", name), partial(label_studio.annotated, path, name))
+        yield NestedColumn(("data", *parts), partial(_at, ("data", *parts)))
 
 
 def inner_names(row: Row) -> list[str]:

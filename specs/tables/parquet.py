@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from specs.errors import UserError
-from specs.tables.base import MAX_STREAMED_BYTES, Original, Row, refuse_size, refuse_width
+from specs.tables.base import MAX_STREAMED_BYTES, OriginalTable, Row, refuse_size, refuse_width
 from specs.tables.records import nested_value, too_deep
 
 MAX_ROWS = 50_000_000
@@ -65,9 +65,9 @@ class Parquet:
             )
         return names[int(cell)]
 
-    def original(self) -> Original:
+    def original(self) -> OriginalTable:
         rows = self._read(_as_value)
-        return Original(
+        return OriginalTable(
             headings=self.columns, names=self.columns, rows=rows, parquet_file=self.path
         )
 

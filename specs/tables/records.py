@@ -13,7 +13,7 @@ from specs.tables.base import (
     ABSENT,
     MAX_DEPTH,
     MAX_LOADED_BYTES,
-    Original,
+    OriginalTable,
     Row,
     SpeltNumber,
     column_key,
@@ -72,13 +72,13 @@ class JsonRows:
             if any(values.values()):
                 yield Row(number, values)
 
-    def original(self) -> Original:
+    def original(self) -> OriginalTable:
         def rows() -> Iterator[tuple[int, list[Any]]]:
             for number, record in self._records():
                 cells = {self.column_of.get(key): value for key, value in record.items()}
                 yield number, [cells.get(column, ABSENT) for column in self.columns]
 
-        return Original(headings=self.columns, names=self.columns, rows=rows())
+        return OriginalTable(headings=self.columns, names=self.columns, rows=rows())
 
     def _add_columns(self, record: dict[str, Any]) -> None:
         """A key that only respells an earlier one, such as `Label` for `label`, is that column."""

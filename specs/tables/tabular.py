@@ -19,8 +19,8 @@ from specs.tables.base import (
     refuse_size,
 )
 from specs.tables.cells import decimal_mark, fold, parse_bool, parse_date, parse_number
-from specs.tables.delimited import Delimited
-from specs.tables.nested import Nested, inner_names, place_key, readings
+from specs.tables.delimited import DelimitedText
+from specs.tables.nested import NestedColumn, inner_names, place_key, readings
 from specs.tables.parquet import Parquet
 from specs.tables.records import InMemory, JsonRows
 from specs.tables.text_file import TextFile
@@ -60,7 +60,7 @@ class Rows:
     path: Path
     source: TableReader
     needed: Sequence[str] = ()
-    _nested: dict[str, Nested | None] = field(default_factory=dict)
+    _nested: dict[str, NestedColumn | None] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -95,7 +95,7 @@ class Rows:
 
     def derive(self, name: str, read: Callable[[Row], Any]) -> str:
         """Give the rows that are read from now on a column that is made from their others."""
-        self._nested[name] = Nested((name,), read)
+        self._nested[name] = NestedColumn((name,), read)
         return name
 
     def holds(self, outer: str, inner: str) -> bool:
@@ -104,7 +104,7 @@ class Rows:
         around, within = (place_key(places.get(name, [name])) for name in (outer, inner))
         return outer == inner or (inner in places and within[: len(around)] == around)
 
-    def _occurs(self, nested: Nested) -> bool:
+    def _occurs(self, nested: NestedColumn) -> bool:
         return any(nested.read(row) is not None for row in self.source)
 
     def _find_outer(self, name: str) -> str | None:
@@ -127,7 +127,7 @@ class Rows:
     def describe_columns(self) -> str:
         """What to tell someone who named a column that is not there."""
         text = f"its columns are {shortened([repr(column[:40]) for column in self.columns], 30)}"
-        if isinstance(self.source, Delimited | Workbook):
+        if isinstance(self.source, DelimitedText | Workbook):
             if not any(map(self.find, self.needed)):
                 return f"{text}. If that is a row of data, add a header row that names the columns"
         elif inner := [name for row in islice(self.source, 1) for name in inner_names(row)]:
@@ -138,7 +138,7 @@ class Rows:
         nested = [each for each in self._nested.values() if each]
         return self._with_nested(nested) if nested else iter(self.source)
 
-    def _with_nested(self, nested: Sequence[Nested]) -> Iterator[Row]:
+    def _with_nested(self, nested: Sequence[NestedColumn]) -> Iterator[Row]:
         for row in self.source:
             row.values.update({each.name: each.read(row) for each in nested})
             yield row
@@ -208,4 +208,4 @@ def _open(
         return JsonRows(file, needed)
     if first.startswith(FASTTEXT_PREFIX):
         return FastTextLines(file)
-    return Delimited(file, needed)
+    return DelimitedText(file, needed)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from specs.errors import UserError
-from specs.tables.base import MAX_ROW_CHARACTERS, Original, Row, TableReader, refuse_size
+from specs.tables.base import MAX_ROW_CHARACTERS, OriginalTable, Row, TableReader, refuse_size
 from specs.tables.text_file import TextFile
 
 FASTTEXT_PREFIX = "__label__"
@@ -27,7 +27,7 @@ class FastTextLines:
                 labels, text = _FASTTEXT_LABEL.findall(line), _FASTTEXT_LABEL.sub("", line)
                 yield Row(number, {"label": ";".join(labels), "text": text.strip()})
 
-    def original(self) -> Original:
+    def original(self) -> OriginalTable:
         return _as_table(self)
 
 
@@ -57,7 +57,7 @@ class ClassFolders:
             label, text = file.path.parent.name, "".join(file.decoded()).strip()
             yield Row(number, {"file": f"{label}/{file.path.name}", "text": text, "label": label})
 
-    def original(self) -> Original:
+    def original(self) -> OriginalTable:
         return _as_table(self)
 
 
@@ -65,6 +65,6 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(each for each in folder.iterdir() if not each.name.startswith("."))
 
 
-def _as_table(reader: TableReader) -> Original:
+def _as_table(reader: TableReader) -> OriginalTable:
     rows = ((row.number, list(row.values.values())) for row in reader)
-    return Original(headings=reader.columns, names=reader.columns, rows=rows)
+    return OriginalTable(headings=reader.columns, names=reader.columns, rows=rows)

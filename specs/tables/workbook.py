@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from specs.errors import UserError, unknown
-from specs.tables.base import MAX_LOADED_BYTES, Original, Row, SheetPlace, refuse_size
+from specs.tables.base import MAX_LOADED_BYTES, OriginalTable, Row, SheetPlace, refuse_size
 from specs.tables.cells import fold
 from specs.tables.grid import SAMPLE_ROWS, Header, Record, find_header, is_blank
 
@@ -51,7 +51,7 @@ class Workbook:
     def __iter__(self) -> Iterator[Row]:
         return self.header.rows(self.path, self.records, may_shift=False)
 
-    def original(self) -> Original:
+    def original(self) -> OriginalTable:
         """The values that the sheet shows, without its formulas and formatting."""
         from python_calamine import CalamineWorkbook
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from specs.errors import UserError
-from specs.tables.base import ABSENT, MAX_ROW_CHARACTERS, Original, SpeltNumber, warn_once
+from specs.tables.base import ABSENT, MAX_ROW_CHARACTERS, OriginalTable, SpeltNumber, warn_once
 from specs.tables.parquet import connect, metadata_of
 
 MAX_WORKBOOK_ROWS = 1_048_575
@@ -67,7 +67,7 @@ class WidenedRow(NamedTuple):
 class WidenedTable:
     """A user's table, and the columns that go on its right."""
 
-    original: Original
+    original: OriginalTable
     columns: Mapping[str, type]
     rows: Iterable[WidenedRow]
     keeps_every_row: bool = True

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scipy.stats import binomtest
 
 from db.store import Store
-from runner.arms.decided import Gated
+from runner.arms.decided import GatedDecision
 from runner.work.cases.rows import CaseRow, DecisionRow, LabelEntry, StratumEntry, StudyRow
 from specs.answers import Usage
 from specs.cases.case_file import Stratum
@@ -28,7 +28,7 @@ def record(store, run, cases, arms, *, planned=(), **plan):
             for case_id, answer, reason in decided:
                 repeats[case_id] += 1
                 decision = Decision(answer) if isinstance(answer, str) else answer
-                gated = Gated(question="q", kind="choice", decision=decision, reason=reason)
+                gated = GatedDecision(question="q", kind="choice", decision=decision, reason=reason)
                 row = DecisionRow.of("s", arm, case_id, [gated], repeat=repeats[case_id])
                 row.charge(Usage(1, 0, 100, 120, 50, 0, None if reason == "timeout" else 0.01))
                 journal.append("decisions", row)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from policy.recheck import Conduct, Rechecker
+from policy.recheck import ArmConduct, Rechecker
 
 SEEDS = 100
 
@@ -35,11 +35,13 @@ def outcomes(was, now, *, is_quick=False):
 
 
 def steady(case, draws):
-    return Conduct(("rare" if case % 20 == 0 else "ab"[case % 2],), measures=(0.9,))
+    return ArmConduct(("rare" if case % 20 == 0 else "ab"[case % 2],), measures=(0.9,))
 
 
 def noisy(chance):
-    return lambda case, draws: Conduct(("c",)) if draws.random() < chance else steady(case, draws)
+    return lambda case, draws: (
+        ArmConduct(("c",)) if draws.random() < chance else steady(case, draws)
+    )
 
 
 def test_a_steady_arm_is_given_eight_cases():
@@ -60,10 +62,10 @@ def test_a_random_arm_is_seldom_refused_and_costs_few_decisions(arm, is_quick):
 
 
 CHANGES = {
-    "one answer for all": lambda case, draws: Conduct(("a",), measures=(0.9,)),
+    "one answer for all": lambda case, draws: ArmConduct(("a",), measures=(0.9,)),
     "a rare class is lost": lambda case, draws: steady(case + 2 * (case % 20 == 0), draws),
     "less sure": lambda case, draws: steady(case, draws)._replace(measures=(0.8,)),
-    "other answers, and measures that vary": lambda case, draws: Conduct(
+    "other answers, and measures that vary": lambda case, draws: ArmConduct(
         ("a",), measures=(draws.random(),)
     ),
 }

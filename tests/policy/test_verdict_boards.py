@@ -9,7 +9,15 @@ import pytest
 from policy.binomial import at_most
 from policy.routes import PERSON, parse_route
 from policy.sizing import cases_to_clear
-from policy.verdict.board import NOTHING, UNREACHED, Played, Review, alone, distinct, load_of
+from policy.verdict.board import (
+    NOTHING,
+    UNREACHED,
+    PolicyOutcomes,
+    Review,
+    alone,
+    distinct,
+    load_of,
+)
 from policy.verdict.losses import Losses
 from policy.verdict.sequence import GRID, independent_units, starts_for, thresholds_of
 from runner.analysis.statistics import Unit, paired_tests
@@ -97,8 +105,8 @@ def test_an_assumed_person_errs_first_on_the_decided_cases_that_are_handed_on(ha
     label = np.zeros(200, int)
     board = with_person(pair(label, label, sure=np.where(first(handed, 200), 0.5, 0.9)))
     board = changed(board, "cheap", decided=first(100, 200))
-    assert Played(board, parse_route(GATED + PERSON)).correct[0] == pytest.approx(right)
-    assert Played(pair(label, label), alone("cheap")).assumed_errors_left == 0
+    assert PolicyOutcomes(board, parse_route(GATED + PERSON)).correct[0] == pytest.approx(right)
+    assert PolicyOutcomes(pair(label, label), alone("cheap")).assumed_errors_left == 0
 
 
 def test_only_whole_losses_of_equal_groups_are_a_plain_count():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from policy.routes import NEVER, PERSON, parse_route
-from policy.verdict.board import NOTHING, UNREACHED, Played, Review, alone
+from policy.verdict.board import NOTHING, UNREACHED, PolicyOutcomes, Review, alone
 from policy.verdict.checks import Goal
 from policy.verdict.losses import Losses
 from policy.verdict.risk import FIRST_RISK, RISK
@@ -122,8 +122,8 @@ def test_an_assumed_persons_errors_fall_on_the_cases_handed_to_them():
     policy = "cheap if confidence >= 0.9 else person"
     answer, check = checked(board, Goal(replace=PERSON, margin=0.02), policy)
     assert (answer, check.losses.mean) == ("no", pytest.approx(0.036))
-    assert Played(board, parse_route(policy)).correct[is_hard].mean() == pytest.approx(0.75)
-    assert Played(board, alone(PERSON)).correct.mean() == pytest.approx(0.95)
+    assert PolicyOutcomes(board, parse_route(policy)).correct[is_hard].mean() == pytest.approx(0.75)
+    assert PolicyOutcomes(board, alone(PERSON)).correct.mean() == pytest.approx(0.95)
 
 
 def test_a_threshold_for_each_answer_protects_a_rare_class_and_keeps_the_rest():

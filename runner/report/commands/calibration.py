@@ -6,11 +6,11 @@ from dataclasses import astuple
 
 from policy.calibration import margin_threshold
 from runner.analysis.calibration import Calibration
-from runner.analysis.chosen import ByError, ByMargin, Chosen
-from runner.analysis.subject import About, Parts, Scoped, section_of
+from runner.analysis.chosen import ByError, ByMargin, ChosenThreshold
+from runner.analysis.subject import AboutTheRun, ChoosingAndScoringSplits, FigureScope, section_of
 from runner.output import figures
 from runner.output.document import Section
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report.commands.shared import (
     Titled,
     add_tables,
@@ -73,7 +73,7 @@ def _shorten(found: Calibration, section: Section, tables: Titled) -> None:
 
 
 def _add_measures(section: Section, tables: Titled, found: Calibration) -> None:
-    def add(title: str, of: Scoped, arm: str, cells: Row) -> None:
+    def add(title: str, of: FigureScope, arm: str, cells: Row) -> None:
         tables[title].append(scope(of) | {"arm": arm_name(arm, of.study, found)} | cells)
 
     section.note(*label_set_notes(found.defaulted))
@@ -120,7 +120,7 @@ def _add_measures(section: Section, tables: Titled, found: Calibration) -> None:
     for band in found.reliability:
         cells = {
             "measure": band.measure,
-            "bin": Shown([band.low, band.high], f"{band.low:.3g}-{band.high:.3g}"),
+            "bin": RoundedCell([band.low, band.high], f"{band.low:.3g}-{band.high:.3g}"),
             "n": band.n,
             "correct": band.correct,
             "mean": figures.rounded(band.mean),
@@ -170,7 +170,12 @@ def _add_thresholds(section: Section, tables: Titled, found: Calibration) -> Non
 
 
 def _add_by_error(
-    section: Section, tables: Titled, about: About, chosen: Chosen, seen: ByError, parts: Parts
+    section: Section,
+    tables: Titled,
+    about: AboutTheRun,
+    chosen: ChosenThreshold,
+    seen: ByError,
+    parts: ChoosingAndScoringSplits,
 ) -> None:
     limit, name = f"{seen.max_error * 100:g}%", "same cases" if parts.same_cases else "held out"
     where = f"{chosen.arm}, {chosen.key}" if len(about.questions) > 1 else chosen.arm
@@ -206,7 +211,7 @@ def _add_by_error(
         )
 
 
-def reason(chosen: Chosen) -> str | None:
+def reason(chosen: ChosenThreshold) -> str | None:
     """Why there is no threshold, or why the rule's was overridden. It is recorded too."""
     seen = chosen.evidence
     if isinstance(seen, ByError):
@@ -222,7 +227,7 @@ def reason(chosen: Chosen) -> str | None:
     return (chosen.override_reason or "at or above the rule") if chosen.overridden else None
 
 
-def _why_no_bound(chosen: Chosen, seen: ByError) -> str:
+def _why_no_bound(chosen: ChosenThreshold, seen: ByError) -> str:
     limiting = (each.cases for each in seen.cohorts if each.cohort == seen.limiting_cohort)
     cases = next(limiting, seen.cases)
     if chosen.withheld == "too_few_cases":
@@ -238,7 +243,7 @@ def _why_no_bound(chosen: Chosen, seen: ByError) -> str:
     return f"{why}. The lowest bound that these cases can show is --max-error {seen.lowest_bound:g}"
 
 
-def _margin_row(chosen: Chosen, seen: ByMargin) -> Row:
+def _margin_row(chosen: ChosenThreshold, seen: ByMargin) -> Row:
     if chosen.threshold is None:
         source = "withheld"
     elif chosen.overridden:

@@ -9,7 +9,7 @@ from runner.analysis.subject import section_of
 from runner.output import figures
 from runner.output.document import Section, counted
 from runner.output.junit import Check
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report.commands.shared import Titled, add_tables, scope, section_about
 
 _FACTORS = ("model", "served_version", "questions", "state", "policy", "cases")
@@ -168,12 +168,16 @@ def _factor(factor: Factor) -> str:
     return f"{factor.before} to {factor.after}" if is_named else factor.status
 
 
-def _in_a_word(change: Change) -> Shown | str | None:
+def _in_a_word(change: Change) -> RoundedCell | str | None:
     if change.change is None:
         return None
     if change.is_clear:
         word = "better" if change.change > 0 else "worse"
-        return Shown(word, f"{word}, perhaps by failures") if change.failures_may_explain else word
+        return (
+            RoundedCell(word, f"{word}, perhaps by failures")
+            if change.failures_may_explain
+            else word
+        )
     return "within the noise" if change.fixed or change.broke or change.change else "the same"
 
 
@@ -184,7 +188,7 @@ def _result(change: Change) -> Row:
         "matched": change.matched,
         "A": figures.percent(change.a, 1),
         "B": figures.percent(change.b, 1),
-        "change": Shown(change.change, points),
+        "change": RoundedCell(change.change, points),
         "broke": change.broke,
         "fixed": change.fixed,
         "p_value": figures.p_value(change.p_value),

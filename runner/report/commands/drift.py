@@ -11,7 +11,7 @@ from runner.analysis.subject import section_of
 from runner.output import figures
 from runner.output.document import Exhibit, Finding, Section, counted, listed, sentences
 from runner.output.junit import Check
-from runner.output.tables import Row, Shown, Table, table
+from runner.output.tables import RoundedCell, Row, Table, table
 
 _MOST_TOLD = 3
 # The most harmful first, which is the order in which they are told.
@@ -249,7 +249,7 @@ def _when(period: str) -> str:
     return f" in {period}" if period in (LAST_DAY, LAST_WEEK) else f" on {period}"
 
 
-def _amount(shift: Shift, value: float) -> Shown:
+def _amount(shift: Shift, value: float) -> RoundedCell:
     if shift.measure == "latency":
         return figures.milliseconds(value)
     return figures.dollars(value * 1000) if shift.measure == "cost" else figures.percent(value, 1)

@@ -11,7 +11,7 @@ from runner.analysis.error_costs import ArmErrors, Direction, Errors, PriceRange
 from runner.analysis.subject import section_of
 from runner.output import figures
 from runner.output.document import Section
-from runner.output.tables import FOR_PEOPLE, Row, Shown
+from runner.output.tables import FOR_PEOPLE, RoundedCell, Row
 from runner.report.commands.shared import (
     Titled,
     add_tables,
@@ -79,9 +79,9 @@ def _with_cases(found: Errors, confusion: Confusion) -> list[Row]:
     named = {
         "arm": arm_name(confusion.arm, confusion.study, found),
         "confusion": f"{confusion.label} as {confusion.answer}",
-        "n": Shown(confusion.n, f"{confusion.n:,}"),
+        "n": RoundedCell(confusion.n, f"{confusion.n:,}"),
     }
-    blank = {"arm": "", "confusion": "", "n": Shown(confusion.n, "")}
+    blank = {"arm": "", "confusion": "", "n": RoundedCell(confusion.n, "")}
     return [
         where
         | (blank if place else named)
@@ -133,7 +133,7 @@ def _counts(errors: ArmErrors) -> Row:
         if len(ranked) > COMMONEST:
             text += f", and {len(ranked) - COMMONEST} more"
         listed = [{"label": a, "answer": b, "n": count} for (a, b), count in ranked]
-        row["directions"] = Shown(listed, text or "none")
+        row["directions"] = RoundedCell(listed, text or "none")
     if errors.cost_per_100 is not None:
         row["cost/100"] = figures.rounded(errors.cost_per_100, 1)
     return row
@@ -145,10 +145,10 @@ def _range(prices: PriceRange) -> Row:
 
     ends = prices.end_interval
     return {
-        "from": Shown(prices.start, price(prices.start)),
-        "to": Shown(prices.end, price(prices.end)),
+        "from": RoundedCell(prices.start, price(prices.start)),
+        "to": RoundedCell(prices.end, price(prices.end)),
         "best": ", ".join(prices.best),
-        "to, 95%": ends and Shown(list(ends), f"{price(ends[0])} to {price(ends[1])}"),
+        "to, 95%": ends and RoundedCell(list(ends), f"{price(ends[0])} to {price(ends[1])}"),
     }
 
 

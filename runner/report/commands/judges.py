@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from runner.analysis.judges import AGREED, Agreement, Halves, Judges, LabelSetScore, Ranking
-from runner.analysis.subject import About, Scoped, section_of
+from runner.analysis.subject import AboutTheRun, FigureScope, section_of
 from runner.output import figures
 from runner.output.document import Section
-from runner.output.tables import FOR_PEOPLE, UNKNOWN, Row, Shown
+from runner.output.tables import FOR_PEOPLE, UNKNOWN, RoundedCell, Row
 from runner.report.commands.shared import (
     Titled,
     add_tables,
@@ -69,12 +69,12 @@ def _score(found: Judges, score: LabelSetScore) -> Row:
 def _side_by_side(found: Judges, scores: Sequence[LabelSetScore]) -> list[Row]:
     """A row for each arm, and a column for each label set, split and cohort."""
     headings = [", ".join([each.label_set, *_parts(each)]) for each in scores]
-    by_arm: dict[str, dict[str, Shown | None]] = {}
+    by_arm: dict[str, dict[str, RoundedCell | None]] = {}
     for each, heading in zip(scores, headings, strict=True):
         cells = by_arm.setdefault(arm_name(each.arm, each.study, found), dict.fromkeys(headings))
         ends = figures.interval(each.ci_low, each.ci_high).text.removesuffix("%")
         text = f"{figures.percent(each.accuracy).text} of {each.cases} ({ends})"
-        cells[heading] = Shown(each.accuracy, text)
+        cells[heading] = RoundedCell(each.accuracy, text)
     return [{"arm": name, **cells} for name, cells in by_arm.items()]
 
 
@@ -85,11 +85,11 @@ def _ranking(ranking: Ranking) -> Row:
     return scope(ranking) | {
         "ranking": _order(ranking),
         "top two, p": figures.p_value(ranking.top_two_p),
-        "beyond the noise": Shown(clear, text),
+        "beyond the noise": RoundedCell(clear, text),
     }
 
 
-def _ranking_notes(found: Judges, about: About, rankings: Sequence[Ranking]) -> Iterator[str]:
+def _ranking_notes(found: Judges, about: AboutTheRun, rankings: Sequence[Ranking]) -> Iterator[str]:
     """The notes on one question's rankings."""
     if not all(each.same_cases for each in rankings):
         yield (
@@ -120,11 +120,11 @@ def _order(ranking: Ranking) -> str:
     return text
 
 
-def _parts(of: Scoped) -> list[str]:
+def _parts(of: FigureScope) -> list[str]:
     return [name for name in (of.split, of.cohort) if name != "all"]
 
 
-def _where(of: Scoped) -> str:
+def _where(of: FigureScope) -> str:
     labels = "where all agree" if of.label_set == AGREED else f"under {of.label_set}"
     return f"{labels} ({', '.join(_parts(of))})" if _parts(of) else labels
 

@@ -10,7 +10,7 @@ from policy.verdict.checks import deciding
 from runner.analysis.verdict import Verdict
 from runner.output import figures
 from runner.output.commands import command_line
-from runner.output.display import Displayed
+from runner.output.display import Displayable
 from runner.output.document import Finding, Section, sentences
 from runner.output.tables import FOR_PEOPLE, table
 from runner.report.commands.verdict import record, tries
@@ -19,7 +19,7 @@ from runner.report.commands.verdict.checks import detail, promised
 from runner.report.commands.verdict.saving import period
 
 
-class _Ended(Protocol):
+class _RunEnded(Protocol):
     @property
     def run(self) -> str: ...
     @property
@@ -36,8 +36,8 @@ class _Folder(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Learned(Displayed):
-    result: _Ended
+class Learned(Displayable):
+    result: _RunEnded
     """The run that tested the student."""
     log: str
     """The run that holds the log."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from runner.output import figures
 from runner.output.tables import Row, Table
-from specs.files.policy_folder import Counts, Profile, Seen
+from specs.files.policy_folder import Counts, Profile, QuestionCounts
 
 MOST_ANSWERS = 15
 
@@ -55,7 +55,9 @@ def _commonest(by_column: Mapping[str, Counts]) -> dict[str, Counter[str]]:
     return found
 
 
-def _row(heading: str, name: str, seen: Mapping[str, Seen], counts: Mapping[str, int]) -> Row:
+def _row(
+    heading: str, name: str, seen: Mapping[str, QuestionCounts], counts: Mapping[str, int]
+) -> Row:
     row: Row = {heading: name}
     for column, each in seen.items():
         share = figures.percent(counts[column] / each.cases, 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from policy.verdict.checks import MARGIN
 from runner.analysis.board import AssumedPerson
-from runner.analysis.routing import Followed, Gaps, Outcome, Routing, Sweep
+from runner.analysis.routing import Gaps, Outcome, QuestionRouting, Routing, Sweep
 from runner.analysis.subject import section_of
 from runner.output import figures
 from runner.output.document import Section
@@ -47,7 +47,7 @@ def section(found: Routing, output_format: str) -> Section:
 
 
 def _add_policies(
-    section: Section, tables: Titled, found: Sequence[Followed], money: Money
+    section: Section, tables: Titled, found: Sequence[QuestionRouting], money: Money
 ) -> None:
     for each in found:
         section.note(*label_set_notes(each.defaulted), *_cautions(each))
@@ -111,7 +111,7 @@ def _add_sweeps(section: Section, tables: Titled, found: Sequence[Sweep], money:
         )
 
 
-def _cautions(found: Followed) -> Iterator[str]:
+def _cautions(found: QuestionRouting) -> Iterator[str]:
     yield from gap_notes(found.gaps)
     yield from assumption(found.assumed)
     if not found.is_fair:

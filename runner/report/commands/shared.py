@@ -4,7 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeAlias
 
-from runner.analysis.subject import HELD_OUT, About, Analysis, Parts, Scoped
+from runner.analysis.subject import (
+    HELD_OUT,
+    AboutTheRun,
+    Analysis,
+    ChoosingAndScoringSplits,
+    FigureScope,
+)
 from runner.output.document import Section
 from runner.output.tables import Row, table
 
@@ -14,7 +20,7 @@ Titled: TypeAlias = defaultdict[str, list[Row]]
 """Rows, by the title of their table."""
 
 
-def section_about(*runs: About) -> Section:
+def section_about(*runs: AboutTheRun) -> Section:
     """An empty section, with what a reader must know of the runs."""
     section = Section(simulated=any(each.simulated for each in runs))
     unfinished = {each.run: each.status for each in runs if each.status != "done"}
@@ -61,7 +67,7 @@ def label_set_notes(defaulted: Iterable[str]) -> list[str]:
     return [f"Scored on the label set {name}: --label-set picks another." for name in defaulted]
 
 
-def scope(of: Scoped) -> Row:
+def scope(of: FigureScope) -> Row:
     names = ("study", "question", "label_set", "split", "cohort")
     return {name: getattr(of, name) for name in names}
 
@@ -78,7 +84,7 @@ def arm_name(arm: str, study: str, found: Analysis) -> str:
     return f"{arm} (saw the truth)" if saw_truth else arm
 
 
-def how_chosen(parts: Parts) -> str:
+def how_chosen(parts: ChoosingAndScoringSplits) -> str:
     if parts.same_cases:
         how = f"Chosen and scored on the same cases ({parts.choose}), so the score flatters."
     else:
@@ -86,7 +92,7 @@ def how_chosen(parts: Parts) -> str:
     return " ".join([how, *split_warnings(parts)])
 
 
-def split_warnings(parts: Parts) -> list[str]:
+def split_warnings(parts: ChoosingAndScoringSplits) -> list[str]:
     choose, score = parts.choose, parts.score
     warnings = []
     if choose in HELD_OUT:

@@ -23,13 +23,13 @@ from runner.report.study import (
 from runner.report.study.reading import ReportedStudy
 
 
-class Where(Enum):
+class ShownIn(Enum):
     REPORT = auto()
     TERMINAL_TOO = auto()
 
 
 Part: TypeAlias = Callable[[ReportedStudy, Section], None]
-Parts: TypeAlias = dict[Part, Where]
+Parts: TypeAlias = dict[Part, ShownIn]
 
 
 def _on_use(module: str, function: str) -> Part:
@@ -43,44 +43,44 @@ def _on_use(module: str, function: str) -> Part:
 
 # In the order shown. A part that is not shown is not run, so the terminal pays only for its own.
 OF_CASES: Parts = {
-    _on_use("verdict", "opening"): Where.REPORT,
-    findings.add: Where.REPORT,
-    cautions.went_wrong: Where.TERMINAL_TOO,
-    cautions.left_out: Where.TERMINAL_TOO,
-    cautions.too_sure: Where.REPORT,
-    cautions.no_better_than_guessing: Where.TERMINAL_TOO,
-    live.add: Where.TERMINAL_TOO,
-    at_work.add: Where.TERMINAL_TOO,
-    live.review_queue: Where.TERMINAL_TOO,
-    _on_use("verdict", "exhibits"): Where.REPORT,
-    names.add: Where.REPORT,
-    accuracy.overall: Where.TERMINAL_TOO,
-    accuracy.other_measures: Where.TERMINAL_TOO,
-    accuracy.comparisons: Where.TERMINAL_TOO,
-    accuracy.by_slice: Where.REPORT,
-    checks.stability: Where.TERMINAL_TOO,
-    checks.fallbacks: Where.TERMINAL_TOO,
-    checks.order_bias: Where.TERMINAL_TOO,
-    checks.versions: Where.TERMINAL_TOO,
-    sheet.gate: Where.TERMINAL_TOO,
-    steps.add: Where.TERMINAL_TOO,
-    own_tables.add: Where.TERMINAL_TOO,
-    limits.add: Where.TERMINAL_TOO,
-    _on_use("gating", "add"): Where.REPORT,
-    _on_use("confusion", "add"): Where.REPORT,
-    checks.label_agreement: Where.TERMINAL_TOO,
-    sheet.details: Where.REPORT,
+    _on_use("verdict", "opening"): ShownIn.REPORT,
+    findings.add: ShownIn.REPORT,
+    cautions.went_wrong: ShownIn.TERMINAL_TOO,
+    cautions.left_out: ShownIn.TERMINAL_TOO,
+    cautions.too_sure: ShownIn.REPORT,
+    cautions.no_better_than_guessing: ShownIn.TERMINAL_TOO,
+    live.add: ShownIn.TERMINAL_TOO,
+    at_work.add: ShownIn.TERMINAL_TOO,
+    live.review_queue: ShownIn.TERMINAL_TOO,
+    _on_use("verdict", "exhibits"): ShownIn.REPORT,
+    names.add: ShownIn.REPORT,
+    accuracy.overall: ShownIn.TERMINAL_TOO,
+    accuracy.other_measures: ShownIn.TERMINAL_TOO,
+    accuracy.comparisons: ShownIn.TERMINAL_TOO,
+    accuracy.by_slice: ShownIn.REPORT,
+    checks.stability: ShownIn.TERMINAL_TOO,
+    checks.fallbacks: ShownIn.TERMINAL_TOO,
+    checks.order_bias: ShownIn.TERMINAL_TOO,
+    checks.versions: ShownIn.TERMINAL_TOO,
+    sheet.gate: ShownIn.TERMINAL_TOO,
+    steps.add: ShownIn.TERMINAL_TOO,
+    own_tables.add: ShownIn.TERMINAL_TOO,
+    limits.add: ShownIn.TERMINAL_TOO,
+    _on_use("gating", "add"): ShownIn.REPORT,
+    _on_use("confusion", "add"): ShownIn.REPORT,
+    checks.label_agreement: ShownIn.TERMINAL_TOO,
+    sheet.details: ShownIn.REPORT,
 }
 OF_POSITIONS: Parts = {
-    findings.add: Where.REPORT,
-    cautions.went_wrong: Where.TERMINAL_TOO,
-    cautions.too_sure: Where.TERMINAL_TOO,
-    positions.add: Where.TERMINAL_TOO,
-    accuracy.by_slice: Where.REPORT,
-    _on_use("gating", "add"): Where.REPORT,
-    checks.stability: Where.REPORT,
-    checks.order_bias: Where.REPORT,
-    checks.versions: Where.REPORT,
+    findings.add: ShownIn.REPORT,
+    cautions.went_wrong: ShownIn.TERMINAL_TOO,
+    cautions.too_sure: ShownIn.TERMINAL_TOO,
+    positions.add: ShownIn.TERMINAL_TOO,
+    accuracy.by_slice: ShownIn.REPORT,
+    _on_use("gating", "add"): ShownIn.REPORT,
+    checks.stability: ShownIn.REPORT,
+    checks.order_bias: ShownIn.REPORT,
+    checks.versions: ShownIn.REPORT,
 }
 
 
@@ -88,7 +88,7 @@ def section(study: ReportedStudy) -> Section:
     found = Section(study.plan["title"] or f"Study {study.name}")
     found.note(*study.plan["notes"] or ())
     for add, where in (OF_POSITIONS if study.of_positions else OF_CASES).items():
-        if where is Where.TERMINAL_TOO or not study.brief:
+        if where is ShownIn.TERMINAL_TOO or not study.brief:
             add(study, found)
     if study.named:
         found.problems = [f"In {study.name}: {problem}" for problem in found.problems]

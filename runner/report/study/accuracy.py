@@ -3,7 +3,7 @@
 from runner.output import figures
 from runner.output.charts import Axis, Intervals, PointEstimate
 from runner.output.document import Section
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report.source import (
     Cell,
     QueryRows,
@@ -108,7 +108,7 @@ def by_slice(study: ReportedStudy, section: Section) -> None:
 def _scores(found: QueryRows) -> dict[str, Cell]:
     decimals = 1 if any(row["cases"] >= 1000 for row in found.rows) else 0
 
-    def ends(row: Row) -> Shown:
+    def ends(row: Row) -> RoundedCell:
         return figures.interval(row["ci_low"], row["ci_high"], decimals)
 
     is_repeated = any(row["cases"] != row["n"] for row in found.rows)
@@ -215,8 +215,8 @@ def _cells(measures: dict[str, str]) -> dict[str, Cell]:
     return {heading: cell(measure) for measure, heading in measures.items()}
 
 
-def _with_interval(row: Row) -> Shown:
+def _with_interval(row: Row) -> RoundedCell:
     value, low, high = row["value"], row["ci_low"], row["ci_high"]
     if low is None:
         return figures.percent(value, 1)
-    return Shown(value, f"{value:z.2f} ({low:z.2f} to {high:z.2f})")
+    return RoundedCell(value, f"{value:z.2f} ({low:z.2f} to {high:z.2f})")

@@ -18,7 +18,7 @@ from runner.report.commands.profile import per_1000, tables
 from runner.report.source import Cell, StoreQueries, interval, percent, share
 from runner.report.study.reading import ReportedStudy
 from specs.errors import UserError
-from specs.files.policy_folder import Counts, Seen
+from specs.files.policy_folder import Counts, QuestionCounts
 
 MOST_DIFFERENCES = 20
 _MOST_LINES = 6
@@ -111,10 +111,10 @@ def _over_time(study: ReportedStudy, subject: Subject, section: Section) -> None
     }
     last = list(seen.values())[-1]
 
-    def shares(count: Callable[[Seen], int]) -> list[float | None]:
+    def shares(count: Callable[[QuestionCounts], int]) -> list[float | None]:
         return [count(each) / each.cases for each in seen.values()]
 
-    def of_each(counts: Callable[[Seen], Counts]) -> dict[str, list[float | None]]:
+    def of_each(counts: Callable[[QuestionCounts], Counts]) -> dict[str, list[float | None]]:
         names = [name for name, _ in Counter(counts(last)).most_common(_MOST_LINES)]
         return {n: [counts(each).get(n, 0) / each.cases for each in seen.values()] for n in names}
 

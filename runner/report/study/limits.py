@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from runner.analysis.looks import earlier_looks
 from runner.output import figures
 from runner.output.document import Exhibit, Finding, Section, counted, listed
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report.source import Cell, QueryRows
 from runner.report.study.reading import ReportedStudy
 from runner.report.study.sheet import SHEET_STRATA
@@ -78,7 +78,7 @@ def _is_shown(row: Row) -> bool:
     return bool(end >= row["minimum"] if row["maximum"] is None else end <= row["maximum"])
 
 
-def _amount(row: Row, column: str) -> Shown:
+def _amount(row: Row, column: str) -> RoundedCell:
     return figures.of_measure(row["measure"], row[column])
 
 

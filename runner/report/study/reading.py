@@ -9,7 +9,7 @@ from db.database import IN_STUDY, Database
 from runner.analysis.subject import Subject, literals, main_cohort, subjects
 from runner.output import figures
 from runner.output.document import listed
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 from runner.report.source import Cell, QueryRows, StoreQueries
 from specs.cases.case_file import GOLD, SETTLED
 
@@ -129,11 +129,11 @@ class ReportedStudy:
         arm: str = row["arm"]
         return f"{arm} (saw the truth)" if arm in self.saw_truth else arm
 
-    def time(self, column: str) -> Callable[[Row], Shown]:
+    def time(self, column: str) -> Callable[[Row], RoundedCell]:
         """An arm's time. Only that of an arm with a model depends on the simulator's speed."""
         with_models = {row["arm"] for row in self.arms.rows if row["models"]}
 
-        def cell(row: Row) -> Shown:
+        def cell(row: Row) -> RoundedCell:
             shown = self.source.time if row["arm"] in with_models else figures.milliseconds
             return shown(row[column])
 

@@ -30,7 +30,7 @@ def call_id(unit: str, key: str) -> str:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Wanted:
+class WantedRequest:
     call_id: str
     body: bytes
     most_usd: float
@@ -38,7 +38,7 @@ class Wanted:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Arrived:
+class ArrivedReply:
     batch: str
     model: str
     submitted_at: datetime
@@ -71,7 +71,7 @@ class Batch(msgspec.Struct, kw_only=True):
         return self.dearest_usd or self.reserved_usd / self.requests
 
 
-class Books:
+class BatchBooks:
     """A run's batches, as its journal and its budget have them.
 
     One row holds both a batch's state and its money. So a kill cannot come between the two.
@@ -100,7 +100,7 @@ class Books:
             or (batch.state == "lost" and not batch.deleted)
         ]
 
-    def new(self, model: str, group: Sequence[Wanted], queue_tokens: int | None) -> Batch:
+    def new(self, model: str, group: Sequence[WantedRequest], queue_tokens: int | None) -> Batch:
         batch = Batch(
             batch=f"dr{secrets.token_hex(8)}",
             model=model,
@@ -189,17 +189,17 @@ class Spool:
         item: Item = pickle.loads(stored)
         return item
 
-    def want(self, model: str, wanted: Wanted) -> None:
+    def want(self, model: str, wanted: WantedRequest) -> None:
         row = (wanted.call_id, model, wanted.most_usd, wanted.body, wanted.tokens)
         self._db.execute("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?, ?, ?)", row)
 
     def models_wanted(self) -> list[str]:
         return [model for (model,) in self._db.execute("SELECT DISTINCT model FROM wanted")]
 
-    def wanted(self, model: str) -> Iterator[Wanted]:
+    def wanted(self, model: str) -> Iterator[WantedRequest]:
         query = "SELECT id, most_usd, body, tokens FROM wanted WHERE model = ?"
         for name, usd, body, tokens in self._db.execute(query, (model,)):
-            yield Wanted(call_id=name, most_usd=usd, body=body, tokens=tokens)
+            yield WantedRequest(call_id=name, most_usd=usd, body=body, tokens=tokens)
 
     def mean_tokens(self, model: str) -> float:
         query = "SELECT coalesce(avg(tokens), 0) FROM wanted WHERE model = ?"
@@ -216,19 +216,19 @@ class Spool:
     def forget_wanted(self) -> None:
         self._db.execute("DELETE FROM wanted")
 
-    def add(self, name: str, result: Arrived) -> None:
+    def add(self, name: str, result: ArrivedReply) -> None:
         self._db.execute(
             "INSERT OR REPLACE INTO arrived VALUES (?, ?)", (name, pickle.dumps(result))
         )
 
-    def take(self, name: str) -> Arrived | None:
+    def take(self, name: str) -> ArrivedReply | None:
         found = self._db.execute("DELETE FROM arrived WHERE id = ? RETURNING result", (name,))
         return next((pickle.loads(result) for (result,) in found.fetchall()), None)
 
     def has_results(self) -> bool:
         return self._db.execute("SELECT 1 FROM arrived LIMIT 1").fetchone() is not None
 
-    def take_the_rest(self) -> Iterator[tuple[str, Arrived]]:
+    def take_the_rest(self) -> Iterator[tuple[str, ArrivedReply]]:
         for name, result in self._db.execute("SELECT id, result FROM arrived"):
             yield name, pickle.loads(result)
         self._db.execute("DELETE FROM arrived")

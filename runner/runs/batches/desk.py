@@ -14,8 +14,8 @@ from runner.engine.calls import Attempt
 from runner.providers.base import Reply
 from runner.providers.batches import BATCH_PRICE_FACTOR
 from runner.providers.batches.base import RemoteBatch
-from runner.runs.batches.books import Arrived, Batch, Books, Spool
-from runner.runs.batches.sender import WAITS_BETWEEN_TRIES_S, BatchClient, Sender
+from runner.runs.batches.books import ArrivedReply, Batch, BatchBooks, Spool
+from runner.runs.batches.sender import WAITS_BETWEEN_TRIES_S, BatchClient, BatchSender
 from runner.runs.run import Run
 from specs.errors import shortened
 
@@ -29,7 +29,7 @@ SMALL_LOSS = 0.1
 
 
 @dataclass(slots=True, eq=False)
-class _Fetched:
+class _FetchedResults:
     """What has come of a batch that has ended."""
 
     batch: Batch
@@ -49,12 +49,12 @@ class _Fetched:
         return max(0, min(lines - len(self.lines), answers - len(self.answers)))
 
 
-class Desk:
+class BatchDesk:
     def __init__(self, run: Run, spool: Spool) -> None:
-        self._run, self._spool, self._books = run, spool, Books(run)
+        self._run, self._spool, self._books = run, spool, BatchBooks(run)
         self._client = BatchClient(run, self._books)
-        self.sender = Sender(run, spool, self._books, self._client)
-        self._fetched: list[_Fetched] = []
+        self.sender = BatchSender(run, spool, self._books, self._client)
+        self._fetched: list[_FetchedResults] = []
         self._answers_fetched = 0
         self._cancelled_at: dict[str, float] = {}
 
@@ -113,15 +113,15 @@ class Desk:
             self._books.accept(batch, search.found.id)
         elif search.is_conclusive and age_s > self._client.as_fast_as(api, APPEARS_WITHIN_S):
             if search.may_be_lost or batch.state == "lost":
-                self._settle(_Fetched(batch))
+                self._settle(_FetchedResults(batch))
             else:
                 self._books.refuse(batch)
                 self._books.pending.remove(batch)
 
-    def _stored_of(self, batch: Batch) -> _Fetched:
+    def _stored_of(self, batch: Batch) -> _FetchedResults:
         used = self._books.used_already(batch)
         paid = {name for name, was_paid in used.items() if was_paid}
-        return _Fetched(batch, lines=set(used), answers=paid)
+        return _FetchedResults(batch, lines=set(used), answers=paid)
 
     async def _fetch(self, batch: Batch, remote_id: str, remote: RemoteBatch | None) -> None:
         api, fetched = self._client.api(batch.model), self._stored_of(batch)
@@ -137,7 +137,7 @@ class Desk:
                 return
         self._settle(fetched)
 
-    def _download(self, fetched: _Fetched, remote: RemoteBatch) -> None:
+    def _download(self, fetched: _FetchedResults, remote: RemoteBatch) -> None:
         """It runs in a thread, and passes over the lines that it has from an earlier try."""
         batch = fetched.batch
         api = self._client.api(batch.model)
@@ -155,7 +155,7 @@ class Desk:
                 fetched.new_usd += most_usd if cost_usd is None else cost_usd * BATCH_PRICE_FACTOR
                 fetched.answers.add(name)
 
-    def _settle(self, fetched: _Fetched) -> None:
+    def _settle(self, fetched: _FetchedResults) -> None:
         """Count what the batch cost. Its row waits until the items have taken its results."""
         batch, missing = fetched.batch, fetched.answers_missing
         left_usd = max(0.0, self._books.counted_usd(batch) - fetched.new_usd)
@@ -171,7 +171,9 @@ class Desk:
         self._books.pending.remove(batch)
         self._books.kept_for_now.add(batch.batch)
         self._answers_fetched += len(fetched.answers)
-        self._fetched.append(_Fetched(batch, fetched.remote))  # Its lines would fill the memory.
+        self._fetched.append(
+            _FetchedResults(batch, fetched.remote)
+        )  # Its lines would fill the memory.
 
     @property
     def has_results(self) -> bool:
@@ -227,7 +229,7 @@ class Desk:
             "once more, and then asks again"
         )
 
-    def _record_unclaimed(self, name: str, arrived: Arrived) -> bool:
+    def _record_unclaimed(self, name: str, arrived: ArrivedReply) -> bool:
         """An answer that no item claimed was paid for, so it counts in the run's spend."""
         if arrived.reply is None or arrived.reply.status >= 300:
             return False
@@ -259,7 +261,7 @@ def _age_s(batch: Batch) -> float:
     return (datetime.now(UTC) - batch.submitted_at).total_seconds()
 
 
-def _arrived(batch: Batch, reply: Reply | None) -> Arrived:
-    return Arrived(
+def _arrived(batch: Batch, reply: Reply | None) -> ArrivedReply:
+    return ArrivedReply(
         batch=batch.batch, model=batch.model, submitted_at=batch.submitted_at, reply=reply
     )

@@ -16,11 +16,11 @@ from db.journal import JournalFull, Row
 from runner.engine.budget import UsageForecast
 from runner.engine.calls import Attempt, Call, CallOutcome
 from runner.engine.channel import Channel
-from runner.engine.shared import Shared
+from runner.engine.shared import EngineResources
 from runner.providers.base import Provider
 from runner.providers.batches import BATCH_PRICE_FACTOR
-from runner.runs.batches.books import Arrived, Spool, Wanted, call_id
-from runner.runs.batches.desk import Desk
+from runner.runs.batches.books import ArrivedReply, Spool, WantedRequest, call_id
+from runner.runs.batches.desk import BatchDesk
 from runner.runs.batches.sender import poll_after_s
 from runner.runs.engine import RunEngine
 from runner.runs.halt import Stopped
@@ -52,7 +52,7 @@ class BatchChannel(Channel):
         deferrals: _Deferrals,
         model: Model,
         provider: Provider,
-        shared: Shared,
+        shared: EngineResources,
         forecast: UsageForecast,
     ) -> None:
         super().__init__(model, provider, shared, forecast)
@@ -80,7 +80,9 @@ class BatchChannel(Channel):
             most_usd = (self.forecast.most_usd(estimated) or 0) * BATCH_PRICE_FACTOR
             if self.prompt_cache:
                 self.prompt_cache.mark(call)
-            wanted = Wanted(call_id=name, body=call.body, most_usd=most_usd, tokens=estimated)
+            wanted = WantedRequest(
+                call_id=name, body=call.body, most_usd=most_usd, tokens=estimated
+            )
             self._spool.want(call.model, wanted)
         self._deferrals.askers.add((call.unit, call.arm))
         raise Deferred
@@ -98,7 +100,7 @@ class BatchChannel(Channel):
         elif attempt.attempt > self.shared.retries + 1:
             halt.stop_after_round(f"{model}: its batches keep ending with no answer")
 
-    def _describe(self, call: Call, arrived: Arrived, attempt: Attempt) -> None:
+    def _describe(self, call: Call, arrived: ArrivedReply, attempt: Attempt) -> None:
         attempt.batch, attempt.started_at = arrived.batch, arrived.submitted_at
         if arrived.reply is None:
             attempt.charged_usd, attempt.error = 0.0, "its batch ended with no result for it"
@@ -157,12 +159,12 @@ class _RoundSession:
 async def perform_in_rounds(run: Run) -> AsyncIterator[Performer]:
     run.memory.shares_calls = True  # Every outcome is kept for the next round.
     async with perform_here(run) as here:
-        with closing(Spool()) as spool, closing(Desk(run, spool)) as desk:
+        with closing(Spool()) as spool, closing(BatchDesk(run, spool)) as desk:
             yield _Rounds(here.engine, run, spool, desk)
 
 
 class _Rounds(ThisProcess):
-    def __init__(self, engine: RunEngine, run: Run, spool: Spool, desk: Desk) -> None:
+    def __init__(self, engine: RunEngine, run: Run, spool: Spool, desk: BatchDesk) -> None:
         super().__init__(engine, run)
         self._spool, self._desk = spool, desk
         deferrals = _Deferrals(run, spool)

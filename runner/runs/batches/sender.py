@@ -15,7 +15,7 @@ from runner.providers.batches.anthropic import AnthropicBatches
 from runner.providers.batches.base import BatchApi, BatchError, Lines, RemoteBatch
 from runner.providers.batches.openai import OpenAIBatches
 from runner.providers.hosted import HostedProvider
-from runner.runs.batches.books import Batch, Books, Spool, Wanted
+from runner.runs.batches.books import Batch, BatchBooks, Spool, WantedRequest
 from runner.runs.run import Run
 
 MAX_BATCH_BYTES = 24 * 2**20
@@ -37,7 +37,7 @@ Returned = TypeVar("Returned")
 class BatchClient:
     """Knows which requests are tried again, and for how long."""
 
-    def __init__(self, run: Run, books: Books) -> None:
+    def __init__(self, run: Run, books: BatchBooks) -> None:
         self._run, self._books = run, books
         self._apis: dict[str, BatchApi] = {}
 
@@ -147,10 +147,10 @@ class QueueLimit:
             self.tokens *= 2
 
 
-class Sender:
+class BatchSender:
     """Submits what is wanted, and learns how much each provider's queue takes."""
 
-    def __init__(self, run: Run, spool: Spool, books: Books, client: BatchClient) -> None:
+    def __init__(self, run: Run, spool: Spool, books: BatchBooks, client: BatchClient) -> None:
         self._run, self._spool, self._books, self._client = run, spool, books, client
         self.is_submitting = False
         self._queues: defaultdict[str, QueueLimit] = defaultdict(QueueLimit)
@@ -174,10 +174,10 @@ class Sender:
         if too_dear and not (self._books.pending or was_turned_away):
             raise ledger.used_up(too_dear[0])
 
-    def _groups(self, model: str, too_dear: list[float]) -> Iterator[list[Wanted]]:
+    def _groups(self, model: str, too_dear: list[float]) -> Iterator[list[WantedRequest]]:
         """The budget's room is read anew for each, once the one before it has been submitted."""
         most, queue = batch_size(self._run.models.get(model)), self._queues[model]
-        group: list[Wanted] = []
+        group: list[WantedRequest] = []
         size, usd, queued = 0, 0.0, 0
         for wanted in self._spool.wanted(model):
             if queued and not queue.has_room_for(queued + wanted.tokens):
@@ -200,7 +200,7 @@ class Sender:
         if api.is_simulated:
             self._run.saw_simulator()
 
-    async def _submit(self, model: str, group: list[Wanted]) -> bool:
+    async def _submit(self, model: str, group: list[WantedRequest]) -> bool:
         """False if the queue or the budget has no room for the group now."""
         if self._run.halt.status:
             return False

@@ -211,7 +211,7 @@ class _Coordinator(Performer):
         link.items.update(zip(self._tickets, zip(repeat(feeder), items), strict=True))
         units = () if replay.is_empty else (item.unit for item in items)
         known = {unit: entries for unit in units if (entries := replay.entries(unit))}
-        link.outbox.work.append(shard.Perform(feeder.number, self._tickets, items, known))
+        link.outbox.work.append(shard.BlockOfItems(feeder.number, self._tickets, items, known))
 
     async def _keep_linked(self, link: _Link) -> None:
         halt = self._run.halt

@@ -34,7 +34,7 @@ from runner.runs.halt import Halt, Stopped
 from runner.runs.keeping import give_way_to_the_loop
 from runner.runs.lane import Item, Task
 from runner.runs.ledger import Reservation, reservation_names
-from runner.runs.replay import Memory
+from runner.runs.replay import KnownOutcomes
 from runner.runs.settings import RunModels, Settings
 from runner.runs.workers import simulator
 from specs.answers import Answer
@@ -66,7 +66,7 @@ class ShardBrief:
     had_simulated: bool | None
 
 
-class Perform(NamedTuple):
+class BlockOfItems(NamedTuple):
     lane: int
     tickets: range
     items: list[Item]
@@ -78,7 +78,7 @@ class Perform(NamedTuple):
 class ShardOrders:
     """All that the coordinator has for a shard since the last exchange."""
 
-    work: list[Perform] = field(default_factory=list)
+    work: list[BlockOfItems] = field(default_factory=list)
     granted: int = 0
     """How many more of its leases it has, in the order asked. They are in the journal already."""
     settings: Settings | None = None
@@ -194,7 +194,7 @@ class Shard(Listener, Budget):
         """Whether the coordinator's line has closed, as it does at once when that is killed."""
         self._halt = Halt()
         self._encoder = RowEncoder(brief.run)
-        self._memory = Memory(
+        self._memory = KnownOutcomes(
             shares_calls=brief.shares_calls,
             worst_input_ratios=brief.worst_input_ratios,
             simulated=brief.had_simulated,
@@ -250,7 +250,7 @@ class Shard(Listener, Budget):
             group.cancel_scope.cancel()
 
     def _begin(
-        self, group: TaskGroup, engine: Engine, cap: asyncio.Semaphore, order: Perform
+        self, group: TaskGroup, engine: Engine, cap: asyncio.Semaphore, order: BlockOfItems
     ) -> None:
         for unit, entries in order.replay.items():
             self._memory.replay.add(unit, entries)

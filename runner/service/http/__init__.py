@@ -20,7 +20,7 @@ class ServerSettings(ServiceSettings, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Listening:
+class StartedServer:
     """A server that has started."""
 
     url: str

@@ -20,7 +20,7 @@ from uvicorn.supervisors.multiprocess import SIGNALS, Multiprocess
 from runner.engine.slots import OpenFiles
 from runner.providers.secrets import SHORTEST_KEY
 from runner.service.audit import LOGGER
-from runner.service.http import Listening, ServerSettings
+from runner.service.http import ServerSettings, StartedServer
 from runner.service.http.app import PolicyServer
 from runner.service.http.guard import TOKEN_VARIABLE, Guard
 from runner.service.http.metrics import FOLDER_VARIABLE
@@ -110,7 +110,7 @@ class _Workers(Multiprocess):
 
 
 def run_server(
-    folder: Path, settings: ServerSettings, on_ready: Callable[[Listening], None]
+    folder: Path, settings: ServerSettings, on_ready: Callable[[StartedServer], None]
 ) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(_listener(settings.host, settings.port))
@@ -119,7 +119,7 @@ def run_server(
         OpenFiles().grant(2 * settings.max_waiting)  # A caller's connection, and a model's.
         policy = maker.load()
         stack.callback(policy.close)
-        listening = Listening(
+        listening = StartedServer(
             url=f"http://{f'[{address}]' if ':' in address else address}:{port}",
             policy_version=policy.version,
             warnings=policy.health().warnings,

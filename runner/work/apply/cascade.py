@@ -63,7 +63,7 @@ class SideItem:
 
 
 @dataclass(slots=True)
-class Chore:
+class WorkBetweenRounds:
     """Slow work between two rounds, which is done in a thread and records nothing."""
 
     work: Callable[[], object]
@@ -74,8 +74,10 @@ class Chore:
 class _EitherArm:
     tasks: Sequence[CaseTask]
 
-    async def __call__(self, session: Session, item: SideItem | Chore) -> TextAnswers | None:
-        if isinstance(item, Chore):
+    async def __call__(
+        self, session: Session, item: SideItem | WorkBetweenRounds
+    ) -> TextAnswers | None:
+        if isinstance(item, WorkBetweenRounds):
             await anyio.to_thread.run_sync(item.work)
             return None
         row = await self.tasks[item.side].decide(session, item.item)
@@ -152,7 +154,7 @@ class CascadeWork(ApplyWork):
                     measures = [AnswerEvidence(**each) for each in evidence]
                     self._hear(side, place, TextAnswers.of(answers, reasons, measures))
 
-    def _on_result(self, asked: SideItem | Chore, found: TextAnswers | None) -> bool:
+    def _on_result(self, asked: SideItem | WorkBetweenRounds, found: TextAnswers | None) -> bool:
         if isinstance(asked, SideItem) and found:
             self._hear(asked.side, asked.item.position, found)
             self._progress[asked.side].done[asked.item.position] = 1
@@ -163,7 +165,9 @@ class CascadeWork(ApplyWork):
         is_passed_on = side == CHEAP and found.is_unfamiliar
         self._cascade.hear(side, place, None if is_passed_on else found.answers, found.sureness)
 
-    def _items(self, run: Run, cases: CaseLanes[Record]) -> Iterator[SideItem | Chore | None]:
+    def _items(
+        self, run: Run, cases: CaseLanes[Record]
+    ) -> Iterator[SideItem | WorkBetweenRounds | None]:
         return self._walk(run, cases, None)
 
     def _round(

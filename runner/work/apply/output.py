@@ -48,8 +48,8 @@ class Output:
         for path in self.paths:
             check_output(path, self._texts.file.rows)
 
-    def read(self, database: Database, run: str, study: str) -> "Answered":
-        answered = Answered(self._texts, self._questions)
+    def read(self, database: Database, run: str, study: str) -> "RowAnswers":
+        answered = RowAnswers(self._texts, self._questions)
         for place, question, probability, *words in database.stream(
             """SELECT position, question, probability, answer, NULL, outcome, reason, decided_by
             FROM _applied WHERE run = $run AND study = $study""",
@@ -59,7 +59,7 @@ class Output:
             answered.add(place, question, probability, RowAnswer(*words))
         return answered
 
-    def write(self, answered: "Answered") -> None:
+    def write(self, answered: "RowAnswers") -> None:
         rows = self._texts.file.rows
         if self.path:
             every = ((number, cells_of(answers)) for number, answers in answered.by_row())
@@ -73,7 +73,7 @@ class Output:
             write_beside(self.review_path, rows, self.columns, for_review)
 
 
-class Answered:
+class RowAnswers:
     """Each row's answers, in order. Most texts share their words, so those are held once."""
 
     def __init__(self, texts: Texts, questions: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from runner.arms.arm import Admitted, Arm
+from runner.arms.arm import AdmittedCase, Arm
 from runner.arms.brief import ArmBrief
 from runner.work.apply.request import ApplyRequest
 from specs.cases.case_file import BadId, CaseFile, Record
@@ -106,7 +106,7 @@ class Texts:
                 upcoming += 1
                 yield record
 
-    def admitter(self, arm: Arm) -> Callable[[Record], Admitted]:
+    def admitter(self, arm: Arm) -> Callable[[Record], AdmittedCase]:
         state_of, images = self._getter(arm.state), [self.file.column(name) for name in arm.images]
         return lambda record: arm.admit(
             record.id,

@@ -16,7 +16,7 @@ from runner.arms.build import build_arm
 from runner.arms.deployment import Deployment
 from runner.runs.lane import Lane
 from runner.runs.run import Run
-from runner.work.apply.cascade import CascadeWork, Chore, SideItem, TextAnswers
+from runner.work.apply.cascade import CascadeWork, SideItem, TextAnswers, WorkBetweenRounds
 from runner.work.apply.request import ApplyRequest
 from runner.work.cases.lane import CaseLanes
 from runner.work.cases.recheck import MeasuredRun
@@ -71,7 +71,9 @@ class SelfTaughtWork(CascadeWork):
         if side == EXPENSIVE and found.answers and place in self._pool:
             self._heard[place] = found
 
-    def _items(self, run: Run, cases: CaseLanes[Record]) -> Iterator[SideItem | Chore | None]:
+    def _items(
+        self, run: Run, cases: CaseLanes[Record]
+    ) -> Iterator[SideItem | WorkBetweenRounds | None]:
         done = [each.done for each in self._progress]
         if all(map(max, *done)):  # An earlier attempt got past the teaching.
             for_student = bytearray(done[CHEAP])
@@ -85,7 +87,7 @@ class SelfTaughtWork(CascadeWork):
         self._tasks[CHEAP] = self.task(self._student, calls_real_models=run.calls_real_models)
         yield from self._walk(run, cases, for_student)
 
-    def _teach(self, cases: CaseLanes[Record]) -> Iterator[SideItem | Chore | None]:
+    def _teach(self, cases: CaseLanes[Record]) -> Iterator[SideItem | WorkBetweenRounds | None]:
         curriculum, name = self._curriculum, self._student.name
         yield from self._chore(self._read_pool)
         encoder = Encoder.named(_answerer(self._student).encoder_name)
@@ -106,10 +108,10 @@ class SelfTaughtWork(CascadeWork):
             )
         self._lane.state = ""
 
-    def _chore(self, work: Callable[[], object]) -> Iterator[Chore | None]:
+    def _chore(self, work: Callable[[], object]) -> Iterator[WorkBetweenRounds | None]:
         self._in_flight += 1
         self._lane.total += 1
-        yield Chore(work)
+        yield WorkBetweenRounds(work)
         while self._in_flight:
             yield None
 

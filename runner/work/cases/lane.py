@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Generic, TypeAlias, TypeVar
 
 from db.schema import literal
-from runner.runs.lane import Item, Lane, Task, Unfinished
+from runner.runs.lane import Item, Lane, Task, UnfinishedUnits
 from runner.runs.run import Run
 from runner.work.cases.rows import CaseRow
 
@@ -129,12 +129,12 @@ def unfinished(
     models: tuple[str, ...] | None,
     asked_again: str = FAILED,
     afresh: bool = False,
-) -> Unfinished:
+) -> UnfinishedUnits:
     """Where an arm still needs its earlier calls. None for `models` is any model."""
     decided = f"""SELECT study || '/' || case_id || '#' || repeat FROM _standing_decisions
         WHERE run = $run AND study = {literal(study)} AND arm = {literal(arm)}"""
     retried = f"{decided} AND {asked_again}" if run.retry_errors else None
-    return Unfinished(
+    return UnfinishedUnits(
         prefix=f"{study}/",
         finished=None if afresh else decided,
         retried=retried,

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from db.database import Database
-from policy.recheck import FIRST_CASES, MOST_CASES, Answers, Conduct, Rechecker
+from policy.recheck import FIRST_CASES, MOST_CASES, Answers, ArmConduct, Rechecker
 from runner.arms.arm import Arm
 from runner.arms.baselines import BaselineAnswerer
 from runner.engine.calls import Call, CallOutcome
 from runner.engine.channel import Channel
 from runner.engine.engine import Engine
-from runner.engine.shared import Shared
+from runner.engine.shared import EngineResources
 from runner.providers import open_provider
 from runner.providers.base import Provider, Reply
 from runner.providers.catalog import Catalog
@@ -104,7 +104,7 @@ async def recheck_arm(
     rows = [row for row, unit in zip(rows, units, strict=True) if again.has_replies(unit)]
     records = _records_of(rows, cases)
 
-    async def decide(place: int) -> tuple[Conduct, str | None]:
+    async def decide(place: int) -> tuple[ArmConduct, str | None]:
         position, repeat = rows[place]["position"], rows[place]["repeat"]
         row = await decide_item(again.engine, item_of(records[position], position, repeat, 0))
         now = _conduct(
@@ -113,7 +113,7 @@ async def recheck_arm(
         )
         return now, row.error
 
-    def describe(place: int, now: Conduct) -> str:
+    def describe(place: int, now: ArmConduct) -> str:
         difference = _difference(recorded[place], now, again.errors)
         return f"cases. On case {rows[place]['case_id']!r} {difference}"
 
@@ -172,10 +172,10 @@ class SecondTry:
 
     async def compare(
         self,
-        recorded: Sequence[Conduct],
+        recorded: Sequence[ArmConduct],
         shares: Mapping[Answers, float],
-        decide: Callable[[int], Awaitable[tuple[Conduct, str | None]]],
-        describe: Callable[[int, Conduct], str],
+        decide: Callable[[int], Awaitable[tuple[ArmConduct, str | None]]],
+        describe: Callable[[int, ArmConduct], str],
     ) -> str | None:
         """Raise if it now does otherwise. Returns a warning if that cannot be told.
 
@@ -188,7 +188,7 @@ class SecondTry:
                 f"The replies to {name} are not in the store, so it was not checked for a change."
             )
 
-        async def conduct(place: int) -> Conduct:
+        async def conduct(place: int) -> ArmConduct:
             unrecorded.clear()
             now, error = await decide(place)
             if error and not unrecorded:
@@ -216,7 +216,7 @@ class SecondTry:
         )
 
 
-def _stored_conduct(row: Mapping[str, Any]) -> Conduct:
+def _stored_conduct(row: Mapping[str, Any]) -> ArmConduct:
     return _conduct(
         [(each["answer"], each["reason"]) for each in row["answers"]],
         [(each["probability"], each["confidence"]) for each in row["evidence"]],
@@ -225,15 +225,15 @@ def _stored_conduct(row: Mapping[str, Any]) -> Conduct:
 
 def _conduct(
     answers: Sequence[tuple[str | None, str | None]], measures: Iterable[Iterable[float | None]]
-) -> Conduct:
-    return Conduct(
+) -> ArmConduct:
+    return ArmConduct(
         answers=tuple(answer for answer, _ in answers),
         grounds=tuple(reason for _, reason in answers),
         measures=tuple(value for each in measures for value in each),
     )
 
 
-def _difference(was: Conduct, now: Conduct, errors: Sequence[str]) -> str:
+def _difference(was: ArmConduct, now: ArmConduct, errors: Sequence[str]) -> str:
     if now.requests:
         return "it now sends a model another request"
     if errors and not any(now.answers):
@@ -255,7 +255,7 @@ class _RecordedEngine(Engine):
     def __init__(
         self, measured: MeasuredRun, replies: Mapping[str, Mapping[str, CallOutcome]]
     ) -> None:
-        super().__init__(self._stand_in, Shared(transport=_NoNetwork()))
+        super().__init__(self._stand_in, EngineResources(transport=_NoNetwork()))
         self._measured, self._replies = measured, replies
         self.unrecorded: list[str] = []
 

@@ -13,7 +13,7 @@ import orjson
 
 from runner.arms.arm import Arm
 from runner.arms.brief import ArmBrief
-from runner.arms.decided import Gated, joined
+from runner.arms.decided import GatedDecision, joined
 from specs.answers import Usage
 from specs.cases.case_file import GOLD, Stratum
 from specs.cases.case_labels import ScoredQuestion
@@ -300,7 +300,7 @@ class DecisionRow(_SparseRow, kw_only=True):
         study: str,
         arm: str,
         case_id: str,
-        answers: Sequence[Gated],
+        answers: Sequence[GatedDecision],
         *,
         repeat: int = 1,
         revision: int = 0,
@@ -332,7 +332,7 @@ def unit_of(study: str, case_id: str, repeat: int) -> str:
     return f"{study}/{case_id}#{repeat}"
 
 
-def _answer(gated: Gated) -> AnswerEntry:
+def _answer(gated: GatedDecision) -> AnswerEntry:
     entry = AnswerEntry(
         question=gated.question, kind=gated.kind, outcome=gated.outcome, reason=gated.reason
     )
@@ -343,7 +343,7 @@ def _answer(gated: Gated) -> AnswerEntry:
     return entry
 
 
-def _evidence(gated: Gated, arm: str) -> AnswerEvidence:
+def _evidence(gated: GatedDecision, arm: str) -> AnswerEvidence:
     if (decision := gated.decision) is None:
         return AnswerEvidence()
     evidence = AnswerEvidence(

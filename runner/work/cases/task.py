@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import msgspec
 import orjson
 
-from runner.arms.arm import Admitted, Arm
-from runner.arms.decided import Decided, Gated
+from runner.arms.arm import AdmittedCase, Arm
+from runner.arms.decided import CaseDecisions, GatedDecision
 from runner.arms.privacy import ApprovedOnly, NotApproved, without_free_text
 from runner.arms.recorded import RecordedAnswerer, RecordedCase
 from runner.arms.returned import InvalidAnswer, as_json, reason_for
@@ -30,10 +30,10 @@ _CALLERS_OF_ARMS = ("runner.arms.", "policy.deadline")
 
 
 class CaseItem(msgspec.Struct):
-    """With `kw_only`, here or in `Admitted`, a cluster would take twice as long to pickle it."""
+    """With `kw_only`, here or in `AdmittedCase`, pickling it for a cluster takes twice as long."""
 
     unit: str
-    case: Admitted
+    case: AdmittedCase
     position: int
     revision: int
     labelled: Sequence[str]
@@ -84,13 +84,13 @@ class CaseTask:
             item.case.questions = self._shuffled(item.case)
         return ctx
 
-    def _stored_state(self, case: Admitted) -> bytes:
+    def _stored_state(self, case: AdmittedCase) -> bytes:
         if not (self.sees_stored_state and self.arm.asks_models):
             return b""
         state = orjson.dumps(case.state)
         return state if len(state) <= MAX_STORED_STATE_BYTES else b""
 
-    def row(self, item: CaseItem, decided: Decided, usage: Usage) -> DecisionRow:
+    def row(self, item: CaseItem, decided: CaseDecisions, usage: Usage) -> DecisionRow:
         arm, case = self.arm, item.case
         answers, error = list(decided.by_question.values()), decided.error
         if error is None and not arm.is_plain_model:
@@ -127,7 +127,9 @@ class CaseTask:
                 row.decided_at = recorded.decided_at
         return row
 
-    def _scored(self, item: CaseItem, answers: list[Gated]) -> tuple[list[Gated], Exception | None]:
+    def _scored(
+        self, item: CaseItem, answers: list[GatedDecision]
+    ) -> tuple[list[GatedDecision], Exception | None]:
         """An arm may leave out a question that has no label, and a judge may leave out any."""
         if not (missing := [each.question for each in answers if each.decision is None]):
             return answers, None
@@ -135,7 +137,7 @@ class CaseTask:
         error = InvalidAnswer(f"the arm gave no answer to {owed[0]!r}") if owed else None
         return [each for each in answers if each.decision or each.question in owed], error
 
-    def _without_free_text(self, gated: Gated) -> Gated:
+    def _without_free_text(self, gated: GatedDecision) -> GatedDecision:
         if gated.decision is None:
             return gated
         options, gate = self.arm.questions[gated.question].options, self.arm.gates[gated.question]
@@ -145,7 +147,7 @@ class CaseTask:
             gated, decision=decision, reason=decision.review if is_own_reason else gated.reason
         )
 
-    def _add_arms_own(self, row: DecisionRow, decided: Decided) -> None:
+    def _add_arms_own(self, row: DecisionRow, decided: CaseDecisions) -> None:
         if decided.facts and not self.data.sensitive:
             # Facts that are too large, or are not JSON, must not cost the run its decision.
             with suppress(TypeError, ValueError):
@@ -159,7 +161,7 @@ class CaseTask:
         elif not row.calls:
             row.time_ms = row.total_ms = decided.elapsed_ms
 
-    def _shuffled(self, case: Admitted) -> dict[str, Question]:
+    def _shuffled(self, case: AdmittedCase) -> dict[str, Question]:
         """The order depends on the case and repeat alone, so every arm is sent the same one."""
         shuffled = dict(self.arm.worded)
         for name, question in self.arm.worded.items():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from runner.arms.arm import Arm, ModelAnswerer
 from runner.providers import open_provider
 from runner.providers.images import is_jev, needs_scaling
-from runner.runs.lane import Lane, Unfinished
+from runner.runs.lane import Lane, UnfinishedUnits
 from runner.runs.run import Run, Work
 from runner.work.cases.lane import FAILED, ArmProgress, CaseLanes, ItemOf, unfinished
 from runner.work.cases.recheck import MeasuredRun, has_another_fit, recheck_arm
@@ -144,7 +144,7 @@ class CaseWork(Work):
             asked_again=self.asked_again,
         )
 
-    def replay(self, run: Run) -> list[Unfinished]:
+    def replay(self, run: Run) -> list[UnfinishedUnits]:
         return [
             unfinished(
                 run,

@@ -10,7 +10,7 @@ import msgspec
 import orjson
 
 from policy.gates import Gate
-from runner.arms.decided import Gated, joined
+from runner.arms.decided import GatedDecision, joined
 from runner.runs.lane import Recorder
 from runner.work.cases.rows import (
     ArmEntry,
@@ -159,11 +159,11 @@ class ImportRecording:
         row.error = next((reply.error for reply in replies.values() if reply.error), None)
         return row
 
-    def _gated(self, question: str, reply: ImportedReply) -> Gated:
+    def _gated(self, question: str, reply: ImportedReply) -> GatedDecision:
         name, kind = self.names["question"][question], self.results.kinds[question]
         if reply.answer is None:
             failure = "timeout" if _timed_out(reply) else "error"
-            return Gated(question=name, kind=kind, decision=None, reason=failure)
+            return GatedDecision(question=name, kind=kind, decision=None, reason=failure)
         options = self.options[question]
         answer, probability, probabilities = options[reply.answer], reply.probability, None
         if reply.probabilities:
@@ -181,7 +181,7 @@ class ImportRecording:
             p_yes=reply.p_yes,
         )
         reason = self.gates[question].reason(decision)
-        return Gated(question=name, kind=kind, decision=decision, reason=reason)
+        return GatedDecision(question=name, kind=kind, decision=decision, reason=reason)
 
     def _question(self, question: str) -> QuestionEntry:
         return QuestionEntry(

@@ -25,7 +25,7 @@ _MAX_FAULTS_NAMED = 5
 _MAX_FAULTS_SOUGHT = 1000
 
 
-class Place(NamedTuple):
+class FileRow(NamedTuple):
     file: str
     row: int
 
@@ -50,7 +50,7 @@ class ImportedCall(NamedTuple):
 
 @dataclass(slots=True)
 class ImportedReply:
-    place: Place
+    place: FileRow
     label_sets: tuple[str, ...]
     answer: str | None
     confidence: float | None
@@ -85,10 +85,10 @@ class SeenOptions(SeenNames):
         super().__init__()
         self.are_values = False
         """Whether they are a field's values, in which a full stop or a hyphen counts."""
-        self.first_rows: dict[str, Place] = {}
+        self.first_rows: dict[str, FileRow] = {}
         self.answered: set[str] = set()
 
-    def label(self, text: str, place: Place) -> str:
+    def label(self, text: str, place: FileRow) -> str:
         self.first_rows.setdefault(text, place)
         return self.key(text)
 
@@ -109,7 +109,7 @@ class SeenOptions(SeenNames):
         best = {meaning: best_spelling(+seen or seen) for meaning, seen in variants.items()}
         return {key: best[meaning] for key, meaning in meanings.items()}
 
-    def doubts(self) -> Iterator[tuple[str, Place]]:
+    def doubts(self) -> Iterator[tuple[str, FileRow]]:
         """A label that some arm gave as its answer is an option, whatever it looks like."""
         labels = {text: self.spellings[fold(text)][text] for text in self.first_rows}
         answered = set(map(label_key, self.answered))
@@ -126,7 +126,7 @@ class _Structured(Exception):
 class GatheredResults:
     """Everything in the files. Names are held as the keys of `names`."""
 
-    cases: dict[str, dict[Any, tuple[Any, Place]]] = field(default_factory=dict)
+    cases: dict[str, dict[Any, tuple[Any, FileRow]]] = field(default_factory=dict)
     """Each case's split, cohort and so on, and its labels under (question, label set)."""
     replies: dict[tuple[str, str, int | None], dict[str, ImportedReply]] = field(
         default_factory=dict
@@ -143,7 +143,7 @@ class GatheredResults:
     """The question of rows which name none."""
 
     def add(self, cells: ResultsRow, default_arm: str | None) -> None:
-        place = Place(str(cells.file.path), cells.number)
+        place = FileRow(str(cells.file.path), cells.number)
         if cells.flag("simulated"):
             raise ValueError("it is simulated, and an imported run counts as real: leave it out")
         case_id, arm = cells.text("case_id"), self._name(cells, "arm", default_arm)
@@ -189,7 +189,7 @@ class GatheredResults:
         return self.options[question].answer(self._spelt(question, text))
 
     def _add_case(
-        self, cells: ResultsRow, place: Place, case_id: str, question: str, label_set: str
+        self, cells: ResultsRow, place: FileRow, case_id: str, question: str, label_set: str
     ) -> None:
         labels = written_labels(cells.values.get("label"))
         if self.kinds[question] == "field":  # where a list is one value
@@ -220,7 +220,7 @@ class GatheredResults:
                     )
 
     def _reply(
-        self, cells: ResultsRow, place: Place, question: str, label_set: str
+        self, cells: ResultsRow, place: FileRow, question: str, label_set: str
     ) -> ImportedReply:
         answer, distribution = cells.text("answer"), cells.distribution()
         model, served_model = cells.text("model"), cells.text("served_model")
@@ -270,7 +270,7 @@ def _is_structured(cells: ResultsRow) -> bool:
 def _gather(
     files: Sequence[ResultsFile], arms: Sequence[str | None], results: GatheredResults
 ) -> GatheredResults:
-    faults: dict[str, list[Place]] = {}
+    faults: dict[str, list[FileRow]] = {}
     for file, arm in zip(files, arms, strict=True):
         before = results.rows
         for cells in file:
@@ -280,7 +280,7 @@ def _gather(
             try:
                 results.add(cells, arm)
             except ValueError as error:
-                faults.setdefault(str(error), []).append(Place(str(file.path), cells.number))
+                faults.setdefault(str(error), []).append(FileRow(str(file.path), cells.number))
                 if len(faults) >= _MAX_FAULTS_SOUGHT:
                     raise _refusal(faults) from None
         if results.rows == before:
@@ -294,7 +294,7 @@ def _gather(
     return results
 
 
-def _refusal(faults: dict[str, list[Place]]) -> UserError:
+def _refusal(faults: dict[str, list[FileRow]]) -> UserError:
     named = [
         f"{places[0]}{f' and {len(places) - 1:,} more' if places[1:] else ''}: {fault}"
         for fault, places in list(faults.items())[:_MAX_FAULTS_NAMED]

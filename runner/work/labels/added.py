@@ -42,7 +42,7 @@ class LabelsFile(Options, frozen=True, kw_only=True):
     sheet: Sheet = None
 
 
-class _Given(NamedTuple):
+class _GivenLabel(NamedTuple):
     label: str
     picked: str | None
 
@@ -92,7 +92,7 @@ def read_labels(
     matcher = CaseMatcher(
         database, study, rows, id_column=options.id, answer_columns=answer_columns
     )
-    found: dict[tuple[str, str], _Given] = {}
+    found: dict[tuple[str, str], _GivenLabel] = {}
     new_spellings: dict[str, str] = {}
     # Every row is matched first, since a wrong id explains whatever else is wrong.
     for row, case_ids in list(matcher):
@@ -105,7 +105,7 @@ def read_labels(
                 continue
             if study.is_new(question, label):
                 label = new_spellings.setdefault(label_key(label), label)
-            own = _Given(label, picked and row.values[picked])
+            own = _GivenLabel(label, picked and row.values[picked])
             if found.setdefault((case_id, question), own).label != label:
                 raise UserError(
                     f"{rows.path} row {row.number} gives case {case_id!r} a second label: keep one"

@@ -29,7 +29,7 @@ from games.settings import PlayerSettings
 from games.turn import Player
 from runner.bundled import PLAYERS
 from runner.providers.catalog import Catalog
-from runner.runs.lane import Lane, Session, Unfinished
+from runner.runs.lane import Lane, Session, UnfinishedUnits
 from runner.runs.run import Run, Work
 from runner.work.cases.recheck import MeasuredRun
 from runner.work.othello.recheck import RecordedSeat, is_users_code, recheck_player
@@ -193,10 +193,10 @@ class Match(Work):
             lane.items, lane.on_result = rounds.games(planned), rounds.record
         return [lane]
 
-    def replay(self, run: Run) -> list[Unfinished]:
+    def replay(self, run: Run) -> list[UnfinishedUnits]:
         finished = f"""SELECT unit FROM _games
             WHERE run = $run AND match = {literal(self.name)} AND ending <> 'unfinished'"""
-        return [Unfinished(prefix=f"{self.name}/", finished=finished, failures_stand=False)]
+        return [UnfinishedUnits(prefix=f"{self.name}/", finished=finished, failures_stand=False)]
 
     def _history(self, run: Run) -> tuple[dict[int, GameResult], dict[int, int]]:
         """The games that have a result, and the next revision of those left unfinished."""

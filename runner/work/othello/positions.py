@@ -15,10 +15,10 @@ from games.positions import Problem, best_moves, named
 from games.rules import NAMES, SQUARES
 from games.settings import PositionsSpec
 from games.turn import Forfeit, Pick, Player, Turn
-from runner.arms.decided import Gated, joined
+from runner.arms.decided import GatedDecision, joined
 from runner.bundled import PLAYERS
 from runner.providers.catalog import Catalog
-from runner.runs.lane import Lane, Session, Unfinished
+from runner.runs.lane import Lane, Session, UnfinishedUnits
 from runner.runs.run import Run, Work
 from runner.work.cases.lane import CaseLanes, unfinished
 from runner.work.cases.recheck import MeasuredRun, recheck_arm
@@ -34,7 +34,7 @@ from runner.work.cases.rows import (
 )
 from runner.work.othello.position_sources import read_source, select
 from runner.work.othello.recheck import is_users_code
-from runner.work.othello.solving import Solved, Threads, solve
+from runner.work.othello.solving import Solved, ThreadedSolverPool, solve
 from specs.answers import Usage
 from specs.cases.case_file import ALL, Stratum
 from specs.decision import Decision
@@ -80,7 +80,7 @@ class ChooseMove:
             reason, error = "invalid_reply", str(forfeit)
         except CallFailed as failure:
             reason, error = str(failure.reason), failure.message
-        gated = Gated(question=QUESTION, kind="choice", decision=decision, reason=reason)
+        gated = GatedDecision(question=QUESTION, kind="choice", decision=decision, reason=reason)
         row = DecisionRow.of(
             item.study,
             self.player.name,
@@ -181,7 +181,7 @@ class PositionsWork(Work):
         )
         return [self._lane(player, cases) for player in self.players]
 
-    def replay(self, run: Run) -> list[Unfinished]:
+    def replay(self, run: Run) -> list[UnfinishedUnits]:
         return [unfinished(run, self.name, player.name, models=None) for player in self.players]
 
     def _lane(self, player: Player, cases: CaseLanes[Problem]) -> Lane:
@@ -204,7 +204,7 @@ class PositionsWork(Work):
                 unsolved[position].scores = scores | unsolved[position].scores
 
         if unsolved:
-            solve(unsolved, len(unsolved), Threads(), keep)
+            solve(unsolved, len(unsolved), ThreadedSolverPool(), keep)
 
     def _stored_scores(self, run: Run) -> dict[str, dict[int, int]]:
         if run.history is None:

@@ -8,12 +8,12 @@ from db.database import Database
 from games.rules import NAMES, SQUARES, START
 from games.turn import Choose, Forfeit, Player, Turn
 from games.user_player import UserPlayer
-from policy.recheck import MOST_CASES, Conduct
+from policy.recheck import MOST_CASES, ArmConduct
 from runner.bundled import PLAYERS
 from runner.work.cases.recheck import MeasuredRun, SecondTry
 from specs.errors import CallFailed
 
-_AS_RECORDED = Conduct(answers=("as recorded",))
+_AS_RECORDED = ArmConduct(answers=("as recorded",))
 _FORFEIT = "forfeit"
 
 _SAMPLE = f"""
@@ -65,7 +65,7 @@ async def recheck_player(measured: MeasuredRun, seat: RecordedSeat) -> str | Non
     again = SecondTry(measured, seat.arm, [game["unit"] for game in games])
     games = [game for game in games if again.has_replies(game["unit"])]
 
-    async def play(place: int) -> tuple[Conduct, str | None]:
+    async def play(place: int) -> tuple[ArmConduct, str | None]:
         game = games[place]
         async with seat.player.seat(again.engine.context(game["unit"], seat.arm)) as choose:
             for turn, recorded in seat.turns(game):
@@ -73,12 +73,14 @@ async def recheck_player(measured: MeasuredRun, seat: RecordedSeat) -> str | Non
                 try:
                     move = await _move(choose, turn)
                 except CallFailed as failure:
-                    return Conduct((f"{at}, and it now fails: {failure.message}",)), failure.message
+                    return ArmConduct(
+                        (f"{at}, and it now fails: {failure.message}",)
+                    ), failure.message
                 if move != recorded:
-                    return Conduct((f"{at}, and is now {move}",)), None
+                    return ArmConduct((f"{at}, and is now {move}",)), None
         return _AS_RECORDED, None
 
-    def describe(place: int, now: Conduct) -> str:
+    def describe(place: int, now: ArmConduct) -> str:
         difference = "it now sends a model another request" if now.requests else now.answers[0]
         return f"games. In game {games[place]['game']} of {seat.match}, {difference}"
 

@@ -47,7 +47,7 @@ def batches(positions: Iterable[Position]) -> Iterator[PositionBatch]:
 
 
 @dataclass(frozen=True, slots=True)
-class Threads:
+class ThreadedSolverPool:
     """The `SolverPool` of this process. The solver releases the GIL."""
 
     count: int | None = None

@@ -25,7 +25,7 @@ _ID, _GROUP = "(id)", "(group)"
 
 
 @dataclass(frozen=True, slots=True)
-class Joined:
+class StudyWithRuns:
     study: Study
     catalog: Catalog
     recorded: Mapping[str, ArmRecording] = field(default_factory=dict)
@@ -56,7 +56,9 @@ def study_of_run(log: Log, request: StudyRequest, in_memory: GivenRows) -> Study
     return overridden(Study(log.stored.name, spec, log.origin.folder), plain, in_memory)
 
 
-def with_runs(study: Study, request: StudyRequest, cases: Log | None, catalog: Catalog) -> Joined:
+def with_runs(
+    study: Study, request: StudyRequest, cases: Log | None, catalog: Catalog
+) -> StudyWithRuns:
     """A run's rows take whichever column names the study reads."""
     spec, tables, notes = study.spec, dict(study.in_memory), list(study.notes)
     recorded: dict[str, ArmRecording] = {}
@@ -95,7 +97,9 @@ def with_runs(study: Study, request: StudyRequest, cases: Log | None, catalog: C
             )
         tables[str(table.path)] = table
         notes += filter(None, [terms_warning(log, catalog)])
-    return Joined(changed(study, spec=spec, in_memory=tables, notes=notes), catalog, recorded)
+    return StudyWithRuns(
+        changed(study, spec=spec, in_memory=tables, notes=notes), catalog, recorded
+    )
 
 
 def terms_warning(log: Log, catalog: Catalog) -> str | None:

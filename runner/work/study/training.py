@@ -7,7 +7,7 @@ import orjson
 
 from policy.baselines.base import FEWEST_TEXTS
 from runner.arms.arm import Arm
-from runner.arms.baselines import Fitted, TrainingCase, fit
+from runner.arms.baselines import FittedBaseline, TrainingCase, fit
 from specs.cases.case_set import CaseSet
 from specs.cases.likeness import likeness
 from specs.decision import state_text
@@ -16,8 +16,8 @@ from specs.questions import Json
 from specs.tables.tabular import fold
 
 
-class Trained(NamedTuple):
-    fitted: Mapping[str, Fitted]
+class TrainedArms(NamedTuple):
+    fitted: Mapping[str, FittedBaseline]
     notes: list[str]
 
 
@@ -26,15 +26,15 @@ def probabilities_column(question: str) -> str:
     return f"(probabilities of {question})"
 
 
-def train(arm: Arm, cases: CaseSet, scored_splits: Collection[str]) -> Trained:
+def train(arm: Arm, cases: CaseSet, scored_splits: Collection[str]) -> TrainedArms:
     if not arm.answerer.learns:
-        return Trained(fit(arm, {}), [])
+        return TrainedArms(fit(arm, {}), [])
     if not cases.training_file and all(each.split != "train" for each in cases.strata):
         note = (
             f"{arm.name} had no rules and no training cases, so it matched the words of the "
             "options themselves. --train FILE lets it learn."
         )
-        return Trained(fit(arm, {}), [note])
+        return TrainedArms(fit(arm, {}), [note])
     examples, notes = {}, []
     for question in arm.questions:
         kept, left_out = _examples(arm, question, cases, scored_splits)
@@ -50,7 +50,7 @@ def train(arm: Arm, cases: CaseSet, scored_splits: Collection[str]) -> Trained:
                 f"{arm.name} never answers {', '.join(unlearnt[:5])}{more}: an answer needs "
                 f"{FEWEST_TEXTS} different training cases to be learnt."
             )
-    return Trained(fitted, notes)
+    return TrainedArms(fitted, notes)
 
 
 def _examples(

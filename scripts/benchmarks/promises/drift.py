@@ -11,7 +11,7 @@ from policy.drift import NIGHTLY_RISK, YEARLY_RISK
 from runner.analysis.drift import shifts
 from scripts.benchmarks.measure import SHARED_DATA
 from scripts.benchmarks.promises.world import Array, Promise, share_of
-from specs.files.policy_folder import Profile, Seen
+from specs.files.policy_folder import Profile, QuestionCounts
 
 USUAL_MIX = (0.35, 0.33, 0.295, 0.025)
 NIGHTS = 3
@@ -91,7 +91,7 @@ def _profile(answers: Array, sureness: Array, draws: np.random.Generator) -> Pro
     rows = len(answers)
     labelled = max(100, rows // 10)
     sureness = np.where(sureness > 0.95, sureness.round(3), sureness.round(2))
-    seen = Seen(
+    seen = QuestionCounts(
         cases=rows,
         review=int((sureness < 0.5).sum()),
         errors=int(draws.binomial(rows, 0.01)),

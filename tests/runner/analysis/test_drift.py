@@ -10,7 +10,7 @@ from policy.drift import NIGHTLY_RISK
 from runner.analysis.drift import shifts
 from runner.report.commands.drift import checks
 from runner.runs.records import RunRecord
-from specs.files.policy_folder import CommonestText, Profile, Seen
+from specs.files.policy_folder import CommonestText, Profile, QuestionCounts
 
 START = datetime(2026, 3, 1)  # noqa: DTZ001
 
@@ -18,7 +18,7 @@ START = datetime(2026, 3, 1)  # noqa: DTZ001
 def profile(answers, time_ms=100, **counts):
     cases = sum(answers.values())
     usual = {"review": 0, "errors": 0, "stages": {"p": cases}, "sureness": {}}
-    seen = Seen(cases=cases, answers=answers, **usual | counts)
+    seen = QuestionCounts(cases=cases, answers=answers, **usual | counts)
     return Profile(questions={"q": seen}, versions={}, time_ms={str(time_ms): cases}, cost_usd={})
 
 

@@ -12,7 +12,7 @@ from db.store import Store
 from games import solver
 from games.rules import NAMES, START, final_margin, parse_moves, replay, transcript
 from runner.work.othello.grading import grade
-from runner.work.othello.solving import Threads, batches, solve_batch
+from runner.work.othello.solving import ThreadedSolverPool, batches, solve_batch
 from tests.inline import InlineCli
 from tests.support import wait_until
 
@@ -149,7 +149,7 @@ def test_a_lock_that_cannot_be_made_is_an_error_and_no_wait(tmp_path):
     store = Store(tmp_path / "results")
     store._lock_file("\0grade club").mkdir(parents=True)
     with pytest.raises(StoreError, match="Is a directory"):
-        grade(store, "club", 10, Threads())
+        grade(store, "club", 10, ThreadedSolverPool())
 
 
 def test_a_simulated_run_is_marked_and_shows_accuracy_against_confidence(cli):
@@ -186,6 +186,6 @@ def test_the_unit_of_work_survives_pickling_and_the_pool_loses_none():
     assert len(work) > 1
     function, batch = pickle.loads(pickle.dumps((solve_batch, work[0])))
     assert function(batch) == solve_batch(work[0])
-    results = [each for solved in Threads(3)(work) for each in solved]
+    results = [each for solved in ThreadedSolverPool(3)(work) for each in solved]
     assert len(results) == len(positions)
     assert dict(results) == dict(solve_batch(positions))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from policy.power import Design
+from policy.power import TrialDesign
 from runner.cli import main
 
 
@@ -33,9 +33,9 @@ def test_the_games_needed_are_past_the_last_dip(plan):
 
 def test_the_options_reach_the_design(plan):
     (row,), _ = plan("--win-rate 0.7 --draws 0.2 --power 0.9 --alpha 0.01")
-    assert row["games"] == Design.match(0.7, 0.2, 0.01).needed(0.9).safe
+    assert row["games"] == TrialDesign.match(0.7, 0.2, 0.01).needed(0.9).safe
     (row,), _ = plan("--accuracy 0.95 --target 0.9 --cases 300")
-    assert row["power"] == Design.against_target(0.95, 0.9).power(300)
+    assert row["power"] == TrialDesign.against_target(0.95, 0.9).power(300)
 
 
 def test_arms_that_miss_the_same_cases_need_fewer(plan):

@@ -6,7 +6,7 @@ import pytest
 
 from db.store import Store
 from runner import CallFailed, Choice
-from runner.runs.lane import Lane, Unfinished
+from runner.runs.lane import Lane, UnfinishedUnits
 from runner.runs.launch import start_run
 from runner.runs.run import Work
 from runner.runs.settings import LaunchOptions, Settings
@@ -67,7 +67,7 @@ class Arms(Work):
         return task
 
     def replay(self, start):
-        return [Unfinished(prefix="u", failures_stand=not start.retry_errors)]
+        return [UnfinishedUnits(prefix="u", failures_stand=not start.retry_errors)]
 
 
 class Rig:

@@ -8,7 +8,7 @@ import pytest
 from db.store import Store
 from runner.engine.budget import Budget, Hold, Purse, UsageForecast
 from runner.runs.halt import Halt, Stopped
-from runner.runs.keeping import Keeper
+from runner.runs.keeping import RecordKeeper
 from runner.runs.ledger import Ledger
 from specs.model import Model, Price
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def keeper(tmp_path):
-    keeper = Keeper(Store(tmp_path / "results"), "r")
+    keeper = RecordKeeper(Store(tmp_path / "results"), "r")
     with keeper.journal:
         yield keeper
 

@@ -13,7 +13,7 @@ import pytest
 import runner
 from db import housekeeping
 from runner.engine.budget import Hold
-from runner.service.limits import DAY_S, DailyBudget, Day, OverBudget, Timely, admit
+from runner.service.limits import DAY_S, DailyBudget, DailySpend, DeadlineContext, OverBudget, admit
 from specs.errors import CallFailed
 from tests.runner.service.shipped import by_word
 
@@ -27,7 +27,7 @@ def test_the_rule_counts_calls_in_flight():
     def ask(day, usd, now=10.0):
         return admit(day, usd, cap_usd=1.0, now=now, deadline_s=5)
 
-    admission, day = ask(Day(), 0.6)
+    admission, day = ask(DailySpend(), 0.6)
     assert admission == "send"
     assert ask(day, 0.6)[0] == "wait"
     assert ask(day, 0.3)[0] == "send"
@@ -38,7 +38,7 @@ def test_the_rule_counts_calls_in_flight():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_order_of_calls_and_replies_passes_the_cap(seed):
-    draw, day, flying, billed = random.Random(seed), Day(), [], 0.0
+    draw, day, flying, billed = random.Random(seed), DailySpend(), [], 0.0
     for _ in range(500):
         if flying and draw.random() < 0.3:
             hold, cost = flying.pop(draw.randrange(len(flying)))
@@ -66,7 +66,7 @@ async def test_a_call_that_spans_midnight_is_yesterdays(monkeypatch, tmp_path):
 
 
 def test_the_rule_begins_a_day_at_midnight_and_holds_a_call_until_just_past_its_deadline():
-    _, day = admit(Day(), 0.5, cap_usd=1.0, now=10, deadline_s=5)
+    _, day = admit(DailySpend(), 0.5, cap_usd=1.0, now=10, deadline_s=5)
     _, day = admit(day, 0.25, cap_usd=1.0, now=10, deadline_s=1)
     day.purse.settle(Hold("m", 0.25), 0.25)
     asked = [(0.75, 15.9), (0.76, 15.9), (0.75, 16), (0.75, 86_399.5), (0.75, 86_400)]
@@ -160,4 +160,4 @@ async def test_a_call_that_is_overdue_fails_as_a_timeout():
             await asyncio.Event().wait()
 
     with pytest.raises(CallFailed, match="m: no answer before the deadline"):
-        await Timely(Hung(), time.monotonic(), ["m"]).ask("m")
+        await DeadlineContext(Hung(), time.monotonic(), ["m"]).ask("m")

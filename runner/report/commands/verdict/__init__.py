@@ -6,7 +6,7 @@ from runner.analysis.subject import section_of
 from runner.analysis.verdict import Verdict
 from runner.output import figures
 from runner.output.document import Finding, Section, counted
-from runner.output.tables import FOR_PEOPLE, Row, Shown, Table, table
+from runner.output.tables import FOR_PEOPLE, RoundedCell, Row, Table, table
 from runner.report.commands.routing import assumption, gap_notes
 from runner.report.commands.shared import label_set_notes, section_about, split_warnings
 from runner.report.commands.verdict.advice import next_step
@@ -98,7 +98,7 @@ def tables(found: Verdict) -> list[Table]:
             "label": each.label,
             "answer": each.answer,
             "cases": each.cases,
-            "for example": Shown(each.examples, ", ".join(each.examples)),
+            "for example": RoundedCell(each.examples, ", ".join(each.examples)),
         }
         for each in found.unseen_errors
     ]

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from policy.verdict.board import Load
+from policy.verdict.board import CostPerCase
 from runner.analysis.verdict import Verdict
 from runner.output import figures
 from runner.output.document import listed
-from runner.output.tables import Row, Shown
+from runner.output.tables import RoundedCell, Row
 
 
 def shares(found: Verdict) -> str:
@@ -53,7 +53,7 @@ def period(found: Verdict) -> str:
     return f"a month of {cases}" if found.asked.monthly_cases else cases
 
 
-def load_row(found: Verdict, when: str, policy: str, load: Load) -> Row:
+def load_row(found: Verdict, when: str, policy: str, load: CostPerCase) -> Row:
     hours = None if load.person_seconds is None else load.person_seconds * found.volume / 3600
     text = "-" if hours is None else f"{hours:,.1f}"
     is_assumed = load.to_people and _assumes_times(found)
@@ -65,7 +65,7 @@ def load_row(found: Verdict, when: str, policy: str, load: Load) -> Row:
         ),
         "mean time a case": figures.milliseconds(load.seconds and load.seconds * 1000),
         "left to people": figures.percent(load.to_people),
-        "people's hours": Shown(hours, f"{text} (assumed)" if is_assumed else text),
+        "people's hours": RoundedCell(hours, f"{text} (assumed)" if is_assumed else text),
     }
 
 
