@@ -141,21 +141,18 @@ FROM (SELECT *, regexp_replace(unit, '#\d+$', '') AS case_key FROM _calls) LEFT 
 --   mean_wait_ms: Time queued before an attempt.
 CREATE VIEW latency AS
 WITH by_outcome AS (
-    -- One list of the times serves every percentile, and a FILTER would copy each row again.
+    -- Each outcome is a group, since a FILTER on each aggregate would copy every row again.
     SELECT run, model, served_model, outcome, count(*) AS sent, count_if(attempt > 1) AS retries,
         sum(wait_ms) AS wait_ms, count(wait_ms) AS waits, list(service_ms) AS times,
-        count(service_ms) AS timed, avg(service_ms) AS mean_ms
+        count(service_ms) AS timed, avg(service_ms) AS mean_ms,
+        quantile_disc(service_ms, [0.5, 0.95, 0.99, 0.94]) AS percentiles
     FROM attempts
     WHERE NOT (step = 'outage-probe' AND outcome = 'ok') -- a tiny request would flatter
     GROUP BY run, model, served_model, outcome
 ), ranked AS (
     SELECT * EXCLUDE (times), unnest([_p95_interval_of_independent(times, timed, least_sorted)]) AS p95_ends
-    FROM (
-        -- Of 4,000 times or more, both ends of that interval lie above the 94th percentile.
-        SELECT *, list_aggregate(times, 'quantile_disc', [0.5, 0.95, 0.99, 0.94]) AS percentiles,
-            if(timed < 4000, '-infinity', percentiles[4]) AS least_sorted
-        FROM by_outcome
-    )
+    -- Of 4,000 times or more, both ends of that interval lie above the 94th percentile.
+    FROM (SELECT *, if(timed < 4000, '-infinity', percentiles[4]) AS least_sorted FROM by_outcome)
 ), placed AS (
     SELECT * REPLACE (CASE WHEN outcome <> 'ok' AND min(served_model) OVER own = max(served_model) OVER own
         THEN max(served_model) OVER own ELSE served_model END AS served_model)

@@ -1,9 +1,11 @@
 -- The labelled, undisputed decisions of Nouls, with their `p_yes`. The semi join spares a study
--- that has no Noul the reading of its evidence.
+-- that answered no Noul the reading of its evidence.
 CREATE VIEW _scored_nouls AS
 SELECT * FROM (
     SELECT run, study, arm, case_id, unnest(answers, max_depth := 2), unnest(evidence).p_yes AS p_yes
-    FROM _standing_decisions SEMI JOIN (FROM study_questions WHERE kind = 'noul') USING (run, study)
+    FROM _standing_decisions SEMI JOIN (
+        FROM (SELECT run, study, unnest(answers).kind AS kind FROM _decisions) WHERE kind = 'noul'
+    ) USING (run, study)
     WHERE NOT judge
 ) JOIN _labelled_cases USING (run, study, case_id, question)
 WHERE kind = 'noul' AND NOT disputed;
