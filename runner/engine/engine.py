@@ -27,10 +27,14 @@ class Engine:
     def __init__(self, open_model: OpenModel, shared: EngineResources) -> None:
         self.shared = shared
         self.append = shared.listener.append
-        self.context = partial(ArmContext, self)
         self._open_model = open_model
         self._channels: dict[str, Channel] = {}
         self._rates: dict[str, Rates] = {}
+
+    @property
+    def context(self) -> Callable[..., ArmContext]:
+        """Not kept: that cycle would hold a closed engine's files open until a collection."""
+        return partial(ArmContext, self)
 
     def channel(self, name: str) -> Channel:
         if name not in self._channels:

@@ -17,7 +17,7 @@ both_transports = pytest.mark.parametrize("http", ["fast", "httpx"])
 def run(script, folder, http):
     """Whatever it leaves open is reported on stderr."""
     start = f"""
-import asyncio, os, sys, threading, runner
+import asyncio, gc, os, sys, threading, runner
 def load(**options):
     return runner.load_policy({str(folder)!r}, http={http!r}, run="live", **options)
 """
@@ -45,6 +45,7 @@ def blocking():
 async def on_a_loop():
     async with load() as policy:
         await policy.decide("crash")
+gc.disable()  # Nothing may wait for a collection to be closed.
 for n in range(100):
     thread = threading.Thread(target=blocking if n % 2 else lambda: asyncio.run(on_a_loop()))
     thread.start()
