@@ -10,7 +10,8 @@ from typing import Any
 
 from games.rules import IllegalMove, parse_moves
 from specs.errors import UserError
-from specs.tables.tabular import Rows, fold, read_rows
+from specs.tables.cells import fold
+from specs.tables.tabular import Rows, read_rows
 from specs.tables.text_file import TextFile
 
 _COLUMNS = {

@@ -8,7 +8,8 @@ from typing import Any
 
 from games.rules import NAMES, SQUARES, Position, parse_moves, position_after
 from specs.errors import UserError
-from specs.tables.tabular import fold, read_rows
+from specs.tables.cells import fold
+from specs.tables.tabular import read_rows
 from specs.tables.text_file import TextFile
 
 MAX_POSITIONS = 200_000

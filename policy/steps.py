@@ -17,7 +17,7 @@ from specs.context import Context, ContextWrapper
 from specs.decision import answer_text
 from specs.errors import UserError
 from specs.questions import Choice, Image, Json, Noul, Question, Score
-from specs.tables.tabular import fold, parse_bool, parse_date, parse_number
+from specs.tables.cells import fold, parse_bool, parse_date, parse_number
 
 Facts: TypeAlias = Mapping[str, Any]
 Replacement: TypeAlias = Callable[[Any, Facts], Facts | Awaitable[Facts]]

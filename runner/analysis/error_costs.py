@@ -12,7 +12,7 @@ from runner.analysis.statistics import SIGNIFICANCE, Sample, Unit, paired_tests
 from runner.analysis.subject import Analysis, FigureScope, Subject, require, typed
 from runner.output.tables import Row
 from specs.errors import UserError, shortened, unknown
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 REST = "*"
 NO_ANSWER = "(no answer)"

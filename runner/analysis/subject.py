@@ -16,7 +16,7 @@ from runner.output.document import Section
 from runner.output.tables import Row
 from runner.runs.names import RunFacts, find_run
 from specs.errors import UserError, unknown
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

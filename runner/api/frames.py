@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeAlias
 
 from specs.errors import UserError
 from specs.options import PathName
-from specs.tables.tabular import InMemory, fold
+from specs.tables.cells import fold
+from specs.tables.tabular import InMemory
 
 _NOT_ROWS = "cases must be a file, a list of dicts or a data frame"
 

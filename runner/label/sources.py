@@ -17,7 +17,8 @@ from specs.files.study import ArmSpec
 from specs.files.usercode import load_callable
 from specs.lists import listed
 from specs.questions import Image, Json
-from specs.tables.tabular import Rows, parse_date
+from specs.tables.cells import parse_date
+from specs.tables.tabular import Rows
 
 # A long state is stored only in its request, where each wire format has its own place for it.
 _STATES = """

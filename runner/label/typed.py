@@ -9,7 +9,7 @@ import orjson
 from specs.cases.values import NUMBER_TYPES, structure_in, typed_text, value_text
 from specs.decision import answer_text
 from specs.files.study import QuestionSpec
-from specs.tables.tabular import parse_bool, parse_number
+from specs.tables.cells import parse_bool, parse_number
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "second"), 1),

@@ -17,8 +17,9 @@ from specs.files.study import StudyFile
 from specs.lists import listed
 from specs.options import Names
 from specs.questions import Image, Json, image_format
+from specs.tables.cells import fold, parse_bool
 from specs.tables.label_studio import is_annotation_export, one_row_a_task
-from specs.tables.tabular import InMemory, Row, fold, parse_bool, read_rows
+from specs.tables.tabular import InMemory, Row, read_rows
 
 GOLD = "gold"
 """The label set of a study that has only one."""

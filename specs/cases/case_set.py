@@ -17,7 +17,8 @@ from specs.decision import state_text
 from specs.errors import UserError, rows_named, shortened
 from specs.files.study import ArmSpec, StudyFile
 from specs.lists import listed
-from specs.tables.tabular import NO_ROWS, GivenRows, fold, table_named
+from specs.tables.cells import fold
+from specs.tables.tabular import NO_ROWS, GivenRows, table_named
 
 MAX_CASES = 10_000_000
 MAX_STRATA = 20_000

@@ -19,7 +19,8 @@ from specs.files.study import (
 )
 from specs.lists import comma_separated, listed
 from specs.safeguards import read_input
-from specs.tables.tabular import MEMORY_NAMES, NO_ROWS, GivenRows, fold, read_rows, table_named
+from specs.tables.cells import fold
+from specs.tables.tabular import MEMORY_NAMES, NO_ROWS, GivenRows, read_rows, table_named
 
 _QUICK_KEYS = ("text", "label", "id", "group", "options", "instructions", "review", "multi")
 _DESCRIBING_KEYS = ("id", "split", "group", "cohort", "slices", "subtype", "disputed", "keep")

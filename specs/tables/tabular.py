@@ -18,7 +18,6 @@ from specs.tables.base import (
     column_key,
     refuse_size,
 )
-from specs.tables.cells import decimal_mark, fold, parse_bool, parse_date, parse_number
 from specs.tables.delimited import DelimitedText
 from specs.tables.nested import NestedColumn, inner_names, place_key, readings
 from specs.tables.parquet import Parquet
@@ -27,17 +26,7 @@ from specs.tables.text_file import TextFile
 from specs.tables.texts import FASTTEXT_PREFIX, ClassFolders, FastTextLines
 from specs.tables.workbook import Workbook
 
-__all__ = [
-    "InMemory",
-    "Row",
-    "Rows",
-    "decimal_mark",
-    "fold",
-    "parse_bool",
-    "parse_date",
-    "parse_number",
-    "read_rows",
-]
+__all__ = ["InMemory", "Row", "Rows", "read_rows"]
 
 GivenRows: TypeAlias = Mapping[str, InMemory]
 NO_ROWS: GivenRows = MappingProxyType({})

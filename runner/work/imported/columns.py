@@ -12,7 +12,8 @@ import orjson
 from specs.decision import cell_text
 from specs.errors import UserError
 from specs.lists import comma_separated
-from specs.tables.tabular import InMemory, decimal_mark, fold, parse_bool, parse_number, read_rows
+from specs.tables.cells import decimal_mark, fold, parse_bool, parse_number
+from specs.tables.tabular import InMemory, read_rows
 
 FIELDS: dict[str, tuple[str, ...]] = {
     "case_id": ("id",),

@@ -7,7 +7,7 @@ from runner.providers.catalog import Catalog
 from runner.work.imported.results import ImportedCall
 from specs.errors import UserError
 from specs.model import Model
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 
 class ImportPricing:

@@ -29,7 +29,7 @@ from runner.work.imported.results import GatheredResults, ImportedCall, Imported
 from specs.cases.case_file import ALL, Stratum
 from specs.decision import Decision
 from specs.errors import shortened, unknown
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 STUDY = "imported"
 

@@ -15,7 +15,7 @@ from specs.cases.spellings import best_spelling, doubts, keys_of, label_key, wri
 from specs.cases.values import structure_in, value_text
 from specs.decision import answer_text, state_text
 from specs.errors import UserError
-from specs.tables.tabular import fold, parse_bool
+from specs.tables.cells import fold, parse_bool
 
 MAX_ROWS = 2_000_000
 DEFAULT_QUESTION = "answer"

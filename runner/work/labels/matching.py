@@ -15,8 +15,9 @@ from specs.cases.values import structure_in
 from specs.decision import answer_text, state_text
 from specs.errors import UserError, rows_named, shortened
 from specs.questions import Json
+from specs.tables.cells import fold
 from specs.tables.nested import inner_names
-from specs.tables.tabular import Row, Rows, fold
+from specs.tables.tabular import Row, Rows
 
 ID_COLUMNS = ("case_id", "data.case_id", "data.id", "id")
 """Label Studio keeps what was imported under `data`, and its own number as `id`."""

@@ -13,7 +13,8 @@ from specs.decision import cell_text
 from specs.errors import UserError, unknown
 from specs.lists import listed
 from specs.options import Encoding, Flag, Options, Sheet
-from specs.tables.tabular import decimal_mark, fold, parse_number, read_rows
+from specs.tables.cells import decimal_mark, fold, parse_number
+from specs.tables.tabular import read_rows
 
 Entry: TypeAlias = dict[str, Any]
 Amounts: TypeAlias = str | float | dict[str, float] | list[str]

@@ -14,7 +14,7 @@ from games.turn import seeded_number
 from runner.runs.names import find_run
 from specs.cases.case_file import ALL
 from specs.errors import UserError, unknown
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 _RECORDED = """
     SELECT match, game, move_number, board, colour, g.moves, scores

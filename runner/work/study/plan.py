@@ -27,7 +27,7 @@ from specs.files.study import BASELINES, ArmSpec, Limit, StudyRequest
 from specs.files.study_lock import Lock, StudyToLock, read_lock, short_hash
 from specs.files.study_request import Study
 from specs.lists import rejoined
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 TEST = "test"
 

@@ -27,7 +27,7 @@ from specs.decision import answer_text
 from specs.files.study import ArmSpec, Limit
 from specs.files.study_lock import short_hash
 from specs.lists import listed
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 _NOT_POLICY = (
     "kind",

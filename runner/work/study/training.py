@@ -13,7 +13,7 @@ from specs.cases.likeness import likeness
 from specs.decision import state_text
 from specs.errors import UserError
 from specs.questions import Json
-from specs.tables.tabular import fold
+from specs.tables.cells import fold
 
 
 class TrainedArms(NamedTuple):
