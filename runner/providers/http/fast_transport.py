@@ -70,6 +70,7 @@ class _ConnectionPool:
         self._addresses: list[AddrInfoType] = []
         self._resolved_at = -inf
         self._resolving = asyncio.Lock()
+        self._failed_lookup: OSError | None = None
 
     def take_idle(self) -> HttpConnection | None:
         while self.idle:
@@ -106,14 +107,24 @@ class _ConnectionPool:
 
     async def _resolve(self, url: SplitResult) -> list[AddrInfoType]:
         """A host's addresses take turns to be first, which spreads the connections over them."""
+        failed_earlier = self._failed_lookup
         async with self._resolving:
+            # Calls that each tried in turn would time out, and count as sent and perhaps billed.
+            if self._failed_lookup and self._failed_lookup is not failed_earlier:
+                raise self._failed_lookup.with_traceback(None)
             if monotonic() - self._resolved_at > _ADDRESSES_KEPT_S:
-                loop = asyncio.get_running_loop()
-                found = await loop.getaddrinfo(url.hostname, _port(url), type=socket.SOCK_STREAM)
-                self._addresses, self._resolved_at = list(found), monotonic()
+                self._addresses, self._resolved_at = await self._look_up(url), monotonic()
             else:
                 self._addresses = self._addresses[1:] + self._addresses[:1]
         return self._addresses
+
+    async def _look_up(self, url: SplitResult) -> list[AddrInfoType]:
+        loop = asyncio.get_running_loop()
+        try:
+            return list(await loop.getaddrinfo(url.hostname, _port(url), type=socket.SOCK_STREAM))
+        except OSError as error:
+            self._failed_lookup = error
+            raise
 
     async def _tunnel(self, connection: HttpConnection, proxy: SplitResult) -> None:
         server = _host(self._url) if self._url.port else f"{_host(self._url)}:{_port(self._url)}"

@@ -241,6 +241,23 @@ async def test_a_name_is_looked_up_once_and_an_address_that_refuses_is_passed_ov
     ]
 
 
+async def test_calls_that_wait_for_a_lookup_share_its_failure_and_were_not_sent(monkeypatch):
+    asked = []
+
+    async def look_up(loop, host, port, **options):
+        asked.append(host)
+        await asyncio.sleep(0)
+        raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
+    monkeypatch.setattr(type(asyncio.get_running_loop()), "getaddrinfo", look_up)
+    async with aclosing(open_transport("fast", use_proxy=False)) as fast:
+        for lookups in (1, 2):
+            calls = [fast.post("http://localhost:1", {}, b"{}") for _ in range(5)]
+            errors = await asyncio.gather(*calls, return_exceptions=True)
+            assert [(error.sent, error.lasting) for error in errors] == [(False, False)] * 5
+            assert len(asked) == lookups
+
+
 @pytest.mark.parametrize("sent", [b"", b"SSH-2.0\r\n\r\n", b"HTTP/1.1 200 OK\r\n\r\n", whole(b"")])
 async def test_a_proxy_that_hangs_up_is_a_passing_error(post, monkeypatch, sent):
     async with listening(sent, closes=True) as proxy:
