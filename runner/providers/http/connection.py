@@ -28,7 +28,8 @@ class HttpConnection(asyncio.Protocol):
         self._fields: dict[bytes, bytes] = {}
         self._body = bytearray()
         self._is_new, self._awaits_tunnel = True, False
-        self.on_header, self.on_body = self._fields.__setitem__, self._body.extend
+        # Of a repeated header the first stands, so a trailer replaces none.
+        self.on_header, self.on_body = self._fields.setdefault, self._body.extend
         self._start_parsing()
 
     def _start_parsing(self) -> None:
@@ -92,7 +93,9 @@ class HttpConnection(asyncio.Protocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._transport = None
-        has_length = {b"content-length", b"transfer-encoding"} & set(map(bytes.lower, self._fields))
+        fields = {name.lower(): value.lower() for name, value in self._fields.items()}
+        is_chunked = b"chunked" in fields.get(b"transfer-encoding", b"")
+        has_length = is_chunked or b"content-length" in fields
         if self._status and not has_length and error is None:
             self._deliver()  # Such a body ends where its connection does.
         self.abort(network_error(error or ConnectionError("the server disconnected"), sent=True))
@@ -120,7 +123,7 @@ class HttpConnection(asyncio.Protocol):
 
     def _deliver(self) -> None:
         names = map(bytes.decode, self._fields, _LATIN_1)
-        values = map(bytes.decode, self._fields.values(), _LATIN_1)
+        values = map(bytes.decode, map(bytes.strip, self._fields.values()), _LATIN_1)
         headers, body = dict(zip(map(str.lower, names), values, strict=True)), bytes(self._body)
         if "content-encoding" in headers and body:
             try:

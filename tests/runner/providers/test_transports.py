@@ -129,6 +129,25 @@ async def test_each_framing_is_read_and_leaves_the_connection_usable(post, sent,
     ]
 
 
+async def test_a_header_is_read_without_its_padding_and_no_trailer_replaces_it(post):
+    sent = (
+        b"HTTP/1.1 200 OK\r\nX-Should-Retry:  false \t\r\nX-Request-Id: 7\r\n"
+        b"Transfer-Encoding: chunked\r\n\r\n0\r\nX-Request-Id: 8\r\n\r\n"
+    )
+    async with listening(sent) as server:
+        headers = (await post(server.url)).headers
+    assert (headers["x-should-retry"], headers["x-request-id"]) == ("false", "7")
+
+
+async def test_the_fast_transport_reads_to_the_end_a_body_that_is_not_in_chunks():
+    sent = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\n\r\nhello"
+    async with (
+        aclosing(open_transport("fast", use_proxy=False)) as fast,
+        listening(sent, closes=True) as server,
+    ):
+        assert (await fast.post(server.url, {}, b"{}")).body == b"hello"
+
+
 @pytest.mark.parametrize("sent", [b"HTTP/1.0 200 OK\r\n\r\nhello", whole()], ids=["eof", "idle"])
 async def test_a_connection_that_the_server_closed_is_not_used_again(post, sent):
     async with listening(sent, closes=True) as server:
@@ -143,10 +162,11 @@ async def test_a_connection_that_the_server_closed_is_not_used_again(post, sent)
     [
         b"SSH-2.0-OpenSSH\r\n\r\n",
         whole()[:-1],
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n2\r\nhe\r\n",
         whole(b"not gzip", b"Content-Encoding: gzip"),
         whole(gzip.compress(bytes(MAX_REPLY_BYTES + 1)), b"Content-Encoding: gzip"),
     ],
-    ids=["not-http", "short", "bad-gzip", "inflates"],
+    ids=["not-http", "short", "short-chunks", "bad-gzip", "inflates"],
 )
 async def test_a_broken_reply_is_a_passing_error_that_may_be_billed(post, sent):
     async with listening(sent, closes=True) as server:
