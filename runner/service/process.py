@@ -8,6 +8,9 @@ import weakref
 from contextlib import suppress
 from typing import Protocol
 
+# Its hook must run after ours before a fork, since a policy takes `UNFORKED` and then its lock.
+import policy.baselines.encoder  # noqa: F401
+
 _PATIENCE_S = 5.0
 
 UNFORKED = threading.RLock()

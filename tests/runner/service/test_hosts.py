@@ -145,3 +145,25 @@ def app(environ, start_response):
     assert answers == ["technical"] * 20, said
     assert (gunicorn.returncode, "Traceback" in said) == (0, False), said
     assert cli.value("SELECT count(*) FROM decisions") == 21
+
+
+def test_a_fork_waits_for_a_policy_that_is_loading_its_encoder_and_not_the_other_way_round():
+    script = """
+import time
+from runner.service.process import UNFORKED
+from policy.baselines.encoder import unload_encoders
+has_begun, order = threading.Event(), []
+def load_with_an_encoder():
+    with UNFORKED:
+        has_begun.set()
+        time.sleep(0.1)
+        unload_encoders()
+        order.append("loaded")
+threading.Thread(target=load_with_an_encoder).start()
+has_begun.wait()
+if not os.fork():
+    print(*order, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert run(script, "unused", "auto") == "loaded\n"
