@@ -52,6 +52,10 @@ class Database:
                 raise
         return self._execute(sql, parameters)
 
+    def statements_in(self, sql: str) -> list[Any]:
+        """Parsed, and not run. `duckdb.extract_statements` would open a second database."""
+        return self._connection.extract_statements(sql)
+
     def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
         result = self.execute(sql, **parameters)
         names = [column[0] for column in result.description]

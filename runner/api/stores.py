@@ -153,7 +153,7 @@ class OpenStore(Queries):
                 "SELECT list(DISTINCT run ORDER BY run) FROM _runs WHERE simulated"
             )
             try:
-                if not duckdb.extract_statements(query):
+                if not database.statements_in(query):
                     raise UserError('the query is empty: try runner sql "SHOW TABLES"')
                 simulated = _may_be_in(query, database, simulated or [])
                 yield RowStream(database.execute(query), simulated or [])
