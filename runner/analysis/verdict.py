@@ -17,7 +17,6 @@ from policy.verdict.checks import (
 )
 from policy.verdict.losses import Losses
 from policy.verdict.risk import FIRST_RISK, risk_of_try
-from policy.verdict.search import Trial
 from runner.analysis.board import AssumedPerson, OlderVersions
 from runner.analysis.finishing import resume_flags
 from runner.analysis.looks import EarlierVerdict, earlier_verdicts
@@ -62,6 +61,13 @@ from specs.errors import UserError
 USUAL_MAX_ERROR = 0.05
 """What the best arm's threshold is chosen for, where there is nothing to save."""
 USUAL_VOLUME = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class FailedPolicy:
+    route: Route
+    check: VerdictCheck
+    """The check that decided against it."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -110,7 +116,7 @@ class Verdict(Analysis):
     """How many policies were tested. None where the policy was given."""
     shares: int
     """How many sequences shared the risk."""
-    stopped_at: Trial | None
+    stopped_at: FailedPolicy | None
     """The next cheaper policy, which did not pass."""
     more_cases: int | None
     """About how many more labelled cases would settle it. None if it is settled, or none would."""
@@ -287,6 +293,7 @@ def _verdict(hearing: VerdictEvidence, arms: Sequence[str], *, with_others: bool
     # A longer log is another run, in which a yes in this one does not count as a try.
     longer_risk = best.risk if best.answer == "yes" else next_risk
     doubled = list(takewhile(lambda trial: trial.would_pass(2, longer_risk), [best, *further]))
+    failed = found.after(best)
     return Verdict(
         studies=[hearing.whole.about],
         goal=goal,
@@ -320,7 +327,7 @@ def _verdict(hearing: VerdictEvidence, arms: Sequence[str], *, with_others: bool
         batch_priced=_batch_priced(hearing, contest.arms),
         tried=None if given else len(found.trials),
         shares=found.shares,
-        stopped_at=found.after(best),
+        stopped_at=FailedPolicy(failed.route, deciding(failed.checks)) if failed else None,
         more_cases=more_cases(distinct(board.case[contest.counted]), growth),
         prospect=prospect(hearing, best, further, labelled, next_risk),
         share_with_twice=doubled[-1].load.stage_shares[0] if doubled else None,

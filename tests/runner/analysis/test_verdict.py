@@ -1,3 +1,4 @@
+import dataclasses
 import random
 
 import pytest
@@ -195,3 +196,9 @@ def test_a_policy_that_holds_every_case_has_no_error_rate_to_bound(recorded):
     said = recorded("verdict", "--max-error", 0.05, "--policy", "held", status=1, output="table")
     assert "no error rate" in said.out
     assert "why every case goes to review" in said.out + said.err
+
+
+def test_a_verdict_that_stopped_at_a_cheaper_policy_holds_plain_values(recorded):
+    recorded.add("r", cascade(1000))
+    plain = dataclasses.asdict(runner.open_run(store=recorded.store.folder).verdict())
+    assert plain["stopped_at"]["check"]["name"] == "overall"

@@ -100,10 +100,8 @@ def further(found: Verdict) -> str | None:
             f'"{found.prospect.policy}", in which {found.route.arms[0]} takes '
             f"{figures.percent(load.stage_shares[0]).text}{saves}."
         )
-    if found.passed and (stop := found.stopped_at):
-        check = deciding(stop.checks)
-        if check.name != "overall":
-            return f'"{stop.route}" would cost less, and does not pass. {said_of(found, check)}'
+    if found.passed and (stop := found.stopped_at) and stop.check.name != "overall":
+        return f'"{stop.route}" would cost less, and does not pass. {said_of(found, stop.check)}'
     return None
 
 
