@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from scripts.benchmarks.measure import ROUNDS, run_runner
-from scripts.benchmarks.release import RELEASE, released_code
+from scripts.benchmarks.measure import run_runner
+from scripts.benchmarks.release import RELEASE, beside_the_release
 from scripts.benchmarks.server import CLIENT_CORE, Server, evaluate, server, write_cases
 
 OPTIONS = ("--rpm", 0, "--concurrency", 1000)
@@ -40,16 +40,15 @@ def _evaluate(cases: Path, count: int, local: Server) -> float:
 
 
 def _queries(folder: str, queries: tuple[str, ...]) -> None:
-    def seconds(query: str, env: dict[str, str]) -> float:
-        run_runner("runs", env=env, cwd=folder)  # This updates the store's catalog.
-        return median(run_runner("sql", query, env=env, cwd=folder).seconds for _ in range(ROUNDS))
-
-    now = [seconds(query, {}) for query in queries]
-    with released_code() as released:
-        before = [seconds(query, released) for query in queries]
-    for query, now_s, before_s in zip(queries, now, before, strict=True):
-        print(f"  {query}: {now_s:.2f} s, against {before_s:.2f} s at {RELEASE}", flush=True)
-    print(f"  latency takes {now[0] / before[0]:.2f} times as long (target 0.6)")
+    for query in queries:
+        both = beside_the_release(("sql", query), folder, rounds=7)
+        now_s, before_s = (median(each.seconds for each in rounds) for rounds in both)
+        target = " (target 0.6)" if query == "FROM latency" else ""
+        print(
+            f"  {query}: {now_s:.2f} s, against {before_s:.2f} s at {RELEASE}: "
+            f"{now_s / before_s:.2f} times{target}",
+            flush=True,
+        )
 
 
 def _apply(cases: Path, local: Server, eval_s: float) -> None:

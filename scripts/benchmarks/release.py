@@ -3,9 +3,13 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+from db.compaction import compact
+from db.store import Store
+from scripts.benchmarks.measure import ROUNDS, Measured, run_runner
 
 RELEASE = "e220e39"
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,3 +23,18 @@ def released_code() -> Iterator[dict[str, str]]:
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
         yield {"PYTHONPATH": folder}
+
+
+def beside_the_release(
+    command: Sequence[object], folder: str, rounds: int = ROUNDS
+) -> tuple[list[Measured], list[Measured]]:
+    """A command on a store, with this code and with the release's, in turns."""
+    # For a minute after a run its journals are being emptied, and whichever went first would pay.
+    compact(Store(Path(folder, "results"), create=False).data_folder, empty_after_s=0)
+    now: list[Measured] = []
+    before: list[Measured] = []
+    with released_code() as released:
+        for env, measured in [({}, now), (released, before)] * rounds:
+            run_runner("runs", env=env, cwd=folder)  # This updates the store's catalog.
+            measured.append(run_runner(*command, env=env, cwd=folder))
+    return now, before

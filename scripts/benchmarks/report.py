@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import median
 
 from scripts.benchmarks.cases import write_cases
-from scripts.benchmarks.measure import ROUNDS, run_runner
-from scripts.benchmarks.release import RELEASE, released_code
+from scripts.benchmarks.measure import run_runner
+from scripts.benchmarks.release import RELEASE, beside_the_release
 
 SIMULATED = ("--simulate", "--time-scale", 1000, "--rpm", 0)
 LABELS = ("billing", "cards", "fraud", "loans", "login", "refunds", "transfers")
@@ -36,20 +36,15 @@ def write_tickets(path: Path, count: int) -> None:
 
 
 def against_the_release(cases: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, released_code() as released:
+    with tempfile.TemporaryDirectory() as folder:
         write_tickets(Path(folder, "cases.csv"), cases)
         run_runner(
             *("eval", "--cases", "cases.csv", "--text", "text", "--label", "label"),
             *("--arms", "jev,haiku,keywords", *SIMULATED),
             cwd=folder,
         )
-
-        def cpu_s(env: dict[str, str]) -> float:
-            run_runner("runs", env=env, cwd=folder)  # This updates the store's catalog.
-            command = ("report", "--output", "report.html")
-            return median(run_runner(*command, env=env, cwd=folder).cpu_s for _ in range(ROUNDS))
-
-        now, before = cpu_s({}), cpu_s(released)
+        both = beside_the_release(("report", "--output", "report.html"), folder)
+    now, before = (median(each.cpu_s for each in rounds) for rounds in both)
     print(
         f"report of {cases:,} cases by 3 arms (simulated): {now:.1f} s of CPU, against "
         f"{before:.1f} s at {RELEASE}: {now / before:.2f} times (target 0.4)"
