@@ -7,14 +7,14 @@ table of weights and holds no case.
 import math
 import os
 import threading
-from collections.abc import Collection
-from contextlib import ContextDecorator
+from collections.abc import Collection, Iterator
+from contextlib import ContextDecorator, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from policy.baselines.base import log_softmax
 from policy.baselines.features import weighted
@@ -51,13 +51,23 @@ class OneBlasThread(ContextDecorator):
         with self._lock:
             self._callers += 1
             if self._callers == 1:
-                self._limit = self._libraries.limit(limits=1)
+                with _from_this_thread():
+                    self._limit = self._libraries.limit(limits=1)
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._callers -= 1
             if self._callers == 0:
-                self._limit.restore_original_limits()
+                with _from_this_thread():
+                    self._limit.restore_original_limits()
+
+
+@contextmanager
+def _from_this_thread() -> Iterator[None]:
+    """threadpoolctl ignores every thread but the first that set a limit, and says nothing."""
+    OpenBLASController.clear_controlling_thread(force=True)
+    yield
+    OpenBLASController.clear_controlling_thread()
 
 
 in_one_thread = OneBlasThread()

@@ -2,6 +2,7 @@ import csv
 import pickle
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -87,8 +88,8 @@ def test_it_uses_one_thread_of_the_matrix_library_and_gives_the_rest_back(studen
     seen, waves = [], ridge.waves_of
     for module in (ridge, ridge_fitting):
         monkeypatch.setattr(module, "waves_of", lambda x: seen.append(threads()) or waves(x))
-    with threadpoolctl.threadpool_limits(2, user_api="blas"):
-        student.answers(["refund"])[0]
+    with threadpoolctl.threadpool_limits(2, user_api="blas"), ThreadPoolExecutor(1) as another:
+        another.submit(student.answers, ["refund"]).result()
         taught(*made_up(9))
         assert set(threads().values()) == {2}
     answering, *learning = seen
