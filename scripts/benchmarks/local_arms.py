@@ -24,6 +24,7 @@ from scripts.benchmarks.vectors import labelled, varied
 from specs.machine import cores
 
 ROWS, TRAINED_ON, TRIED_ON = 30_000, 2000, 1000
+TARGETS = {"classifier": 4, "student": 1.3}
 
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read once, on import.
@@ -44,14 +45,18 @@ def main(count: int = ROWS) -> None:
         files = ("--cases", "cases.csv", "--train", "train.csv", "--text", "text")
         arms = ("--label", "label", "--arms", "classifier,student", "--run", "pilot")
         run_runner("eval", *files, *arms, cwd=folder)
-        for arm, target in {"classifier": 4, "student": 1.3}.items():
+        applied = {}
+        # Both come first, since a child's peak memory starts from its parent's.
+        for arm in TARGETS:
             run_runner("ship", "pilot", "--policy", arm, "-o", arm, "--force", cwd=folder)
-            ours = run_runner("apply", arm, "--cases", "new.csv", "-o", f"{arm}.csv", cwd=folder)
+            written = ("--cases", "new.csv", "-o", f"{arm}.csv")
+            applied[arm] = run_runner("apply", arm, *written, cwd=folder)
+        for arm, ours in applied.items():
             bare_s, how = best_encoder(texts) if arm == "student" else pipeline(train, texts)
             print(
                 f"{arm:11}{count:,} rows in {ours.seconds:.1f} s ({ours.cpu_s:.1f} s of CPU, "
                 f"{ours.peak_mb:.0f} MB); {how}: {bare_s:.1f} s; "
-                f"{ours.seconds / bare_s:.2f} times, target {target}",
+                f"{ours.seconds / bare_s:.2f} times, target {TARGETS[arm]}",
                 flush=True,
             )
 
