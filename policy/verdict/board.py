@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from policy.routes import Route, Stage
-from policy.verdict.losses import Bools, Floats, Ints, Losses
+from policy.verdict.losses import Bools, Floats, Ints, Losses, dot
 
 NOTHING = -1
 """The code of a failed answer, and of the label of an unlabelled case."""
@@ -197,7 +197,7 @@ class PolicyOutcomes:
         hold all of their errors.
         """
         counted = self.board.weight * self.board.decided_by(self.route.arms)
-        handed = float(counted @ self.to_assumed_person) / (float(counted.sum()) or 1)
+        handed = dot(counted, self.to_assumed_person) / (float(counted.sum()) or 1)
         return self._assumed_error - handed
 
     @cached_property

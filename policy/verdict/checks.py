@@ -9,7 +9,7 @@ import numpy as np
 
 from policy.routes import Route
 from policy.verdict.board import NOTHING, UNREACHED, AnswerBoard, PolicyOutcomes, alone
-from policy.verdict.losses import Bools, Floats, Ints, Losses
+from policy.verdict.losses import Bools, Floats, Ints, Losses, dot
 from policy.verdict.risk import RISK
 
 MARGIN = 0.02
@@ -176,7 +176,7 @@ class Contest:
         if self.board.sampling == "disagreements" and disputed.any():
             # With the same share of the agreements, which need no label, they are a fair sample.
             sampled = disputed & self.labelled
-            share = float(self.board.weight @ sampled / (self.board.weight @ disputed))
+            share = dot(self.board.weight, sampled) / dot(self.board.weight, disputed)
             return sampled | (self.decided & ~disputed & self.board.drawn(share))
         return self.decided
 
@@ -366,8 +366,8 @@ class Contest:
         missing = lacked if self.goal.agreement is not None else sampled
         check = replace(
             self._check("complete", "passed"),
-            missed=round(float(board.weight @ missing), 6),
-            missed_before=round(float(board.weight @ failed), 6),
+            missed=round(dot(board.weight, missing), 6),
+            missed_before=round(dot(board.weight, failed), 6),
         )
         if not missing.any() and not failed.any():
             return check

@@ -54,11 +54,11 @@ class Losses:
 
     @cached_property
     def cases(self) -> float:
-        return round(float(self.times @ self.size), 6)
+        return round(dot(self.times, self.size), 6)
 
     @cached_property
     def total(self) -> float:
-        return round(float(self.times @ self.lost), 6)
+        return round(dot(self.times, self.lost), 6)
 
     @property
     def units(self) -> int:
@@ -99,7 +99,7 @@ class Losses:
         room = abs(mean - bound)
         if self.units < _FEWEST_TO_TRUST_A_LEAD:
             room = min(room, bound)
-        squares = float(self.times @ (self.lost - mean * self.size) ** 2)
+        squares = dot(self.times, (self.lost - mean * self.size) ** 2)
         needed = cases_to_clear(room=room, variance=squares * self.units / self.cases**2, risk=risk)
         if needed is None:
             return None
@@ -132,15 +132,15 @@ class Losses:
 
     @property
     def _units_lost(self) -> int:
-        return round(float(self.times @ (self.lost != 0)))
+        return round(dot(self.times, self.lost != 0))
 
     @cached_property
     def _clump(self) -> float:
         """How many cases go wrong together: a whole group, until scattered losses say otherwise."""
         if not self.cases:
             return 1.0
-        group = float(self.times @ self.size**2) / self.cases
-        together, misses = float(self.times @ self.lost**2), float(self.times @ abs(self.lost))
+        group = dot(self.times, self.size**2) / self.cases
+        together, misses = dot(self.times, self.lost**2), dot(self.times, abs(self.lost))
         return max(1.0, min(group, (together + group**2) / (misses + group)))
 
 
@@ -168,7 +168,7 @@ def _chance_not_positive(amounts: Floats, times: Floats, *, contrary: float) -> 
 def _power_sums(amounts: Floats, times: Floats) -> tuple[float, float, float]:
     """Of the amounts, their squares and their cubes. NumPy is slow to raise to a power."""
     squares = amounts * amounts
-    return float(times @ amounts), float(times @ squares), float(times @ (squares * amounts))
+    return dot(times, amounts), dot(times, squares), dot(times, squares * amounts)
 
 
 def _nearest(is_shown: Callable[[float], bool], *, start: float, end: float) -> float:
@@ -177,3 +177,8 @@ def _nearest(is_shown: Callable[[float], bool], *, start: float, end: float) -> 
         middle = (start + end) / 2
         start, end = (start, middle) if is_shown(middle) else (middle, end)
     return float(end)
+
+
+def dot(weights: Floats | Bools, values: Floats | Bools) -> float:
+    """As `@`, without waking the matrix library's threads, which then spin for a long while."""
+    return float(np.einsum("i,i", weights, values))
