@@ -21,6 +21,7 @@ _WESTERN = "Windows-1252"
 _CLEAR_LEAD = 2
 """In a line or two of English, chardet finds a lone £ about as likely to be a Cyrillic letter."""
 _NO_CONFIDENCE = 0.002
+_GREEK_OR_CYRILLIC = re.compile(r"[\u0370-\u052f]+")
 _FENCE = "```"
 _BAD_BYTE = "\udcff"
 """Stands for bytes that the encoding cannot read. No decoded text has it otherwise."""
@@ -127,9 +128,15 @@ def _encoding_of(path: Path) -> str:
     western = max(
         (each["confidence"] for each in others if each["encoding"] == _WESTERN), default=0
     )
-    if best["confidence"] <= _CLEAR_LEAD * western:
+    if best["confidence"] <= _CLEAR_LEAD * western or _has_only_lone_letters(sample, encoding):
         _refuse_two_readings(path, sample, encoding)
     return encoding
+
+
+def _has_only_lone_letters(sample: bytes, encoding: str) -> bool:
+    """A Western sign can pass for a word of one letter, but no text is made of those alone."""
+    words = _GREEK_OR_CYRILLIC.findall(sample.decode(encoding, "replace"))
+    return set(map(len, words)) == {1}
 
 
 def _refuse_two_readings(path: Path, sample: bytes, encoding: str) -> None:

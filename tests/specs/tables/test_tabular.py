@@ -115,6 +115,7 @@ CODE_PAGES = [
     ("cp1252", "Grüße"),
     ("cp1250", "Błędna faktura"),
     ("cp1251", "счёт неверен"),
+    ("koi8-r", "деньги в пути"),
     ("cp1254", "Ödeme başarısız"),
     ("cp932", "返金"),
     ("cp949", "결제가 안 됩니다"),
@@ -136,6 +137,7 @@ def test_a_code_page_is_recognised_and_announced(read, encoding, text, english_r
     [
         ("cp1252", "It’s £5 – “déjà vu”", "'£5' in Windows-1252 is 'Ј5' in Windows-1251"),
         ("cp1252", "Perché è bloccata?", "too few accents"),
+        ("cp1252", "5 × 3 boxes", "too few accents"),
         ("cp932", "返金してください", "an unknown encoding"),
     ],
 )
