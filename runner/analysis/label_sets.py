@@ -10,7 +10,7 @@ from policy.verdict.board import NOTHING, UNREACHED, AnswerBoard, Sampling, dist
 from policy.verdict.losses import Bools
 from runner.analysis.subject import Subject, literals, require
 from runner.output.tables import Row
-from specs.cases.case_file import GOLD, SETTLED
+from specs.cases.case_file import GOLD, NEARLY_ALL, SETTLED
 
 _FAIR_PICKS = ("random", "all")
 _PICKS_BY_NAME = {
@@ -20,7 +20,6 @@ _PICKS_BY_NAME = {
     "outcomes": "outcome",
 }
 """For labels that came back in a file which had lost its column `picked`."""
-_NEARLY_ALL = 0.99
 _UNLIKELY = 0.001
 
 
@@ -84,7 +83,7 @@ def sampling_of(board: AnswerBoard, label_set: LabelSetUsed | None) -> Sampling:
     picks = {each or _PICKS_BY_NAME.get(label_set.name, "") for each in label_set.picks}
     if "suspect" in picks:
         return "corrected"
-    if labelled[reached].mean() >= _NEARLY_ALL:
+    if labelled[reached].mean() >= NEARLY_ALL:
         return "fair"
     disputed = board.disputed([name for name, arm in board.arms.items() if not arm.is_person])
     if "disagreement" in picks and picks <= {*_FAIR_PICKS, "disagreement"}:

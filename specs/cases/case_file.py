@@ -25,6 +25,9 @@ GOLD = "gold"
 """The label set of a study that has only one."""
 SETTLED = "settled"
 """The label set in which a third pass has settled two people's differences."""
+NEARLY_ALL = 0.99
+"""Labels on this share of the cases are a fair sample, however they were picked. The view
+`_added_labels` holds outcomes to the same share."""
 
 ALL = "all"
 """The split or cohort of cases that name none."""

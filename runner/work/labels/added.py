@@ -11,7 +11,7 @@ from db.database import IN_STUDY, Database
 from runner.work.cases.rows import OUTCOMES, LabelRow
 from runner.work.labels.matching import CaseMatcher
 from runner.work.labels.questions import StoredStudy
-from specs.cases.case_file import GOLD
+from specs.cases.case_file import GOLD, NEARLY_ALL
 from specs.cases.label_columns import as_one_column, columns_named
 from specs.cases.spellings import label_key
 from specs.errors import UserError, shortened
@@ -19,7 +19,6 @@ from specs.options import Encoding, Flag, OneStudy, Options, Sheet
 from specs.tables import label_studio
 from specs.tables.tabular import InMemory, Rows, read_rows
 
-_NEARLY_ALL = 0.99
 _LABEL_COLUMNS = ("label", "truth", "true_label")
 
 
@@ -72,7 +71,7 @@ def _usual_label_set(
     )
     fewest = min(Counter(question for _, question in labelled).values())
     # A log goes on growing.
-    return GOLD if fewest >= _NEARLY_ALL * cases and not study.is_log else OUTCOMES
+    return GOLD if fewest >= NEARLY_ALL * cases and not study.is_log else OUTCOMES
 
 
 def read_labels(
